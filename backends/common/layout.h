@@ -1,0 +1,40 @@
+/* Reading a layout. */
+#ifndef EW_COMMON_LAYOUT_H
+#define EW_COMMON_LAYOUT_H
+
+#include "common/portable.h"
+
+PORTABLE_FUNCTION int64_t edge_id_at(const ew_layout *layout, int64_t position)
+{
+    if (!layout->edge_ids)
+        return position;
+    return layout->wide_edge_ids ? ((const int64_t *)layout->edge_ids)[position]
+                                 : ((const uint32_t *)layout->edge_ids)[position];
+}
+
+/* The row that holds a position; num_rows for padding. */
+PORTABLE_FUNCTION int64_t row_at(const ew_layout *layout, int64_t position)
+{
+    int64_t low = 0;
+    int64_t high = layout->num_rows;
+    while (low < high) {
+        const int64_t middle = (low + high + 1) >> 1;
+        if (layout->offsets[middle] <= position)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+/* Writes the id of the edge at a position, or -1 for -1, as element `at` of an arg output. */
+PORTABLE_FUNCTION void store_arg(const ew_layout *layout, ew_rows arg, int64_t at, int64_t position)
+{
+    const int64_t id = position < 0 ? -1 : edge_id_at(layout, position);
+    if (arg.dtype == EW_I32)
+        ((int32_t *)arg.data)[at] = (int32_t)id;
+    else
+        ((int64_t *)arg.data)[at] = id;
+}
+
+#endif

@@ -1,0 +1,16 @@
+#include "cpu.h"
+
+const ew_backend *ew_backend_table(void)
+{
+    static const ew_backend table = {
+        .abi = EW_BACKEND_ABI,
+        .size = sizeof table,
+        .device_type = EW_DEVICE_CPU,
+        .targets = isa_targets,
+        .device = &cpu_device_ops,
+        .graph = &cpu_graph_ops,
+        .copy = cpu_copy,
+        .spmm = cpu_spmm,
+    };
+    return &table;
+}

@@ -1,0 +1,56 @@
+/* What the files of the CPU backend share. */
+#ifndef EW_CPU_CPU_H
+#define EW_CPU_CPU_H
+
+#include "common/layout.h"
+
+/* ---- parallel.c: all threading ---- */
+
+int32_t thread_count(const ew_exec *exec);
+
+/* Calls `body` on consecutive ranges of `grain` items that cover [0, count), in any order and on
+ * any threads. Serial for one range, and in a forked child. */
+typedef void (*range_body)(const void *shared, int64_t begin, int64_t end);
+void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body body,
+                  const void *shared);
+
+/* ---- isa.c ---- */
+
+/* From the narrowest vectors to the widest. The baseline is SSE2 or, on AArch64, NEON. */
+typedef enum cpu_isa { ISA_SCALAR, ISA_BASELINE, ISA_AVX2, ISA_AVX512, ISA_COUNT } cpu_isa;
+
+extern const char isa_targets[];
+const char *isa_name(cpu_isa isa);
+void isa_probe(ew_device_traits *traits);
+
+/* The widest instruction set allowed whose vector a row of `row_bytes` fills. */
+cpu_isa isa_choose(const ew_exec *exec, int64_t row_bytes);
+
+/* ---- plan.c: rows too long for one thread ---- */
+
+typedef struct cpu_piece {
+    int64_t row;
+    int64_t bounds[2]; /* positions */
+} cpu_piece;
+
+/* The pieces of every row longer than piece_edges, in order. */
+typedef struct cpu_plan {
+    int64_t count;
+    cpu_piece pieces[];
+} cpu_plan;
+
+int64_t cpu_plan_bytes(ew_exec *exec, ew_layout *layout);
+ew_status cpu_make_plan(ew_exec *exec, const ew_layout *layout);
+
+/* ---- The table's slots ---- */
+
+extern const ew_device_ops cpu_device_ops;
+extern const ew_graph_ops cpu_graph_ops;
+
+ew_status cpu_check_indices(ew_exec *exec, const ew_check_job *job, int32_t *out);
+ew_status cpu_check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
+ew_status cpu_sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
+ew_status cpu_copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
+ew_status cpu_spmm(ew_exec *exec, const ew_spmm_job *job);
+
+#endif

@@ -1,0 +1,224 @@
+/* Vectors for the templates. Meson defines TMPL_ISA and TMPL_DTYPE, the two parts of a variant's
+ * name, and TMPL_BYTES (0 for scalar code) and TMPL_F32, _F64, _F16 or _BF16 to match.
+ *
+ * `stored` is an element in memory, `real` one in a register, and `vec` holds LANES reals. */
+#ifndef EW_CPU_SIMD_H
+#define EW_CPU_SIMD_H
+
+#include "common/half.h"
+
+#include <string.h>
+
+#if defined(__x86_64__)
+#include <immintrin.h>
+#define SIMD_X86 TMPL_BYTES
+#define SIMD_NEON 0
+#else
+#include <arm_neon.h>
+#define SIMD_X86 0
+#define SIMD_NEON TMPL_BYTES
+#endif
+
+#define TMPL_JOIN(name, isa, dtype) name##_##isa##_##dtype
+#define TMPL_EXPAND(name, isa, dtype) TMPL_JOIN(name, isa, dtype)
+#define TMPL_NAME(name) TMPL_EXPAND(name, TMPL_ISA, TMPL_DTYPE)
+
+#define ALWAYS_INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 16")
+
+#ifdef TMPL_F64
+typedef double real;
+typedef int64_t real_bits;
+#else
+typedef float real;
+typedef int32_t real_bits;
+#endif
+
+#if defined(TMPL_F16) || defined(TMPL_BF16)
+typedef uint16_t stored;
+#else
+typedef real stored;
+#endif
+
+enum { LANES = TMPL_BYTES ? TMPL_BYTES / sizeof(real) : 1 };
+
+/* A scalar is no vector of one lane, which compilers keep in memory. */
+#if TMPL_BYTES
+typedef real vec __attribute__((vector_size(TMPL_BYTES)));
+typedef real_bits ivec __attribute__((vector_size(TMPL_BYTES)));
+#define LANE(v, i) ((v)[i])
+#define MASK(comparison) ((ivec)(comparison))
+#else
+typedef real vec;
+typedef real_bits ivec;
+#define LANE(v, i) (*((void)(i), &(v)))
+#define MASK(comparison) (-(ivec)(comparison))
+#endif
+
+ALWAYS_INLINE real widen(stored value)
+{
+#if defined(TMPL_F16) && defined(__aarch64__)
+    return vgetq_lane_f32(vcvt_f32_f16(vreinterpret_f16_u16(vdup_n_u16(value))), 0);
+#elif defined(TMPL_F16)
+    return f16_to_float(value);
+#elif defined(TMPL_BF16)
+    return bf16_to_float(value);
+#else
+    return value;
+#endif
+}
+
+ALWAYS_INLINE stored narrow(real value)
+{
+#if defined(TMPL_F16)
+    return float_to_f16(value);
+#elif defined(TMPL_BF16)
+    return float_to_bf16(value);
+#else
+    return value;
+#endif
+}
+
+ALWAYS_INLINE vec vec_all(real value)
+{
+    return value - (vec){0};
+}
+
+ALWAYS_INLINE ivec vec_bits(vec v)
+{
+    ivec bits;
+    memcpy(&bits, &v, sizeof bits);
+    return bits;
+}
+
+ALWAYS_INLINE ivec ivec_select(ivec mask, ivec yes, ivec no)
+{
+    return (mask & yes) | (~mask & no);
+}
+
+ALWAYS_INLINE vec vec_select(ivec mask, vec yes, vec no)
+{
+    const ivec bits = ivec_select(mask, vec_bits(yes), vec_bits(no));
+    memcpy(&yes, &bits, sizeof yes);
+    return yes;
+}
+
+ALWAYS_INLINE vec vec_load(const stored *from)
+{
+    vec v;
+#if defined(TMPL_F16) && SIMD_X86 == 64
+    v = _mm512_cvtph_ps(_mm256_loadu_si256((const void *)from));
+#elif defined(TMPL_F16) && SIMD_X86 == 32
+    v = _mm256_cvtph_ps(_mm_loadu_si128((const void *)from));
+#elif defined(TMPL_F16) && SIMD_NEON
+    v = vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+#elif defined(TMPL_F16) && SIMD_X86
+    /* f16_to_float in each lane. */
+    const ivec half = (ivec)_mm_unpacklo_epi16(_mm_loadl_epi64((const void *)from), _mm_setzero_si128());
+    const ivec size = half & 0x7fff;
+    const ivec normal = (size << 13) + (112 << 23) + ((size >= 0x7c00) & (112 << 23));
+    v = vec_select(size < 0x400, __builtin_convertvector(size, vec) * 0x1p-24F, (vec)normal);
+    v = _mm_or_ps(v, (vec)_mm_slli_epi32((__m128i)(half & 0x8000), 16));
+#elif defined(TMPL_BF16) && SIMD_X86 == 64
+    v = (vec)_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const void *)from)), 16);
+#elif defined(TMPL_BF16) && SIMD_X86 == 32
+    v = (vec)_mm256_slli_epi32(_mm256_cvtepu16_epi32(_mm_loadu_si128((const void *)from)), 16);
+#elif defined(TMPL_BF16) && SIMD_X86
+    v = (vec)_mm_unpacklo_epi16(_mm_setzero_si128(), _mm_loadl_epi64((const void *)from));
+#elif defined(TMPL_BF16) && SIMD_NEON
+    v = (vec)vshll_n_u16(vld1_u16(from), 16);
+#elif TMPL_BYTES
+    memcpy(&v, from, sizeof v);
+#else
+    v = widen(*from);
+#endif
+    return v;
+}
+
+ALWAYS_INLINE void vec_store(stored *to, vec v)
+{
+#if defined(TMPL_F16) && SIMD_X86 == 64
+    _mm256_storeu_si256((void *)to, _mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(TMPL_F16) && SIMD_X86 == 32
+    _mm_storeu_si128((void *)to, _mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(TMPL_F16) && SIMD_NEON
+    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(v)));
+#elif defined(TMPL_BF16) && TMPL_BYTES
+    /* float_to_bf16 in each lane. */
+    typedef uint32_t words __attribute__((vector_size(TMPL_BYTES)));
+    typedef uint16_t halves __attribute__((vector_size(TMPL_BYTES / 2)));
+    const words bits = (words)v;
+    const ivec rounded = ivec_select(MASK(v != v), (ivec)(bits >> 16 | 0x40),
+                                     (ivec)((bits + 0x7fff + (bits >> 16 & 1)) >> 16));
+    const halves packed = __builtin_convertvector(rounded, halves);
+    memcpy(to, &packed, sizeof packed);
+#elif defined(TMPL_F16) || defined(TMPL_BF16)
+    for (int i = 0; i < LANES; i++)
+        to[i] = narrow(LANE(v, i));
+#else
+    memcpy(to, &v, sizeof v);
+#endif
+}
+
+/* A store that skips the cache, to an address aligned to the vector; then vec_stream_fence. */
+ALWAYS_INLINE void vec_stream(stored *to, vec v)
+{
+#if defined(TMPL_F16) || defined(TMPL_BF16) || !SIMD_X86
+    vec_store(to, v);
+#elif SIMD_X86 == 64
+    _mm512_stream_si512((void *)to, (__m512i)v);
+#elif SIMD_X86 == 32
+    _mm256_stream_si256((void *)to, (__m256i)v);
+#else
+    _mm_stream_si128((void *)to, (__m128i)v);
+#endif
+}
+
+ALWAYS_INLINE void vec_stream_fence(void)
+{
+#if SIMD_X86
+    _mm_sfence();
+#endif
+}
+
+/* The larger of each pair. What it gives for a NaN is unspecified. */
+ALWAYS_INLINE vec vec_max(vec a, vec b)
+{
+#if SIMD_X86 == 64 && defined(TMPL_F64)
+    return _mm512_max_pd(a, b);
+#elif SIMD_X86 == 64
+    return _mm512_max_ps(a, b);
+#elif SIMD_X86 == 32 && defined(TMPL_F64)
+    return _mm256_max_pd(a, b);
+#elif SIMD_X86 == 32
+    return _mm256_max_ps(a, b);
+#elif SIMD_X86 && defined(TMPL_F64)
+    return _mm_max_pd(a, b);
+#elif SIMD_X86
+    return _mm_max_ps(a, b);
+#elif SIMD_NEON && defined(TMPL_F64)
+    return vmaxq_f64(a, b);
+#elif SIMD_NEON
+    return vmaxq_f32(a, b);
+#else
+    return a > b ? a : b;
+#endif
+}
+
+ALWAYS_INLINE bool vec_has_nan(vec v)
+{
+    const ivec nan = MASK(v != v);
+#if SIMD_X86 == 64
+    return _mm512_test_epi32_mask((__m512i)nan, (__m512i)nan) != 0;
+#elif SIMD_X86 == 32
+    return _mm256_movemask_epi8((__m256i)nan) != 0;
+#elif SIMD_X86
+    return _mm_movemask_epi8((__m128i)nan) != 0;
+#elif SIMD_NEON
+    return vmaxvq_u32((uint32x4_t)nan) != 0;
+#else
+    return nan != 0;
+#endif
+}
+
+#endif

@@ -1,0 +1,303 @@
+/* SpMM for one instruction set and dtype.
+ *
+ * A row's columns go in tiles of a few vectors, which stay in registers while its edges pass. Where
+ * the width is no multiple of the vector, the last vector overlaps the one before, so nothing needs
+ * a mask. Min is the negated max of negated messages, and the sign rides on the weight. */
+#include "simd.h"
+#include "spmm.h"
+
+#include <math.h>
+
+enum {
+    MOST_VECTORS = 8,
+    MOST_ARG_VECTORS = 4, /* each needs a second register for positions */
+    LINE_ELEMENTS = 64 / sizeof(stored),
+    PREFETCH_LINES = 48, /* in flight: about what a core's second-level cache can have pending */
+};
+
+typedef enum kind { KIND_SUM, KIND_MAX, KIND_ARG } kind;
+
+/* What the inner loops read. Passed by value, so that it lives in registers. */
+typedef struct tile {
+    const stored *x;
+    int64_t stride;
+    const int32_t *columns;
+    const real *weights;
+    int64_t weight_mask; /* 0 makes every edge read the same weight */
+    int64_t last;        /* where the last vector starts */
+    real sign;
+    bool prefetch;
+} tile;
+
+typedef struct result {
+    vec values[MOST_VECTORS];
+    ivec places[MOST_VECTORS]; /* counted from the first edge */
+} result;
+
+/* Where a range of rows, or one piece, goes. */
+typedef struct target {
+    const spmm_panel *panel;
+    int64_t column;
+    int64_t first, last; /* rows */
+    int64_t piece;       /* or this, if it is not -1 */
+} target;
+
+ALWAYS_INLINE int64_t start_of(tile t, int i, int vectors)
+{
+    return i == vectors - 1 ? t.last : (int64_t)i * LANES;
+}
+
+/* The source row of an edge. Also asks for the row of a later one. */
+ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
+{
+    if (t.prefetch) {
+        const int lines = (vectors * LANES + LINE_ELEMENTS - 1) / LINE_ELEMENTS;
+        /* In integers, because padding has no row to point to. */
+        const uintptr_t later =
+            (uintptr_t)t.x +
+            (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * t.stride) * sizeof(stored);
+        UNROLLED
+        for (int line = 0; line < lines; line++)
+            __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
+    }
+    return t.x + t.columns[position] * t.stride;
+}
+
+ALWAYS_INLINE void add_edge(tile t, int64_t position, int vectors, vec *sums)
+{
+    const stored *row = source(t, position, vectors);
+    const vec weight = vec_all(t.weights[position & t.weight_mask]);
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        sums[i] += weight * vec_load(row + start_of(t, i, vectors));
+}
+
+/* Narrow tiles take edges in pairs, or each addition would wait for the one before. */
+ALWAYS_INLINE void sum_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
+{
+    vec odd[MOST_VECTORS];
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        r->values[i] = odd[i] = vec_all(0);
+    if (vectors > 4) {
+        for (int64_t position = begin; position < end; position++)
+            add_edge(t, position, vectors, r->values);
+        return;
+    }
+    for (; begin + 1 < end; begin += 2) {
+        add_edge(t, begin, vectors, r->values);
+        add_edge(t, begin + 1, vectors, odd);
+    }
+    if (begin < end)
+        add_edge(t, begin, vectors, r->values);
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        r->values[i] += odd[i];
+}
+
+ALWAYS_INLINE void arg_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
+{
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        r->values[i] = vec_all(-INFINITY);
+        r->places[i] = (ivec){0};
+    }
+    ivec place = {0};
+    for (int64_t position = begin; position < end; position++, place += 1) {
+        const stored *row = source(t, position, vectors);
+        const vec weight = vec_all(t.sign * t.weights[position & t.weight_mask]);
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const vec message = weight * vec_load(row + start_of(t, i, vectors));
+            const vec best = r->values[i];
+            const ivec wins = ~MASK(message <= best) & MASK(best == best);
+            r->values[i] = vec_select(wins, message, best);
+            r->places[i] = ivec_select(wins, place, r->places[i]);
+        }
+    }
+}
+
+static __attribute__((noinline)) vec max_with_nans(tile t, int64_t start, int64_t begin, int64_t end)
+{
+    result r;
+    t.last = start;
+    arg_edges(t, begin, end, 1, &r);
+    return r.values[0];
+}
+
+/* The max instruction loses NaNs. A running sum of the messages finds them for one addition each,
+ * on other execution ports, and the rare row that has one is done again. */
+ALWAYS_INLINE void max_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
+{
+    vec canary = vec_all(0);
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        r->values[i] = vec_all(-INFINITY);
+    for (int64_t position = begin; position < end; position++) {
+        const stored *row = source(t, position, vectors);
+        const vec weight = vec_all(t.sign) * vec_all(t.weights[position & t.weight_mask]);
+        vec total = vec_all(0);
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const vec message = weight * vec_load(row + start_of(t, i, vectors));
+            r->values[i] = vec_max(message, r->values[i]);
+            total = i == 0 ? message : total + message;
+        }
+        canary += total;
+    }
+    if (__builtin_expect(vec_has_nan(canary), 0)) {
+        UNROLLED
+        for (int i = 0; i < vectors; i++)
+            r->values[i] = max_with_nans(t, start_of(t, i, vectors), begin, end);
+    }
+}
+
+/* Writes the args of one vector; `begin` is -1 for an empty row. */
+static __attribute__((noinline)) void store_args(const target *to, int64_t row, int64_t start,
+                                                 int64_t begin, ivec places)
+{
+    const spmm_panel *p = to->panel;
+    for (int lane = 0; lane < LANES; lane++) {
+        const int64_t column = to->column + start + lane;
+        if (to->piece >= 0)
+            p->partial_args[to->piece * p->width + column] = begin + LANE(places, lane);
+        else
+            store_arg(p->layout, p->arg, row * p->arg.stride + column, begin + LANE(places, lane));
+    }
+}
+
+ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
+{
+    const spmm_panel p = *to->panel;
+    const cpu_plan *plan = p.layout->plan;
+    const bool partial = to->piece >= 0;
+    const int64_t *offsets = partial ? plan->pieces[to->piece].bounds : p.layout->offsets;
+    const int64_t longest = p.layout->piece_edges;
+    for (int64_t row = to->first, last = to->last; row < last; row++) {
+        const int64_t begin = offsets[row];
+        const int64_t end = offsets[row + 1];
+        if (end - begin > longest)
+            continue;
+        result r;
+        if (k == KIND_SUM)
+            sum_edges(t, begin, end, vectors, &r);
+        else if (k == KIND_MAX)
+            max_edges(t, begin, end, vectors, &r);
+        else
+            arg_edges(t, begin, end, vectors, &r);
+        stored *out = (stored *)p.out.data + row * p.out.stride + to->column;
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const int64_t start = start_of(t, i, vectors);
+            vec value = r.values[i];
+            if (k == KIND_ARG)
+                store_args(to, row, start, begin < end ? begin : -1, r.places[i]);
+            if (partial) {
+                memcpy((real *)p.partials + to->piece * p.width + to->column + start, &value,
+                       sizeof value);
+                continue;
+            }
+            if (k != KIND_SUM)
+                value = begin < end ? value * t.sign : vec_all(0);
+            else if (p.reduce == EW_REDUCE_MEAN && begin < end)
+                value /= (real)(end - begin);
+            if (p.stream)
+                vec_stream(out + start, value);
+            else
+                vec_store(out + start, value);
+        }
+    }
+}
+
+/* Turns the count of vectors into a constant. */
+ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, int vectors)
+{
+    if (vectors == 1)
+        reduce_tile(t, to, k, 1);
+    else if (vectors == 2)
+        reduce_tile(t, to, k, 2);
+    else if (vectors == 3)
+        reduce_tile(t, to, k, 3);
+    else if (vectors == 4 || k == KIND_ARG)
+        reduce_tile(t, to, k, 4);
+    else if (vectors == 5)
+        reduce_tile(t, to, k, 5);
+    else if (vectors == 6)
+        reduce_tile(t, to, k, 6);
+    else if (vectors == 7)
+        reduce_tile(t, to, k, 7);
+    else
+        reduce_tile(t, to, k, 8);
+}
+
+static void reduce_columns(target to)
+{
+    static const real one = 1;
+    const spmm_panel *p = to.panel;
+    const int64_t most = p->arg.data ? MOST_ARG_VECTORS : MOST_VECTORS;
+    const int64_t usual = p->tile_vectors ? min64(p->tile_vectors, most) : most;
+    while (to.column < p->width) {
+        /* What is left for the last tile must fill a vector. */
+        const int64_t left = p->width - to.column;
+        int64_t columns = min64(left, usual * LANES);
+        if (left - columns < LANES)
+            columns = left <= most * LANES ? left : columns - LANES;
+        const int vectors = (int)divide_up(columns, LANES);
+        const tile t = {.x = (const stored *)p->x.data + to.column,
+                        .stride = p->x.stride,
+                        .columns = p->layout->columns,
+                        .weights = p->weights ? p->weights : &one,
+                        .weight_mask = p->weights ? -1 : 0,
+                        .last = columns - LANES,
+                        .sign = p->reduce == EW_REDUCE_MIN ? -1 : 1,
+                        .prefetch = p->prefetch};
+        if (p->arg.data)
+            reduce_any_tile(t, &to, KIND_ARG, vectors);
+        else if (p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN)
+            reduce_any_tile(t, &to, KIND_MAX, vectors);
+        else
+            reduce_any_tile(t, &to, KIND_SUM, vectors);
+        to.column += columns;
+    }
+    if (p->stream)
+        vec_stream_fence();
+}
+
+static void reduce_rows(const spmm_panel *panel, int64_t first, int64_t last)
+{
+    reduce_columns((target){panel, 0, first, last, -1});
+}
+
+static void reduce_piece(const spmm_panel *panel, int64_t piece)
+{
+    reduce_columns((target){panel, 0, 0, 1, piece});
+}
+
+static void merge_pieces(const spmm_panel *p, int64_t piece)
+{
+    const int64_t row = ((const cpu_plan *)p->layout->plan)->pieces[piece].row;
+    const int64_t degree = p->layout->offsets[row + 1] - p->layout->offsets[row];
+    const int64_t count = divide_up(degree, p->layout->piece_edges);
+    const bool sums = p->reduce == EW_REDUCE_SUM || p->reduce == EW_REDUCE_MEAN;
+    real *totals = (real *)p->partials + piece * p->width;
+    int64_t *args = p->partial_args ? p->partial_args + piece * p->width : NULL;
+    for (int64_t at = p->width; at < count * p->width; at += p->width)
+        for (int64_t column = 0; column < p->width; column++) {
+            const real value = totals[at + column];
+            if (sums) {
+                totals[column] += value;
+            } else if (!(value <= totals[column]) && !isnan(totals[column])) {
+                totals[column] = value;
+                if (args)
+                    args[column] = args[at + column];
+            }
+        }
+    const real divisor = p->reduce == EW_REDUCE_MEAN ? (real)degree : p->reduce == EW_REDUCE_MIN ? -1 : 1;
+    for (int64_t column = 0; column < p->width; column++) {
+        ((stored *)p->out.data)[row * p->out.stride + column] = narrow(totals[column] / divisor);
+        if (args)
+            store_arg(p->layout, p->arg, row * p->arg.stride + column, args[column]);
+    }
+}
+
+const spmm_kernels TMPL_NAME(spmm) = {reduce_rows, reduce_piece, merge_pieces};

@@ -1,0 +1,23 @@
+/* The CPU backend's tuning values. */
+#ifndef EW_CPU_TUNING_H
+#define EW_CPU_TUNING_H
+
+enum {
+    /* Elements in one task of a streaming loop: tens of microseconds, far above a task's cost. */
+    STREAM_GRAIN = 1 << 15,
+    /* A shorter row never unbalances threads enough to pay for partial results. */
+    SHORTEST_PIECE = 1 << 11,
+    /* Pieces grow with the graph so that there are about this many at most; enough for any host. */
+    MOST_PIECES = 1 << 10,
+    /* Scratch for partial results; wider rows take several passes. */
+    PARTIAL_BYTES = 64 << 20,
+    /* Bytes that one task gathers at least, and tasks to a thread at most. */
+    TASK_BYTES = 64 << 10,
+    TASKS_PER_THREAD = 64,
+    /* Starting and storing a row costs about as much as this many edges. */
+    ROW_COST = 4,
+    /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
+    SORT_DIGIT_BITS = 11,
+};
+
+#endif

@@ -1,0 +1,86 @@
+// Device intrinsics of NVIDIA cards. Each follows the architecture being compiled for.
+#ifndef EW_CUDA_NVIDIA_H
+#define EW_CUDA_NVIDIA_H
+
+#include "gpu/qualifiers.h"
+
+// A Turing multiprocessor holds only 1,024 threads.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
+#define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads, (threads) * (blocks) > 1024 ? 1024 / (threads) : (blocks))
+#else
+#define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#endif
+
+namespace vendor {
+
+using LaneMask = unsigned;
+
+// The lanes of this thread's aligned group of `size`.
+GPU_FUNCTION LaneMask lane_mask(int size)
+{
+    return ~0U >> (32 - size) << (threadIdx.x & (32U - size));
+}
+
+GPU_FUNCTION int lane_shuffle(LaneMask mask, int word, int rank, int size)
+{
+    return __shfl_sync(mask, word, rank, size);
+}
+
+GPU_FUNCTION void lane_synchronize(LaneMask mask)
+{
+    __syncwarp(mask);
+}
+
+template <class Word> GPU_FUNCTION Word load_constant(const Word *from)
+{
+    return __ldg(from);
+}
+
+// Together these publish a team's stores and count up, from `last` back to 0. A full fence also
+// empties the L1 cache, so from Volta on the increment itself releases the stores.
+GPU_FUNCTION void before_arrival()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ < 700
+    __threadfence();
+#endif
+}
+
+GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+    uint32_t before;
+    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(last) : "memory");
+    return before;
+#else
+    return atomicInc(counter, last);
+#endif
+}
+
+GPU_FUNCTION float f16_to_float(uint16_t half)
+{
+    float value;
+    asm("{ .reg .f16 h; mov.b16 h, %1; cvt.f32.f16 %0, h; }" : "=f"(value) : "h"(half));
+    return value;
+}
+
+GPU_FUNCTION uint16_t float_to_f16(float value)
+{
+    uint16_t half;
+    asm("{ .reg .f16 h; cvt.rn.f16.f32 h, %1; mov.b16 %0, h; }" : "=h"(half) : "f"(value));
+    return half;
+}
+
+template <class R> GPU_FUNCTION R max_or_nan(R a, R b)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    if constexpr (sizeof(R) == 4) {
+        asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+        return a;
+    } else
+#endif
+        return b > a || b != b ? b : a;
+}
+
+} // namespace vendor
+
+#endif

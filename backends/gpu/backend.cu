@@ -1,0 +1,19 @@
+#include "gpu/gpu.h"
+
+const ew_backend *ew_backend_table(void)
+{
+    static const ew_backend table = [] {
+        ew_backend t{};
+        t.abi = EW_BACKEND_ABI;
+        t.size = sizeof t;
+        t.device_type = vendor::device_type;
+        t.targets = EW_GPU_TARGETS;
+        t.device = gpu::device_ops();
+        t.stream = gpu::stream_ops();
+        t.graph = gpu::graph_ops();
+        t.copy = gpu::copy;
+        t.spmm = gpu::spmm;
+        return t;
+    }();
+    return &table;
+}

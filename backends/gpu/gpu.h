@@ -1,0 +1,93 @@
+// What every file of the GPU backend shares, and what a vendor has to supply.
+//
+// vendor.h comes from the folder of the vendor that is being built for. It maps GPU(Name) to that
+// vendor's runtime, and defines the function qualifiers and the device intrinsics.
+#ifndef EW_GPU_GPU_H
+#define EW_GPU_GPU_H
+
+#include "vendor.h"
+
+#include "common/layout.h"
+
+// Returns from the caller with the status of `expression`, unless that is EW_OK.
+#define TRY(...)                               \
+    do {                                       \
+        const ew_status tried = (__VA_ARGS__); \
+        if (tried != EW_OK)                    \
+            return tried;                      \
+    } while (0)
+
+// Host functions that differ by vendor. A failure is a static message, and success is null.
+namespace vendor {
+
+using Failure = const char *;
+
+// As ew_device_ops::count.
+int32_t count_devices(char *reason, bool *broken);
+
+// Makes a device current without setting up any other. `handle` is what `inspect` left, or null.
+Failure enter(int32_t device, void *handle, void **saved);
+void leave(void *handle, void *saved);
+
+// Describes the current device, and writes a reason if it cannot run `kernel`.
+void inspect(int32_t device, const void *kernel, ew_device_traits *traits);
+
+// Two buffers that a sort goes back and forth between. It starts and ends in `current`.
+template <class T> struct Buffers {
+    T *current;
+    T *spare;
+};
+
+// A stable sort by the low `bits` of the keys. With null `space`, only sets the bytes it needs.
+Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<uint64_t> &values,
+                   int64_t count, int bits, void *stream);
+
+} // namespace vendor
+
+namespace gpu {
+
+// Turns a runtime's result into a status with a message.
+ew_status status_of(ew_exec *exec, GPU(Error_t) error, const char *what);
+
+inline GPU(Stream_t) stream_of(const ew_exec *exec)
+{
+    return static_cast<GPU(Stream_t)>(exec->stream);
+}
+
+template <class T> ew_status scratch(ew_exec *exec, int64_t count, T *&memory)
+{
+    memory = static_cast<T *>(exec->scratch(exec, count, sizeof(T)));
+    return memory ? EW_OK : EW_ERROR_MEMORY;
+}
+
+// The number of bits that `value` takes, which is 0 for 0.
+inline int bit_count(int64_t value)
+{
+    return value ? 64 - __builtin_clzll(static_cast<uint64_t>(value)) : 0;
+}
+
+// The smallest n with 2^n >= value.
+inline int log2_up(int64_t value)
+{
+    return bit_count(value - 1);
+}
+
+// Sorts `count` pairs in scratch of its own. Both arrays are overwritten, and the pointers move to
+// wherever the result is.
+ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits);
+
+// The table's slots.
+const ew_device_ops *device_ops();
+const ew_stream_ops *stream_ops();
+const ew_graph_ops *graph_ops();
+ew_status check_indices(ew_exec *exec, const ew_check_job *job, int32_t *out);
+ew_status check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
+ew_status sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
+int64_t plan_bytes(ew_exec *exec, ew_layout *layout);
+ew_status make_plan(ew_exec *exec, const ew_layout *layout);
+ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
+ew_status spmm(ew_exec *exec, const ew_spmm_job *job);
+
+} // namespace gpu
+
+#endif

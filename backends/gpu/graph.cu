@@ -1,0 +1,88 @@
+// The steps that build and export layouts. Each is a thread for each element, with a binary search
+// wherever a loop over a row or over empty rows could be long.
+#include "gpu/launch.h"
+
+namespace gpu {
+
+namespace {
+
+// The same before, while and after another thread marks the pair.
+GPU_FUNCTION int32_t sort_key(const ew_pairs &pairs, int64_t i)
+{
+    const int32_t row = pairs.rows[i];
+    return (row | pairs.columns[i]) < 0 ? static_cast<int32_t>(pairs.num_rows) : row;
+}
+
+ew_status mark_padding(ew_exec *exec, const ew_pairs *given, int32_t *unsorted)
+{
+    const ew_pairs pairs = *given;
+    const auto mark = [=] GPU_LAMBDA(int64_t i) {
+        const int32_t key = sort_key(pairs, i);
+        if (key == pairs.num_rows) {
+            pairs.rows[i] = key;
+            pairs.columns[i] = -1;
+        }
+        return i > 0 && key < sort_key(pairs, i - 1);
+    };
+    if (!unsorted)
+        return for_each(exec, pairs.count, mark);
+    return find_first(exec, pairs.count, mark, [=] GPU_LAMBDA(int64_t falls) {
+        if (falls >= 0)
+            *unsorted = 1;
+    });
+}
+
+ew_status find_offsets(ew_exec *exec, const ew_pairs *given, int64_t *offsets)
+{
+    const ew_pairs pairs = *given;
+    return for_each(exec, pairs.num_rows + 1, [=] GPU_LAMBDA(int64_t row) {
+        int64_t low = 0;
+        int64_t high = pairs.count;
+        while (low < high) {
+            const int64_t middle = (low + high) >> 1;
+            if (pairs.rows[middle] < row)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        offsets[row] = low;
+    });
+}
+
+ew_status expand(ew_exec *exec, const ew_layout *given, int32_t *rows, int32_t *columns)
+{
+    const ew_layout layout = *given;
+    return for_each(exec, layout.num_edges, [=] GPU_LAMBDA(int64_t position) {
+        const int64_t row = row_at(&layout, position);
+        const int64_t id = edge_id_at(&layout, position);
+        rows[id] = row < layout.num_rows ? static_cast<int32_t>(row) : -1;
+        if (columns)
+            columns[id] = layout.columns[position];
+    });
+}
+
+ew_status edge_ids(ew_exec *exec, const ew_layout *given, int64_t *out)
+{
+    const ew_layout layout = *given;
+    return for_each(exec, layout.num_edges,
+                    [=] GPU_LAMBDA(int64_t position) { out[position] = edge_id_at(&layout, position); });
+}
+
+ew_status degrees(ew_exec *exec, const ew_layout *layout, int64_t *out)
+{
+    const int64_t *offsets = layout->offsets;
+    return for_each(exec, layout->num_rows,
+                    [=] GPU_LAMBDA(int64_t row) { out[row] = offsets[row + 1] - offsets[row]; });
+}
+
+} // namespace
+
+const ew_graph_ops *graph_ops()
+{
+    static const ew_graph_ops ops = {check_indices, check_offsets, mark_padding, sort_pairs,
+                                     find_offsets,  expand,        edge_ids,     degrees,
+                                     plan_bytes,    make_plan};
+    return &ops;
+}
+
+} // namespace gpu

@@ -1,0 +1,44 @@
+// Groups of lanes that work together. No other shared file touches a lane intrinsic.
+#ifndef EW_GPU_LANES_H
+#define EW_GPU_LANES_H
+
+#include "gpu/gpu.h"
+
+namespace gpu {
+
+// An aligned run of 2^n lanes within a warp. Teams of one warp leave their loops at different
+// times, so each has its own mask.
+class Team {
+public:
+    GPU_FUNCTION explicit Team(int size_log2)
+        : size_(1 << size_log2), mask_(vendor::lane_mask(size_))
+    {
+    }
+
+    GPU_FUNCTION int size() const { return size_; }
+    GPU_FUNCTION int rank() const { return static_cast<int>(threadIdx.x) & (size_ - 1); }
+
+    // Also orders the team's memory accesses.
+    GPU_FUNCTION void synchronize() const { vendor::lane_synchronize(mask_); }
+
+    // The value that the lane of another rank passes.
+    template <class T> GPU_FUNCTION T from(int other, T value) const
+    {
+        static_assert(sizeof(T) % sizeof(int) == 0);
+        int words[sizeof(T) / sizeof(int)];
+        __builtin_memcpy(words, &value, sizeof value);
+        GPU_UNROLL
+        for (int &word : words)
+            word = vendor::lane_shuffle(mask_, word, other, size_);
+        __builtin_memcpy(&value, words, sizeof value);
+        return value;
+    }
+
+private:
+    int size_;
+    vendor::LaneMask mask_;
+};
+
+} // namespace gpu
+
+#endif

@@ -1,0 +1,87 @@
+// Launching. Every kernel starts here, on the call's stream.
+#ifndef EW_GPU_LAUNCH_H
+#define EW_GPU_LAUNCH_H
+
+#include "gpu/gpu.h"
+#include "gpu/tuning.h"
+
+namespace gpu {
+
+template <class... Arguments>
+ew_status launch(ew_exec *exec, void (*kernel)(Arguments...), dim3 grid, unsigned threads,
+                 Arguments... arguments)
+{
+    return status_of(exec, vendor::launch(kernel, grid, threads, stream_of(exec), arguments...),
+                     "a kernel launch");
+}
+
+GPU_FUNCTION int64_t global_thread()
+{
+    return int64_t{blockIdx.x} * blockDim.x + threadIdx.x;
+}
+
+GPU_FUNCTION int64_t global_threads()
+{
+    return int64_t{gridDim.x} * blockDim.x;
+}
+
+// Enough blocks to fill the device a few times over; their threads stride through the rest.
+inline dim3 striding_grid(const ew_exec *exec, int64_t count)
+{
+    const int64_t most = exec->tuning.launch_blocks
+                             ? exec->tuning.launch_blocks
+                             : int64_t{exec->traits->processors} * tuning::stride_blocks;
+    return {static_cast<unsigned>(min64(divide_up(count, tuning::stride_threads), most))};
+}
+
+template <class Body> GPU_KERNEL void for_each_kernel(int64_t count, Body body)
+{
+    for (int64_t i = global_thread(); i < count; i += global_threads())
+        body(i);
+}
+
+// Runs body(i) for each i below `count`.
+template <class Body> ew_status for_each(ew_exec *exec, int64_t count, Body body)
+{
+    if (count == 0)
+        return EW_OK;
+    return launch(exec, for_each_kernel<Body>, striding_grid(exec, count),
+                  count == 1 ? 1 : tuning::stride_threads, count, body);
+}
+
+// `found` is the count minus the first match, so that it starts at zero and a maximum keeps it.
+template <class Test>
+GPU_KERNEL void find_kernel(int64_t count, Test test, unsigned long long *found)
+{
+    int64_t first = count;
+    for (int64_t i = global_thread(); i < count; i += global_threads())
+        if (test(i) && first == count)
+            first = i;
+    const auto mine = static_cast<unsigned long long>(count - first);
+    if (mine > 0 && mine > *static_cast<volatile unsigned long long *>(found))
+        atomicMax(found, mine);
+}
+
+template <class Then> GPU_KERNEL void found_kernel(int64_t count, Then then, unsigned long long *found)
+{
+    then(*found ? count - static_cast<int64_t>(*found) : -1);
+    *found = 0;
+}
+
+// Runs test(i) for each i below `count`, and after that one thread runs then(first i that passed),
+// or then(-1). Nothing runs if `count` is 0.
+template <class Test, class Then> ew_status find_first(ew_exec *exec, int64_t count, Test test, Then then)
+{
+    if (count == 0)
+        return EW_OK;
+    auto *found = reinterpret_cast<unsigned long long *>(exec->counters(exec, 2));
+    if (!found)
+        return EW_ERROR_MEMORY;
+    TRY(launch(exec, find_kernel<Test>, striding_grid(exec, count), tuning::stride_threads, count,
+               test, found));
+    return launch(exec, found_kernel<Then>, dim3(1), 1, count, then, found);
+}
+
+} // namespace gpu
+
+#endif

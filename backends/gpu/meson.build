@@ -1,0 +1,14 @@
+gpu_sources = files(
+  'backend.cu',
+  'check.cu',
+  'copy.cu',
+  'graph.cu',
+  'plan.cu',
+  'reduce.cu',
+  'runtime.cu',
+  'sort.cu',
+  'spmm.cu',
+)
+
+module_exports = files('exports.map')
+module_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']

@@ -1,0 +1,36 @@
+// A layout's plan: its rows cut into pieces of at most piece_edges edges, the longest first.
+//
+// Each row has a first piece. The starts of all further pieces lie at least piece_edges apart, so
+// each aligned run of that many positions holds one at most. A plan thus has a place for each row
+// and each run, its size is known without reading anything back, and unused places are holes.
+#ifndef EW_GPU_PLAN_H
+#define EW_GPU_PLAN_H
+
+#include "gpu/gpu.h"
+
+namespace gpu {
+
+struct alignas(16) Piece {
+    int64_t begin;
+    int32_t row;           // -1 for a hole
+    int32_t signed_length; // negative if the row has other pieces
+
+    GPU_FUNCTION bool is_split() const { return signed_length < 0; }
+    GPU_FUNCTION int length() const { return is_split() ? -signed_length : signed_length; }
+};
+
+inline int64_t piece_count(const ew_layout &layout)
+{
+    return layout.num_rows + divide_up(layout.num_edges, layout.piece_edges);
+}
+
+// A split row keeps its partial results in consecutive slots from 2 * begin / piece_edges on. A row
+// of d > piece_edges edges has at most floor(2 d / piece_edges) pieces, so rows never share a slot.
+inline int64_t slot_count(const ew_layout &layout)
+{
+    return layout.num_edges > layout.piece_edges ? 2 * layout.num_edges / layout.piece_edges : 0;
+}
+
+} // namespace gpu
+
+#endif

@@ -1,0 +1,309 @@
+// The reduction engine: reduces a message per edge into the rows of a layout, in one launch.
+//
+// A team of lanes takes one piece of the plan and one tile of columns (blockIdx.y). Its lanes are
+// `slots` edges side by side times `columns` vectors. The pieces of a split row leave partial
+// results, and whichever arrives last, as told by an integer counter, merges them in their fixed
+// order. So the bits never depend on timing.
+//
+// A Message has:
+//   Element, width          the stored type, and the elements in a lane's vector
+//   Edge edge(position)     what identifies an edge's operands
+//   bind(column)            says which vector of the row this lane handles
+//   Loaded load(Edge)       the operands, still in their stored type
+//   value(Edge, Loaded, i)  element i of the message
+#ifndef EW_GPU_REDUCE_H
+#define EW_GPU_REDUCE_H
+
+#include "gpu/lanes.h"
+#include "gpu/launch.h"
+#include "gpu/plan.h"
+#include "gpu/reducers.h"
+
+namespace gpu {
+
+struct TeamShape {
+    int columns_log2;
+    int slots_log2;
+    bool staged; // the team loads each index once and shares it by shuffle
+};
+
+struct Reduction {
+    ew_layout layout;
+    ew_rows out;
+    ew_rows arg;
+    ew_reduce reduce;
+    TeamShape shape;
+    int piece_log2;
+    // This launch's share:
+    int64_t first_piece, last_piece;
+    int64_t first_vector, vectors;
+    void *partials;     // [slots][vectors] states
+    uint32_t *arrivals; // [slots][tiles]
+};
+
+// From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`.
+TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors, int vector_bytes);
+
+// The widest vector, in bytes, that every row of an operand can be read in.
+int vector_bytes_for(const ew_rows &rows, int64_t width, int limit);
+
+// Covers the pieces and the vectors with as few calls of `start` as grids and scratch allow.
+using StartReduction = ew_status (*)(ew_exec *, const Reduction &, dim3 grid, const void *message);
+ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartReduction start,
+                        const void *message);
+
+template <class Message, class State> class Reducer {
+    using Edge = typename Message::Edge;
+    using T = typename Message::Element;
+    static constexpr int width = Message::width;
+    static constexpr int batch = tuning::loads_in_flight;
+
+public:
+    GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece)
+        : r_(r), message_(message), piece_(piece), team_(r.shape.columns_log2 + r.shape.slots_log2),
+          slots_(1 << r.shape.slots_log2), slot_(team_.rank() >> r.shape.columns_log2)
+    {
+        // Lanes past the row's end repeat its last vector, so that they can join the shuffles.
+        const int64_t vector = (int64_t{blockIdx.y} << r.shape.columns_log2) +
+                               (team_.rank() & ((1 << r.shape.columns_log2) - 1));
+        stores_ = slot_ == 0 && vector < r.vectors;
+        vector_ = static_cast<int>(min64(vector, r.vectors - 1));
+        message_.bind((r.first_vector + vector_) * width);
+        clear();
+    }
+
+    // Each lane loads the indices that it needs.
+    GPU_FUNCTION void walk_directly()
+    {
+        const auto edge = [&](int i) { return message_.edge(piece_.begin + i); };
+        const int length = piece_.length();
+        int i = slot_;
+        for (; i + (batch - 1) * slots_ < length; i += batch * slots_)
+            consume<batch, true>(edge, i, length, piece_.begin);
+        if (i < length)
+            consume<batch - 1, false>(edge, i, length, piece_.begin);
+    }
+
+    // Each lane loads one index of the next round while the team works through this one.
+    GPU_FUNCTION void walk_staged()
+    {
+        const int length = piece_.length();
+        Edge next = {};
+        if (team_.rank() < length)
+            next = message_.edge(piece_.begin + team_.rank());
+        for (int done = 0; done < length; done += team_.size()) {
+            const Edge mine = next;
+            if (done + team_.size() + team_.rank() < length)
+                next = message_.edge(piece_.begin + done + team_.size() + team_.rank());
+            const auto edge = [&](int i) { return team_.from(i, mine); };
+            const int count = length - done < team_.size() ? length - done : team_.size();
+            for (int i = 0; i < count; i += batch * slots_) {
+                if (i + batch * slots_ <= count)
+                    consume<batch, true>(edge, i + slot_, count, piece_.begin + done);
+                else
+                    consume<batch, false>(edge, i + slot_, count, piece_.begin + done);
+            }
+        }
+    }
+
+    GPU_FUNCTION void finish()
+    {
+        merge_slots();
+        int64_t begin = piece_.begin;
+        int64_t degree = piece_.length();
+        if (piece_.is_split()) {
+            begin = r_.layout.offsets[piece_.row];
+            degree = r_.layout.offsets[piece_.row + int64_t{1}] - begin;
+            if (!merge_pieces(begin, degree))
+                return;
+        }
+        if (stores_)
+            store(begin, degree);
+    }
+
+private:
+    GPU_FUNCTION void clear()
+    {
+        GPU_UNROLL
+        for (int i = 0; i < width; i++)
+            state_.clear(i);
+    }
+
+    GPU_FUNCTION void merge(const State &other)
+    {
+        GPU_UNROLL
+        for (int i = 0; i < width; i++)
+            state_.merge(i, other);
+    }
+
+    // Takes edges first, first + slots, ... below `limit`, with all their loads in flight at once.
+    template <int Count, bool Full, class EdgeAt>
+    GPU_FUNCTION void consume(EdgeAt edge_at, int first, int limit, int64_t base)
+    {
+        Edge edges[Count];
+        typename Message::Loaded loaded[Count] = {};
+        const auto present = [&](int n) { return Full || first + n * slots_ < limit; };
+        GPU_UNROLL
+        for (int n = 0; n < Count; n++)
+            edges[n] = edge_at(present(n) ? first + n * slots_ : 0);
+        GPU_UNROLL
+        for (int n = 0; n < Count; n++)
+            if (present(n))
+                loaded[n] = message_.load(edges[n]);
+        GPU_UNROLL
+        for (int n = 0; n < Count; n++)
+            if (present(n)) {
+                GPU_UNROLL
+                for (int i = 0; i < width; i++)
+                    state_.add(i, message_.value(edges[n], loaded[n], i), base + (first + n * slots_));
+            }
+    }
+
+    GPU_FUNCTION void merge_slots()
+    {
+        for (int step = 1 << r_.shape.columns_log2; step < team_.size(); step *= 2)
+            merge(team_.from(team_.rank() ^ step, state_));
+    }
+
+    // Climbs the row's merge tree for as long as this team is the last to arrive at a node. A
+    // node's result takes the slot of its first child, and its counter that of its second.
+    GPU_FUNCTION bool merge_pieces(int64_t begin, int64_t degree)
+    {
+        constexpr int fan_log2 = tuning::merge_fan_in_log2;
+        const int64_t first_slot = 2 * begin >> r_.piece_log2;
+        const int pieces = static_cast<int>((degree - 1) >> r_.piece_log2) + 1;
+        int own = static_cast<int>((piece_.begin - begin) >> r_.piece_log2);
+        State *partials = static_cast<State *>(r_.partials) + first_slot * r_.vectors + vector_;
+        for (int level = 0; 1 << level < pieces; level += fan_log2) {
+            const int node = own >> (level + fan_log2) << (level + fan_log2);
+            const auto children = static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
+            if (children == 1)
+                continue;
+            if (stores_)
+                partials[own * r_.vectors] = state_;
+            uint32_t *counter = r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
+            if (!arrives_last(counter, static_cast<uint32_t>(children)))
+                return false;
+            clear();
+            GPU_UNROLL_BY_FOUR
+            for (int child = slot_; child < children; child += slots_)
+                merge(State(partials[(node + (child << level)) * r_.vectors]));
+            merge_slots();
+            own = node;
+        }
+        return true;
+    }
+
+    // The last arrival sets the counter back to zero, and then sees what all the others stored.
+    GPU_FUNCTION bool arrives_last(uint32_t *counter, uint32_t expected) const
+    {
+        vendor::before_arrival();
+        team_.synchronize();
+        const uint32_t before = team_.rank() == 0 ? vendor::arrive(counter, expected - 1) : 0;
+        if (team_.from(0, before) != expected - 1)
+            return false;
+        __threadfence();
+        team_.synchronize();
+        return true;
+    }
+
+    GPU_FUNCTION void store(int64_t begin, int64_t degree) const
+    {
+        const int64_t column = (r_.first_vector + vector_) * width;
+        Vector<T, width> result;
+        GPU_UNROLL
+        for (int i = 0; i < width; i++) {
+            Real<T> value = state_.value.at[i];
+            if (State::is_max)
+                value = degree == 0 ? 0 : r_.reduce == EW_REDUCE_MIN ? -value : value;
+            else if (r_.reduce == EW_REDUCE_MEAN && degree > 0)
+                value /= static_cast<Real<T>>(degree);
+            result.at[i] = narrow<T>(value);
+            if constexpr (State::has_arg) {
+                const int64_t at = state_.position.at[i];
+                store_arg(&r_.layout, r_.arg, piece_.row * r_.arg.stride + column + i,
+                          degree == 0 ? -1 : at == State::first_edge ? begin : at);
+            }
+        }
+        *reinterpret_cast<Vector<T, width> *>(static_cast<T *>(r_.out.data) +
+                                              piece_.row * r_.out.stride + column) = result;
+    }
+
+    const Reduction &r_;
+    Message message_;
+    Piece piece_;
+    Team team_;
+    int slots_;
+    int slot_;
+    int vector_; // counted from the launch's first
+    bool stores_;
+    State state_;
+};
+
+// The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads.
+template <class State, bool Staged> constexpr int resident_blocks =
+    sizeof(State) <= 16 ? (Staged ? 9 : 12) : sizeof(State) <= 48 ? (Staged ? 7 : 8) : 4;
+
+template <class Message, class State, bool Staged>
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, (resident_blocks<State, Staged>)) void reduce_kernel(Reduction r, Message message)
+{
+    const int64_t index = r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
+    if (index >= r.last_piece)
+        return;
+    const Piece piece = load_constant(static_cast<const Piece *>(r.layout.plan) + index);
+    if (piece.row < 0)
+        return;
+    Reducer<Message, State> reducer(r, message, piece);
+    if constexpr (Staged)
+        reducer.walk_staged();
+    else
+        reducer.walk_directly();
+    reducer.finish();
+}
+
+template <class Message, class State, bool Staged>
+ew_status start_reduction(ew_exec *exec, const Reduction &r, dim3 grid, const void *message)
+{
+    return launch(exec, reduce_kernel<Message, State, Staged>, grid, tuning::reduce_threads, r,
+                  *static_cast<const Message *>(message));
+}
+
+template <class State, class Message> ew_status reduce_with(ew_exec *exec, Reduction r, const Message &message)
+{
+    constexpr int vector_bytes = Message::width * sizeof(typename Message::Element);
+    r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes);
+    StartReduction start = start_reduction<Message, State, false>;
+    if constexpr (vector_bytes == 16 && !State::has_arg)
+        start = r.shape.staged ? start_reduction<Message, State, true> : start;
+    else
+        r.shape.staged = false;
+    exec->kernel.variant = State::name;
+    const char *const keys[] = {"vector_bytes", "tile_lanes", "edge_slots", "staged"};
+    const int values[] = {vector_bytes, 1 << r.shape.columns_log2, 1 << r.shape.slots_log2, r.shape.staged};
+    for (int i = 0; i < 4; i++) {
+        exec->kernel.keys[i] = keys[i];
+        exec->kernel.values[i] = values[i];
+    }
+    return run_reduction(exec, r, sizeof(State), start, &message);
+}
+
+// Reduces messages `width` elements wide. For min, the message has to be negated already.
+template <class Message> ew_status reduce(ew_exec *exec, const ew_spmm_job &job, const Message &message)
+{
+    using R = Real<typename Message::Element>;
+    Reduction r = {};
+    r.layout = *job.layout;
+    r.out = job.out;
+    r.arg = job.arg;
+    r.reduce = job.reduce;
+    r.vectors = job.width / Message::width;
+    if (job.arg.data)
+        return reduce_with<ArgMax<R, Message::width>>(exec, r, message);
+    if (job.reduce == EW_REDUCE_MAX || job.reduce == EW_REDUCE_MIN)
+        return reduce_with<Max<R, Message::width>>(exec, r, message);
+    return reduce_with<Sum<R, Message::width>>(exec, r, message);
+}
+
+} // namespace gpu
+
+#endif

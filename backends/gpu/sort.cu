@@ -1,0 +1,57 @@
+// Sorting edges by row. A pair's column and its old position travel together in one 64-bit value,
+// which spares a random gather afterwards, unless positions need all 64 bits.
+#include "gpu/launch.h"
+
+namespace gpu {
+
+ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits)
+{
+    if (count == 0)
+        return EW_OK;
+    vendor::Buffers<uint32_t> key_buffers = {keys, nullptr};
+    vendor::Buffers<uint64_t> value_buffers = {values, nullptr};
+    TRY(scratch(exec, count, key_buffers.spare));
+    TRY(scratch(exec, count, value_buffers.spare));
+    size_t bytes = 0;
+    char *space = nullptr;
+    vendor::Failure failure =
+        vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
+    if (!failure) {
+        TRY(scratch(exec, static_cast<int64_t>(bytes), space));
+        failure = vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
+    }
+    if (failure)
+        return exec->fail(EW_ERROR_DEVICE, "a sort failed on GPU %d: %s", exec->device, failure);
+    keys = key_buffers.current;
+    values = value_buffers.current;
+    return EW_OK;
+}
+
+ew_status sort_pairs(ew_exec *exec, const ew_pairs *given, void *edge_ids, bool wide)
+{
+    const ew_pairs pairs = *given;
+    auto *keys = reinterpret_cast<uint32_t *>(pairs.rows);
+    uint64_t *values = nullptr;
+    int32_t *old_columns = nullptr;
+    TRY(scratch(exec, pairs.count, values));
+    if (wide)
+        TRY(scratch(exec, pairs.count, old_columns));
+    TRY(for_each(exec, pairs.count, [=] GPU_LAMBDA(int64_t i) {
+        const auto column = static_cast<uint32_t>(wide ? 0 : pairs.columns[i]);
+        values[i] = static_cast<uint64_t>(i) | uint64_t{column} << 32;
+        if (wide)
+            old_columns[i] = pairs.columns[i];
+    }));
+    TRY(radix_sort(exec, keys, values, pairs.count, bit_count(pairs.num_rows | 1)));
+    return for_each(exec, pairs.count, [=] GPU_LAMBDA(int64_t i) {
+        const uint64_t value = values[i];
+        pairs.rows[i] = static_cast<int32_t>(keys[i]);
+        pairs.columns[i] = wide ? old_columns[value] : static_cast<int32_t>(value >> 32);
+        if (wide)
+            static_cast<uint64_t *>(edge_ids)[i] = value;
+        else
+            static_cast<uint32_t *>(edge_ids)[i] = static_cast<uint32_t>(value);
+    });
+}
+
+} // namespace gpu

@@ -1,0 +1,42 @@
+// The GPU backend's tuning values, measured on an H100.
+#ifndef EW_GPU_TUNING_H
+#define EW_GPU_TUNING_H
+
+#include <cstdint>
+
+namespace gpu::tuning {
+
+// Streaming kernels: threads in a block, and blocks for each multiprocessor.
+constexpr unsigned stride_threads = 256;
+constexpr int stride_blocks = 32;
+
+// Small blocks retire evenly when their pieces differ in length.
+constexpr unsigned reduce_threads = 128;
+// Row loads that a lane has in flight. Eight cost more in occupancy than they gain.
+constexpr int loads_in_flight = 4;
+// Partial results that one lane group merges; a longer row takes a tree of such merges.
+constexpr int merge_fan_in_log2 = 4;
+// Scratch for partial results; wider rows take several launches.
+constexpr int64_t partial_bytes = int64_t{256} << 20;
+// Keeps a launch under 2^32 threads, which is AMD's limit.
+constexpr int64_t launch_blocks = 1 << 22;
+
+// Pieces are about sqrt(edges) / 6 long: short enough that the longest is no tail, and long enough
+// that merging is rare. Past 2^26 edges their number stays fixed.
+constexpr int shortest_piece_log2 = 5;
+constexpr int most_pieces_log2 = 17;
+
+// A column tile is this wide, or half as wide if only then the gathered rows stay in the L2 cache,
+// or twice for graphs of low degree whose rows fit anyway.
+constexpr int tile_bytes = 256;
+constexpr int high_degree = 32;
+// A lane walks at most one edge for so many bytes of the whole job, or it would finish last.
+constexpr int64_t job_bytes_per_step = 2'200'000;
+// Threads for each multiprocessor below which a job is bound by latency and should spread out.
+constexpr int64_t filling_threads = 4800;
+// From this mean degree on, loading indices once and sharing them by shuffle pays.
+constexpr int staging_degree = 10;
+
+} // namespace gpu::tuning
+
+#endif

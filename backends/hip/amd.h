@@ -1,0 +1,67 @@
+// Device intrinsics of AMD cards. A wavefront of 32 or 64 lanes runs in lockstep and needs no mask,
+// and nothing here depends on which of the two widths is being compiled.
+#ifndef EW_HIP_AMD_H
+#define EW_HIP_AMD_H
+
+#include "gpu/qualifiers.h"
+
+#define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads)
+
+namespace vendor {
+
+struct LaneMask {};
+
+GPU_FUNCTION LaneMask lane_mask(int /*size*/)
+{
+    return {};
+}
+
+GPU_FUNCTION int lane_shuffle(LaneMask /*mask*/, int word, int rank, int size)
+{
+    return __shfl(word, rank, size);
+}
+
+GPU_FUNCTION void lane_synchronize(LaneMask /*mask*/)
+{
+    __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");
+    __builtin_amdgcn_wave_barrier();
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
+}
+
+template <class Word> GPU_FUNCTION Word load_constant(const Word *from)
+{
+    return *from;
+}
+
+GPU_FUNCTION void before_arrival()
+{
+    __threadfence();
+}
+
+// Every arrival has been counted when the last one resets the counter.
+GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
+{
+    const uint32_t before = atomicAdd(counter, 1U);
+    if (before == last)
+        atomicExch(counter, 0U);
+    return before;
+}
+
+GPU_FUNCTION float f16_to_float(uint16_t half)
+{
+    return __builtin_bit_cast(_Float16, half);
+}
+
+GPU_FUNCTION uint16_t float_to_f16(float value)
+{
+    return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
+}
+
+template <class R> GPU_FUNCTION R max_or_nan(R a, R b)
+{
+    return b > a || b != b ? b : a;
+}
+
+} // namespace vendor
+
+#endif

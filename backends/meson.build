@@ -1,0 +1,47 @@
+subdir('cpu')
+subdir('gpu')
+
+wanted_backends = get_option('backends')
+backend_summary = {'cpu': cpu_targets}
+
+# No Meson knows HIP, so both vendors' compilers run as custom targets. Each vendor's folder adds
+# an entry here: name, targets, compile (a command), sources, link_args.
+gpu_toolchains = []
+gpu_flags = [
+  '-std=c++17',
+  '-O3',
+  '-DNDEBUG',
+  '-I' + meson.project_source_root() / 'include',
+  '-I' + meson.current_source_dir(),
+]
+subdir('cuda')
+subdir('hip')
+
+gpu_modules = []
+foreach toolchain : gpu_toolchains
+  add_languages('cpp', native: false)
+  name = toolchain['name']
+  objects = []
+  foreach source : gpu_sources + toolchain['sources']
+    object = '@0@_@1@.o'.format(name, fs.stem(source))
+    objects += custom_target(
+      object,
+      input: source,
+      output: object,
+      depfile: object + '.d',
+      command: [toolchain['compile'], '-MD', '-MF', '@DEPFILE@', '-c', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+  endforeach
+  gpu_modules += shared_module(
+    name,
+    objects,
+    name_prefix: '',
+    link_language: 'cpp',
+    link_args: module_link_args + toolchain['link_args'] + ['-Wl,--no-undefined'],
+    link_depends: module_exports,
+    override_options: ['b_sanitize=none'],
+    install: true,
+    install_dir: get_option('libdir') / module_folder,
+  )
+  backend_summary += {name: toolchain['targets']}
+endforeach

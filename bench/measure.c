@@ -1,0 +1,108 @@
+#include "bench.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { LEAST_BATCHES = 3, MOST_BATCHES = 15, COMPARED_ELEMENTS = 1 << 22 };
+
+void must(ew_status status)
+{
+    if (status == EW_OK)
+        return;
+    fprintf(stderr, "%s\n", ew_last_error());
+    exit(1);
+}
+
+void *must_allocate(size_t bytes)
+{
+    void *memory = calloc(bytes + 1, 1);
+    if (memory)
+        return memory;
+    fprintf(stderr, "out of memory\n");
+    exit(1);
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static double time_batch(const settings *s, void (*run)(const void *job), const void *job, int runs)
+{
+    const double start = seconds_now();
+    for (int i = 0; i < runs; i++)
+        run(job);
+    must(ew_synchronize(s->context));
+    return (seconds_now() - start) * 1e3 / runs;
+}
+
+static int compare_times(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double measure(const settings *s, void (*run)(const void *job), const void *job)
+{
+    const bool on_cpu = ew_context_device(s->context).type == EW_DEVICE_CPU;
+    time_batch(s, run, job, 1);
+    const double once = time_batch(s, run, job, 1);
+    const int runs = (int)ceil(3 / once);
+    const double deadline = seconds_now() + (on_cpu ? 0.3 : 0.03);
+    double times[MOST_BATCHES];
+    size_t count = 0;
+    while (count < LEAST_BATCHES || (count < MOST_BATCHES && seconds_now() < deadline))
+        times[count++] = time_batch(s, run, job, runs);
+    qsort(times, count, sizeof *times, compare_times);
+    return times[count / 2];
+}
+
+/* Every row, or of a large matrix evenly spaced rows. */
+static double *sample(const settings *s, const ew_tensor *t, int64_t *count)
+{
+    ew_tensor from = *t;
+    const int64_t step = from.shape[0] * from.shape[1] / COMPARED_ELEMENTS + 1;
+    from.shape[0] = (from.shape[0] + step - 1) / step;
+    from.strides[0] *= step;
+    *count = from.shape[0] * from.shape[1];
+    double *values = must_allocate((size_t)*count * sizeof *values);
+    const ew_tensor to = ew_matrix(values, ew_cpu(), EW_F64, from.shape[0], from.shape[1]);
+    must(ew_copy(s->context, &to, &from));
+    return values;
+}
+
+void must_agree(const settings *s, const ew_tensor *ours, const ew_tensor *theirs, const char *peer)
+{
+    int64_t count = 0;
+    double *a = sample(s, ours, &count);
+    double *b = sample(s, theirs, &count);
+    double error = 0;
+    double norm = 0;
+    for (int64_t i = 0; i < count; i++) {
+        error += (a[i] - b[i]) * (a[i] - b[i]);
+        norm += b[i] * b[i];
+    }
+    free(a);
+    free(b);
+    if (sqrt(error / norm) < (ew_dtype_size(ours->dtype) == 2 ? 5e-2 : 1e-5))
+        return;
+    fprintf(stderr, "%s disagrees: relative error %g\n", peer, sqrt(error / norm));
+    exit(1);
+}
+
+void ratios_add(ratios *r, double ratio)
+{
+    r->least = r->count ? fmin(r->least, ratio) : ratio;
+    r->most = fmax(r->most, ratio);
+    r->log_sum += log(ratio);
+    r->count++;
+}
+
+void ratios_print(const ratios *r, const char *what)
+{
+    if (r->count)
+        printf("%s: geometric mean %.2f, from %.2f to %.2f, over %d cases\n", what, exp(r->log_sum / r->count), r->least, r->most, r->count);
+}

@@ -1,0 +1,44 @@
+bench_sources = files('graph.c', 'main.c', 'measure.c', 'spmm.c', 'standin.c', 'workload.c')
+peers = []
+
+cusparse = dependency('', required: false)
+if is_variable('cuda_library_dirs')
+  cusparse = cc.find_library('cusparse', dirs: cuda_library_dirs, required: false)
+endif
+if cusparse.found()
+  bench_sources += files('peer_cusparse.c')
+  peers += declare_dependency(dependencies: cusparse, compile_args: ['-isystem', cuda_library_dirs[0] / '../include'])
+endif
+
+# With GNU threading, MKL shares the OpenMP runtime and its threads with Edgewise.
+mkl_path = get_option('mkl_path')
+if mkl_path != ''
+  bench_sources += files('peer_mkl.c')
+  peers += declare_dependency(
+    compile_args: ['-isystem', mkl_path / 'include'],
+    link_args: [
+      '-L' + mkl_path / 'lib',
+      '-Wl,-rpath,' + mkl_path / 'lib',
+      '-Wl,--no-as-needed,--start-group,-lmkl_intel_lp64,-lmkl_gnu_thread,-lmkl_core,--end-group,--as-needed',
+    ],
+  )
+endif
+
+executable(
+  'edgewise-bench',
+  bench_sources,
+  c_args: [
+    '-DBENCH_CUSPARSE=@0@'.format(cusparse.found().to_int()),
+    '-DBENCH_MKL=@0@'.format((mkl_path != '').to_int()),
+  ],
+  dependencies: [edgewise_dep, libm, openmp, peers],
+)
+executable(
+  'edgewise-bench-contract',
+  'contract.c',
+  'measure.c',
+  include_directories: [backend_include, include_directories('../src')],
+  link_with: core,
+  dependencies: library_dependencies,
+)
+summary({'cuSPARSE': cusparse.found(), 'MKL': mkl_path != ''}, bool_yn: true, section: 'Benchmark peers')

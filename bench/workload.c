@@ -1,0 +1,196 @@
+/* The suite: eight real graphs from EDGEWISE_DATA and four stand-ins. */
+#include "bench.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const struct {
+    const char *name;
+    standin spec; /* all zero for a file */
+} suite[] = {
+    {"cora", {0}},
+    {"pubmed", {0}},
+    {"nci1", {0}},
+    {"cit_hepph", {0}},
+    {"github", {0}},
+    {"tolokers", {0}},
+    {"ogbl_ddi", {0}},
+    {"ego_twitter", {0}},
+    {"arxiv-like", {169343, 2315598, 1.5, 40}},
+    {"proteins-like", {132534, 79122504, 0.7, 8}},
+    {"reddit-like", {232965, 114615892, 1.0, 41}},
+    {"products-like", {2449029, 123718280, 1.2, 400}},
+};
+
+/* Through the transpose, so that the sources of a row rise, which the peers prefer. */
+static void load_file(const settings *s, const char *path, pattern *p)
+{
+    ew_edges *edges = NULL;
+    ew_graph *graph = NULL;
+    must(ew_edges_read(path, NULL, &edges));
+    must(ew_graph_from_edges(s->host, edges, &graph));
+    *p = (pattern){(int32_t)edges->num_dst, (int32_t)edges->num_src, edges->num_edges,
+                   must_allocate((size_t)(edges->num_dst + edges->num_src + 1) * sizeof(int64_t)),
+                   must_allocate((size_t)edges->num_edges * sizeof(int32_t))};
+    ew_tensor offsets = ew_vector(p->offsets, ew_cpu(), EW_I64, p->cols + 1);
+    const ew_tensor indices = ew_vector(p->indices, ew_cpu(), EW_I32, p->edges);
+    must(ew_graph_to_csc(s->host, graph, &offsets, &indices, NULL));
+    ew_graph_free(graph);
+    ew_graph_args args = EW_GRAPH_ARGS_INIT;
+    args.num_src = p->cols;
+    args.num_dst = p->rows;
+    args.offsets = &offsets;
+    args.dst = &indices;
+    must(ew_graph_from_csc(s->host, &args, &graph));
+    offsets.shape[0] = p->rows + 1;
+    must(ew_graph_to_csr(s->host, graph, &offsets, &indices, NULL));
+    ew_graph_free(graph);
+    ew_edges_free(edges);
+}
+
+static bool is_chosen(const settings *s, int index)
+{
+    if (!s->graphs)
+        return true;
+    if (strcmp(s->graphs, "small") == 0)
+        return suite[index].spec.draws < 10000000;
+    return strstr(s->graphs, suite[index].name) != NULL;
+}
+
+const char *next_workload(const settings *s, int *next, pattern *p)
+{
+    const char *data = getenv("EDGEWISE_DATA");
+    while (*next < (int)(sizeof suite / sizeof *suite)) {
+        const int index = (*next)++;
+        if (!is_chosen(s, index))
+            continue;
+        if (suite[index].spec.nodes) {
+            if (standin_generate(&suite[index].spec, p))
+                return suite[index].name;
+            free_pattern(p);
+            printf("%s: skipped, out of memory\n", suite[index].name);
+        } else if (data) {
+            char path[4096];
+            snprintf(path, sizeof path, "%s/graphs/%s.mtx.gz", data, suite[index].name);
+            load_file(s, path, p);
+            return suite[index].name;
+        } else {
+            printf("%s: skipped, EDGEWISE_DATA is not set\n", suite[index].name);
+        }
+    }
+    return NULL;
+}
+
+void free_pattern(pattern *p)
+{
+    free(p->offsets);
+    free(p->indices);
+}
+
+ew_tensor upload(const settings *s, ew_tensor host, ew_dtype dtype)
+{
+    ew_tensor t;
+    must(ew_allocate_tensor(s->context, dtype, host.ndim, host.shape, &t));
+    must(ew_copy(s->context, &t, &host));
+    return t;
+}
+
+ew_tensor device_matrix(const settings *s, ew_dtype dtype, int64_t rows, int64_t columns)
+{
+    ew_tensor t;
+    must(ew_allocate_tensor(s->context, dtype, 2, (int64_t[]){rows, columns}, &t));
+    return t;
+}
+
+/* Element i is number order[i] of the stream, or number i. */
+static ew_tensor random_vector(const settings *s, int64_t count, uint64_t stream, const int32_t *order)
+{
+    ew_tensor host;
+    must(ew_allocate_tensor(s->host, EW_F32, 1, &count, &host));
+#pragma omp parallel for
+    for (int64_t i = 0; i < count; i++)
+        ((float *)host.data)[i] = (float)(2 * random_unit(stream, order ? order[i] : i) - 1);
+    const ew_tensor t = upload(s, host, s->dtype);
+    ew_free(s->host, host.data);
+    return t;
+}
+
+ew_tensor random_matrix(const settings *s, int64_t rows, int64_t columns, uint64_t stream)
+{
+    const ew_tensor t = random_vector(s, rows * columns, stream, NULL);
+    return ew_matrix(t.data, t.device, t.dtype, rows, columns);
+}
+
+/* A random permutation of [0, count): a Feistel network, repeated until it lands inside. */
+static int64_t shuffled_position(int64_t i, int64_t count)
+{
+    const int half = (65 - __builtin_clzll((uint64_t)count)) / 2;
+    const uint64_t mask = ((uint64_t)1 << half) - 1;
+    uint64_t at = (uint64_t)i;
+    do
+        for (uint64_t round = 0; round < 4; round++)
+            at = (at & mask) << half | ((at >> half ^ random_bits(round, at & mask)) & mask);
+    while (at >= (uint64_t)count);
+    return (int64_t)at;
+}
+
+void pattern_to_coo(const pattern *p, bool shuffled, int32_t **dst, int32_t **src, int32_t **order)
+{
+    *dst = must_allocate((size_t)p->edges * sizeof **dst);
+    *src = must_allocate((size_t)p->edges * sizeof **src);
+    *order = must_allocate((size_t)p->edges * sizeof **order);
+#pragma omp parallel for schedule(dynamic, 256)
+    for (int32_t row = 0; row < p->rows; row++)
+        for (int64_t e = p->offsets[row]; e < p->offsets[row + 1]; e++) {
+            const int64_t at = shuffled ? shuffled_position(e, p->edges) : e;
+            (*dst)[at] = row;
+            (*src)[at] = p->indices[e];
+            (*order)[at] = (int32_t)e;
+        }
+}
+
+/* Uploads the ends and weights in one of the two orders. */
+static void upload_edges(const settings *s, const pattern *p, bool shuffled, ew_tensor *dst, ew_tensor *src, ew_tensor *weights)
+{
+    int32_t *arrays[3];
+    pattern_to_coo(p, shuffled, &arrays[0], &arrays[1], &arrays[2]);
+    *dst = upload(s, ew_vector(arrays[0], ew_cpu(), EW_I32, p->edges), EW_I32);
+    *src = upload(s, ew_vector(arrays[1], ew_cpu(), EW_I32, p->edges), EW_I32);
+    *weights = random_vector(s, p->edges, 100, arrays[2]);
+    for (int i = 0; i < 3; i++)
+        free(arrays[i]);
+}
+
+void upload_workload(const settings *s, const pattern *p, workload *w)
+{
+    *w = (workload){.rows = p->rows, .cols = p->cols, .edges = p->edges};
+    w->offsets = upload(s, ew_vector(p->offsets, ew_cpu(), EW_I64, p->rows + 1), EW_I32);
+    upload_edges(s, p, false, &w->dst, &w->src, &w->weights);
+    ew_tensor dst = w->dst;
+    ew_tensor src = w->src;
+    w->edge_data = w->weights;
+    if (s->shuffled)
+        upload_edges(s, p, true, &dst, &src, &w->edge_data);
+    ew_graph_args args = EW_GRAPH_ARGS_INIT;
+    args.num_src = p->cols;
+    args.num_dst = p->rows;
+    args.src = &src;
+    args.dst = &dst;
+    must(ew_graph_from_coo(s->context, &args, &w->graph));
+    if (s->shuffled) {
+        ew_free(s->context, dst.data);
+        ew_free(s->context, src.data);
+    }
+}
+
+void free_workload(const settings *s, workload *w)
+{
+    ew_graph_free(w->graph);
+    ew_free(s->context, w->offsets.data);
+    ew_free(s->context, w->dst.data);
+    ew_free(s->context, w->src.data);
+    ew_free(s->context, w->weights.data);
+    if (s->shuffled)
+        ew_free(s->context, w->edge_data.data);
+}

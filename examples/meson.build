@@ -1,0 +1,1 @@
+example_spmm = executable('spmm', 'spmm.c', dependencies: edgewise_dep)

@@ -1,0 +1,243 @@
+/* The contract between the core and a backend. Programs that use Edgewise do not need it.
+ *
+ * Unlike the other headers, this one changes between releases, together with EW_BACKEND_ABI.
+ *
+ * The core checks every argument, makes the device current, and turns tensors into the plain forms
+ * below. A backend queues its work on exec->stream, takes memory from exec->scratch alone, and
+ * never waits unless a slot says so. */
+#ifndef EDGEWISE_BACKEND_H
+#define EDGEWISE_BACKEND_H
+
+#include <edgewise/edgewise.h>
+
+EW_BEGIN_DECLS
+
+#define EW_BACKEND_ABI 1
+#define EW_REASON_BYTES 512
+
+/* Choices that backends make from the input, forced for tests and benchmarks. 0 leaves one free. */
+typedef struct ew_tuning {
+    int32_t piece_edges;   /* longer rows are split; a power of two, read when a graph is built */
+    int32_t wide_edge_ids; /* 1 keeps edge ids in 64 bits, as graphs past 2^32 edges do */
+    int32_t vector_bytes;  /* the widest vector load */
+    int32_t tile_vectors;  /* vectors of a row that one pass over its edges covers */
+    int32_t edge_slots;    /* GPU: edges of a piece in work side by side */
+    int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), pack x (CPU) */
+    int32_t launch_blocks; /* GPU: the most blocks in one launch */
+    int32_t partial_bytes; /* the most scratch for partial results */
+} ew_tuning;
+
+EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
+
+/* What the probe found out about a device. */
+typedef struct ew_device_traits {
+    char model[256];
+    char target[64];
+    char reason[EW_REASON_BYTES]; /* why kernels cannot run and what cures that, or "" */
+    bool reachable;               /* allocations and copies work, even if kernels do not */
+    int32_t lanes;                /* GPU: lanes in a warp. CPU: bytes in a vector */
+    int32_t processors;
+    int64_t cache_bytes; /* of the last level */
+    int64_t memory_bytes;
+    void *handle; /* the backend's own */
+} ew_device_traits;
+
+/* The kernel that a call chose. Strings are static, and unused keys NULL. */
+typedef struct ew_kernel_note {
+    const char *name;
+    const char *variant;
+    const char *keys[4];
+    int32_t values[4];
+} ew_kernel_note;
+
+/* One call's view of its context. */
+typedef struct ew_exec ew_exec;
+struct ew_exec {
+    const ew_device_traits *traits;
+    int32_t device;
+    int32_t threads;
+    void *stream;
+    ew_tuning tuning;
+    ew_kernel_note kernel;
+    /* Memory for count * size bytes until the call ends. On NULL, return EW_ERROR_MEMORY. */
+    void *(*scratch)(ew_exec *exec, int64_t count, size_t size);
+    /* Likewise, but all zero, and a kernel that uses them leaves them all zero. */
+    uint32_t *(*counters)(ew_exec *exec, int64_t count);
+    /* Sets the thread's error message and returns `status`. */
+    ew_status (*fail)(ew_status status, const char *format, ...)
+        __attribute__((format(printf, 2, 3)));
+};
+
+/* ---- Checks ---- */
+
+typedef enum ew_fault_kind {
+    EW_FAULT_NONE,
+    EW_FAULT_INDEX,        /* outside [0, limit) */
+    EW_FAULT_OFFSET_FIRST, /* not 0 */
+    EW_FAULT_OFFSET_FALLS, /* below the one before, which is `limit` */
+    EW_FAULT_OFFSET_OVER,  /* above `limit` */
+    EW_FAULT_OFFSET_LAST   /* short of `limit` */
+} ew_fault_kind;
+
+/* The words of a fault's message, by value, because a captured launch outlives its call. */
+typedef struct ew_fault_names {
+    char operation[32];
+    char argument[16];
+    char limit[32];
+} ew_fault_names;
+
+typedef struct ew_fault {
+    int64_t kind;
+    int64_t position;
+    int64_t value;
+    int64_t limit;
+    ew_fault_names names;
+} ew_fault;
+
+/* A vector of raw indices or offsets to check. The bad element with the lowest position goes into
+ * *fault, which is mapped memory, unless that holds a fault already. */
+typedef struct ew_check_job {
+    const void *data;
+    int64_t count;
+    int64_t stride;
+    int64_t limit;
+    int64_t ignored;
+    bool has_ignored;
+    bool wide; /* i64, not i32 */
+    ew_fault_names names;
+    ew_fault *fault;
+} ew_check_job;
+
+/* ---- Graphs ---- */
+
+#define EW_COLUMN_PADDING 64
+
+/* The edges of a graph grouped by one end, the row. Within a row, edge ids rise. Positions from
+ * offsets[num_rows] to num_edges are padding, with column -1. */
+typedef struct ew_layout {
+    int64_t num_rows;
+    int64_t num_columns;
+    int64_t num_edges;
+    int64_t *offsets;
+    int32_t *columns; /* followed by EW_COLUMN_PADDING zeros, for prefetchers */
+    void *edge_ids;   /* of each position: uint32_t, or int64_t if wide; NULL for the identity */
+    bool wide_edge_ids;
+    int32_t piece_edges; /* this and the plan belong to the backend */
+    void *plan;
+} ew_layout;
+
+/* Edges as pairs, on their way into a layout. */
+typedef struct ew_pairs {
+    int32_t *rows;
+    int32_t *columns;
+    int64_t count;
+    int64_t num_rows;
+} ew_pairs;
+
+/* ---- Operations ---- */
+
+/* A matrix whose rows are contiguous; `data` is NULL if the operand is absent. */
+typedef struct ew_rows {
+    void *data;
+    int64_t stride; /* in elements */
+    ew_dtype dtype;
+} ew_rows;
+
+/* The layout has rows, and the width is not 0. */
+typedef struct ew_spmm_job {
+    const ew_layout *layout;
+    int64_t width;
+    ew_rows x;
+    ew_rows weights; /* one a row, by edge id */
+    ew_rows out;
+    ew_rows arg;
+    ew_reduce reduce;
+} ew_spmm_job;
+
+/* ---- The table ---- */
+
+/* A block of `height` runs of `bytes`, between the host and the device. */
+typedef struct ew_transfer {
+    void *to;
+    const void *from;
+    size_t to_pitch;
+    size_t from_pitch;
+    size_t bytes;
+    size_t height;
+    bool to_device;
+} ew_transfer;
+
+/* Devices and their memory. All of these are safe while a stream is being captured. */
+typedef struct ew_device_ops {
+    /* Returns the number of devices. If none, writes why, and sets *broken if there seems to be
+     * hardware that the user would expect to work. */
+    int32_t (*count)(char *reason, bool *broken);
+    /* Fills zeroed traits by running a kernel, on that device alone. Waits. */
+    void (*probe)(int32_t device, ew_device_traits *traits);
+    /* NULL when out of memory. Mapped memory is host memory that kernels can write. */
+    void *(*allocate)(size_t bytes, bool mapped);
+    void (*release)(void *memory, bool mapped); /* after all work on the device; may wait */
+    int64_t (*available)(void);
+    ew_status (*zero)(ew_exec *exec, void *memory, size_t bytes);
+} ew_device_ops;
+
+/* Only for backends whose work is asynchronous; the CPU has none. */
+typedef struct ew_stream_ops {
+    /* Makes the device current, and `leave` restores the thread exactly. */
+    ew_status (*enter)(ew_exec *exec, void **saved);
+    void (*leave)(ew_exec *exec, void *saved);
+    /* Gives a number that identifies the capture in progress, or 0. */
+    ew_status (*capture_id)(ew_exec *exec, uint64_t *id);
+    ew_status (*synchronize)(ew_exec *exec);
+    /* The host's side must stay valid until the stream has been synchronized. */
+    ew_status (*transfer)(ew_exec *exec, const ew_transfer *transfer);
+    /* Whether a stream handle names another stream on each thread. */
+    bool (*is_per_thread)(void *stream);
+    ew_status (*event_create)(ew_exec *exec, void **event);
+    void (*event_destroy)(void *event);
+    ew_status (*event_record)(ew_exec *exec, void *event);
+    ew_status (*event_precede)(ew_exec *exec, void *event); /* later work on the stream waits */
+    bool (*event_done)(void *event, bool wait);
+} ew_stream_ops;
+
+/* The steps from which the core builds and exports layouts. Counts may be 0. */
+typedef struct ew_graph_ops {
+    /* Narrows indices into `out`, with -1 for bad and ignored ones. */
+    ew_status (*check_indices)(ew_exec *exec, const ew_check_job *job, int32_t *out);
+    /* Copies offsets that rise from 0 to the limit into `out`; writes zeros if they do not. */
+    ew_status (*check_offsets)(ew_exec *exec, const ew_check_job *job, int64_t *out);
+    /* Turns each pair with a -1 into (num_rows, -1). Sets *unsorted, which is mapped memory or
+     * NULL, to 1 if the rows then fall anywhere. */
+    ew_status (*mark_padding)(ew_exec *exec, const ew_pairs *pairs, int32_t *unsorted);
+    /* Sorts by row, stably and in place, and writes where each pair was. */
+    ew_status (*sort_pairs)(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
+    /* offsets[r] = the first position of a row >= r, for r up to num_rows. */
+    ew_status (*find_offsets)(ew_exec *exec, const ew_pairs *pairs, int64_t *offsets);
+    /* Writes the row and, unless NULL, the column of each edge, by edge id; -1 for padding. */
+    ew_status (*expand)(ew_exec *exec, const ew_layout *layout, int32_t *rows, int32_t *columns);
+    ew_status (*edge_ids)(ew_exec *exec, const ew_layout *layout, int64_t *out);
+    ew_status (*degrees)(ew_exec *exec, const ew_layout *layout, int64_t *out);
+    /* Sets piece_edges from the sizes alone and returns the plan's size; `plan` then fills it. */
+    int64_t (*plan_bytes)(ew_exec *exec, ew_layout *layout);
+    ew_status (*plan)(ew_exec *exec, const ew_layout *layout);
+} ew_graph_ops;
+
+typedef struct ew_backend {
+    uint32_t abi;  /* EW_BACKEND_ABI */
+    uint32_t size; /* sizeof(ew_backend) */
+    int32_t device_type;
+    const char *targets;
+    const ew_device_ops *device;
+    const ew_stream_ops *stream;
+    const ew_graph_ops *graph;
+    /* Two tensors of one shape on the device, with at least one axis and one element. */
+    ew_status (*copy)(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
+    ew_status (*spmm)(ew_exec *exec, const ew_spmm_job *job);
+} ew_backend;
+
+/* The one symbol that a module exports. */
+EW_API const ew_backend *ew_backend_table(void);
+
+EW_END_DECLS
+
+#endif

@@ -1,0 +1,15 @@
+/* Edgewise: sparse kernels for graph neural networks. This header includes the whole API. */
+#ifndef EDGEWISE_EDGEWISE_H
+#define EDGEWISE_EDGEWISE_H
+
+#include <edgewise/base.h>
+#include <edgewise/context.h>
+#include <edgewise/device.h>
+#include <edgewise/graph.h>
+#include <edgewise/io.h>
+#include <edgewise/log.h>
+#include <edgewise/memory.h>
+#include <edgewise/spmm.h>
+#include <edgewise/tensor.h>
+
+#endif

@@ -1,0 +1,177 @@
+/* The graph object: its lifetime, its sizes, and its two layouts. */
+#include "graph/graph.h"
+
+#include <stdlib.h>
+
+ew_status graph_check(const call *c, const ew_graph *graph)
+{
+    if (!graph)
+        return error_null("graph");
+    if (graph->storage->device != c->context->device)
+        return FAIL(EW_ERROR_ARGUMENT, "the graph is on %s, but the context is on %s",
+                    graph->storage->device->name, c->context->device->name);
+    return EW_OK;
+}
+
+ew_status graph_from_side(call *c, graph_side *side, ew_graph **graph)
+{
+    ew_graph *g = malloc(sizeof *g);
+    graph_storage *storage = malloc(sizeof *storage);
+    graph_side *kept = malloc(sizeof *kept);
+    if (!g || !storage || !kept) {
+        free(g);
+        free(storage);
+        free(kept);
+        side_discard(c, side);
+        return error_host_memory();
+    }
+    *kept = *side;
+    *storage = (graph_storage){.references = 1,
+                               .device = c->context->device,
+                               .num_rows = {side->layout.num_rows, side->layout.num_columns},
+                               .num_edges = side->layout.num_edges,
+                               .replayed = c->capture != 0,
+                               .sides = {kept, NULL}};
+    *g = (ew_graph){.storage = storage};
+    *graph = g;
+    return EW_OK;
+}
+
+static ew_status use_side(call *c, const graph_side *side, ew_layout *layout)
+{
+    *layout = side->layout;
+    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
+}
+
+/* Starts from the edges in the caller's order, so that edge ids rise within a row here too. */
+static ew_status build_by_source(call *c, const graph_storage *storage, bool keep, graph_side *side)
+{
+    ew_layout forward;
+    TRY(use_side(c, atomic_load(&storage->sides[BY_DESTINATION]), &forward));
+    const ew_layout sizes = {.num_rows = forward.num_columns,
+                             .num_columns = forward.num_rows,
+                             .num_edges = forward.num_edges};
+    ew_pairs pairs;
+    TRY(side_begin(c, side, keep, &sizes, &pairs));
+    TRY(c->backend->graph->expand(&c->exec, &forward, pairs.columns, pairs.rows));
+    return side_finish(c, side, &pairs, false);
+}
+
+/* Threads that race here each build the layout, and all but one discard theirs: a lock would be
+ * held while a backend runs. */
+static ew_status cache_by_source(call *c, graph_storage *storage)
+{
+    graph_side *side = calloc(1, sizeof *side);
+    if (!side)
+        return error_host_memory();
+    const memory_block *mark = c->scratch;
+    const ew_status status = build_by_source(c, storage, true, side);
+    call_release_to(c, mark);
+    graph_side *absent = NULL;
+    if (status != EW_OK ||
+        !atomic_compare_exchange_strong(&storage->sides[BY_SOURCE], &absent, side)) {
+        side_discard(c, side);
+        free(side);
+    }
+    return status;
+}
+
+static bool may_cache(const call *c, const graph_storage *storage)
+{
+    return !c->capture && !storage->replayed;
+}
+
+ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout)
+{
+    graph_storage *storage = graph->storage;
+    _Atomic(graph_side *) *slot = &storage->sides[by ^ graph->transposed];
+    if (!atomic_load(slot) && !may_cache(c, storage)) {
+        graph_side passing = {0};
+        TRY(build_by_source(c, storage, false, &passing));
+        *layout = passing.layout;
+        return EW_OK;
+    }
+    if (!atomic_load(slot))
+        TRY(cache_by_source(c, storage));
+    return use_side(c, atomic_load(slot), layout);
+}
+
+static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *given)
+{
+    ew_prepare_args args = EW_PREPARE_ARGS_INIT;
+    if (given)
+        TRY(read_args(given, &args, SIZE_THROUGH(ew_prepare_args, size)));
+    TRY(graph_check(c, graph));
+    if (!may_cache(c, graph->storage))
+        return EW_OK;
+    ew_layout layout;
+    TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
+    return graph_layout(c, graph, BY_SOURCE, &layout);
+}
+
+ew_status ew_graph_prepare(ew_context *context, const ew_graph *graph, const ew_prepare_args *args)
+{
+    RETURN_CALL(context, "graph_prepare", prepare(&c, graph, args));
+}
+
+ew_status ew_graph_transpose(const ew_graph *graph, ew_graph **transposed)
+{
+    if (!graph || !transposed)
+        return error_prefix(error_null(graph ? "transposed" : "graph"), "graph_transpose");
+    *transposed = malloc(sizeof **transposed);
+    if (!*transposed)
+        return error_prefix(error_host_memory(), "graph_transpose");
+    atomic_fetch_add(&graph->storage->references, 1);
+    **transposed = (ew_graph){graph->storage, !graph->transposed};
+    return EW_OK;
+}
+
+void ew_graph_free(ew_graph *graph)
+{
+    if (!graph)
+        return;
+    graph_storage *storage = graph->storage;
+    free(graph);
+    if (atomic_fetch_sub(&storage->references, 1) > 1)
+        return;
+    holdings_collect(NULL);
+    for (int by = 0; by < 2; by++) {
+        graph_side *side = atomic_load(&storage->sides[by]);
+        if (side)
+            holding_retire(side->memory);
+        free(side);
+    }
+    free(storage);
+}
+
+int64_t ew_graph_num_src(const ew_graph *graph)
+{
+    return graph ? graph->storage->num_rows[BY_SOURCE ^ graph->transposed] : -1;
+}
+
+int64_t ew_graph_num_dst(const ew_graph *graph)
+{
+    return graph ? graph->storage->num_rows[BY_DESTINATION ^ graph->transposed] : -1;
+}
+
+int64_t ew_graph_num_edges(const ew_graph *graph)
+{
+    return graph ? graph->storage->num_edges : -1;
+}
+
+int64_t ew_graph_bytes(const ew_graph *graph)
+{
+    if (!graph)
+        return -1;
+    int64_t bytes = 0;
+    for (int by = 0; by < 2; by++) {
+        const graph_side *side = atomic_load(&graph->storage->sides[by]);
+        bytes += side ? holding_bytes(side->memory) : 0;
+    }
+    return bytes;
+}
+
+ew_device ew_graph_device(const ew_graph *graph)
+{
+    return graph ? graph->storage->device->info.device : (ew_device){0, 0};
+}

@@ -1,0 +1,67 @@
+/* From pairs of ends to a layout, in steps that the backend runs. */
+#include "graph/graph.h"
+
+ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *sizes, ew_pairs *pairs)
+{
+    const int64_t edges = sizes->num_edges;
+    *side = (graph_side){.layout = {.num_rows = sizes->num_rows,
+                                    .num_columns = sizes->num_columns,
+                                    .num_edges = edges}};
+    ew_layout *layout = &side->layout;
+    if (keep) {
+        side->memory = holding_create(c->context->compute);
+        if (!side->memory)
+            return error_host_memory();
+        TRY(holding_use(side->memory, c->context->timeline, &c->exec, c->capture));
+    }
+    TRY(call_allocate(c, side->memory, layout->num_rows + 1, sizeof *layout->offsets,
+                      (void *)&layout->offsets));
+    TRY(call_allocate(c, side->memory, edges + EW_COLUMN_PADDING, sizeof *layout->columns,
+                      (void *)&layout->columns));
+    *pairs = (ew_pairs){.columns = layout->columns, .count = edges, .num_rows = layout->num_rows};
+    TRY(call_allocate(c, NULL, edges, sizeof *pairs->rows, (void *)&pairs->rows));
+    return c->backend->device->zero(&c->exec, layout->columns + edges,
+                                    EW_COLUMN_PADDING * sizeof *layout->columns);
+}
+
+/* Marks the padding, and finds out whether the pairs are in order if that costs no extra wait. */
+static ew_status inspect(call *c, const ew_pairs *pairs, bool ask_verdict, bool *sorted)
+{
+    check_report *report = NULL;
+    if (ask_verdict ? call_sees_checks(c) : !c->backend->stream) {
+        TRY(call_report(c, &report));
+        report->unsorted = 0;
+    }
+    TRY(c->backend->graph->mark_padding(&c->exec, pairs, report ? &report->unsorted : NULL));
+    if (ask_verdict)
+        TRY(call_verdict(c));
+    *sorted = pairs->count < 2 || (report && !report->unsorted);
+    return EW_OK;
+}
+
+ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, bool ask_verdict)
+{
+    const ew_graph_ops *ops = c->backend->graph;
+    ew_layout *layout = &side->layout;
+    bool sorted = false;
+    TRY(inspect(c, pairs, ask_verdict, &sorted));
+    if (!sorted) {
+        layout->wide_edge_ids = layout->num_edges > UINT32_MAX || c->exec.tuning.wide_edge_ids;
+        TRY(call_allocate(c, side->memory, layout->num_edges, layout->wide_edge_ids ? 8 : 4,
+                          (void *)&layout->edge_ids));
+        const memory_block *mark = c->scratch;
+        TRY(ops->sort_pairs(&c->exec, pairs, layout->edge_ids, layout->wide_edge_ids));
+        call_release_to(c, mark);
+    }
+    TRY(ops->find_offsets(&c->exec, pairs, layout->offsets));
+    TRY(call_allocate(c, side->memory, ops->plan_bytes(&c->exec, layout), 1,
+                      (void *)&layout->plan));
+    TRY(ops->plan(&c->exec, layout));
+    return side->memory ? holding_publish(side->memory, &c->exec, c->capture) : EW_OK;
+}
+
+void side_discard(call *c, graph_side *side)
+{
+    call_abandon(c, side->memory);
+    side->memory = NULL;
+}

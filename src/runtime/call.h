@@ -1,0 +1,118 @@
+/* One call of an operation. Going through here is what keeps the runtime contract: call_begin sets
+ * the device and the stream, operands are checked and brought to where the backend computes, and
+ * call_end delivers the results, releases scratch and restores the thread. */
+#ifndef EW_RUNTIME_CALL_H
+#define EW_RUNTIME_CALL_H
+
+#include "runtime/context.h"
+#include "runtime/error.h"
+#include "runtime/holding.h"
+#include "runtime/tensor.h"
+
+enum { CALL_MAX_OPERANDS = 12 };
+
+/* A caller's tensor, and the stand-ins that the backend sees in its place. */
+typedef struct operand {
+    const char *name;
+    const ew_tensor *given;
+    int use;
+    ew_tensor mirror; /* on the computing device; `data` is NULL if none was needed */
+    ew_tensor packed; /* with contiguous rows; likewise */
+} operand;
+
+typedef struct call {
+    ew_exec exec; /* first, so that a backend's callbacks find the call */
+    ew_context *context;
+    const ew_backend *backend; /* that computes */
+    const char *name;
+    device_visit gpu; /* the context's GPU and stream, if `on_gpu` */
+    bool on_gpu;
+    bool owes_wait; /* a queued transfer uses host memory */
+    bool has_waited;
+    bool unread_checks; /* immediate checks that no verdict has covered */
+    uint64_t capture;
+    memory_block *scratch;
+    int operand_count;
+    operand operands[CALL_MAX_OPERANDS];
+} call;
+
+/* call_end follows even if call_begin fails. It puts the operation's name before the message. */
+ew_status call_begin(call *c, ew_context *context, const char *name);
+ew_status call_end(call *c, ew_status status);
+
+/* The whole of a public function: `body` is an expression that uses the call `c`. */
+#define RETURN_CALL(context, name, body)                            \
+    do {                                                            \
+        call c;                                                     \
+        const ew_status begun = call_begin(&c, context, name);      \
+        return call_end(&c, begun == EW_OK ? (body) : begun);       \
+    } while (0)
+
+/* Makes the context's GPU current. call_begin does that unless the context is on the CPU. */
+ew_status call_enter_gpu(call *c);
+
+/* Under capture fails, saying that `what` would have to wait. */
+ew_status call_may_wait(const call *c, const char *what);
+
+/* Waits for the stream. */
+ew_status call_wait(call *c);
+
+/* ---- Memory ---- */
+
+/* count * size bytes on the computing device until the call ends, or for as long as `keeper` if
+ * that is not NULL. */
+ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, void *pointer_out);
+
+/* Releases the scratch taken since c->scratch was `mark`. */
+void call_release_to(call *c, const memory_block *mark);
+
+/* Retires a holding that this call has queued work on. */
+void call_abandon(call *c, holding *h);
+
+/* ---- Operands ---- */
+
+enum {
+    USE_READ = 1,
+    USE_WRITE = 2,
+    USE_HOST = 4,     /* it may be on the host, whatever the context's device */
+    USE_OPTIONAL = 8, /* it may be NULL */
+};
+
+/* Checks what holds for every tensor: that it is well formed and on the right device, and that an
+ * output overlaps nothing. Declare every operand before binding any. */
+ew_status call_declare(call *c, const char *name, const ew_tensor *tensor, int use);
+
+/* Binds a declared tensor as a view on the computing device, with any strides. */
+ew_status call_view(call *c, const ew_tensor *tensor, ew_tensor *view);
+
+/* Binds a declared tensor, or NULL, as contiguous rows on the computing device. */
+ew_status call_rows(call *c, const ew_tensor *tensor, ew_rows *rows);
+
+/* Converts dense data on the computing device into a declared output, unless that is NULL. */
+ew_status call_store(call *c, const ew_tensor *output, const void *data, ew_dtype dtype);
+
+/* Copies between two views on the computing device. */
+ew_status call_copy(call *c, ew_tensor to, ew_tensor from);
+
+/* Moves stand-ins of outputs to the caller's tensors. For call_end. */
+ew_status call_write_back(call *c);
+
+/* ---- Checks of indices ---- */
+
+/* Describes the check of a declared vector against `limit`, which messages call `limit_name`. */
+ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit, const char *limit_name,
+                         ew_check_job *job);
+
+/* Whether call_verdict leaves the host able to read what the checks wrote. */
+bool call_sees_checks(const call *c);
+
+/* Waits for the checks so far and reports their first fault; with deferred checks, does neither. */
+ew_status call_verdict(call *c);
+
+/* The context's report, made if need be. */
+ew_status call_report(call *c, check_report **report);
+
+/* Turns a fault, if there is one, into an error, and clears it. */
+ew_status fault_take(ew_fault *fault);
+
+#endif

@@ -1,0 +1,116 @@
+// The shared GPU code on the emulator.
+#ifndef SIMT_VENDOR_H
+#define SIMT_VENDOR_H
+
+#include "simt.h"
+
+#include "common/half.h"
+
+#include <algorithm>
+
+#define GPU(name) simt##name
+#define GPU_KERNEL
+#define GPU_FUNCTION inline
+#define GPU_LAMBDA
+#define GPU_BOUNDS(threads, blocks)
+#define GPU_UNROLL
+#define GPU_UNROLL_BY_FOUR
+
+#define threadIdx simt::position.thread
+#define blockIdx simt::position.block
+#define blockDim simt::position.block_size
+#define gridDim simt::position.grid_size
+
+// Aligned as on a GPU, so that UndefinedBehaviorSanitizer sees a misaligned vector load.
+struct __attribute__((may_alias)) alignas(8) uint2 {
+    unsigned x, y;
+};
+
+struct __attribute__((may_alias)) alignas(16) uint4 {
+    unsigned x, y, z, w;
+};
+
+inline void __threadfence() {} // NOLINT(bugprone-reserved-identifier): CUDA's name
+
+inline void atomicMax(unsigned long long *address, unsigned long long value)
+{
+    *address = std::max(*address, value);
+}
+
+namespace vendor {
+
+// What tells the emulator's modules apart; see driver.cpp.
+extern const int32_t device_type;
+extern const int lanes;
+extern const bool has_kernels;
+
+using LaneMask = uint64_t;
+
+inline int first_lane(int size)
+{
+    return static_cast<int>(threadIdx.x) & (lanes - size);
+}
+
+inline LaneMask lane_mask(int size)
+{
+    return ~LaneMask{0} >> (64 - size) << first_lane(size);
+}
+
+inline int lane_shuffle(LaneMask mask, int word, int rank, int size)
+{
+    return simt::exchange(mask, word, first_lane(size) + (rank & (size - 1)));
+}
+
+inline void lane_synchronize(LaneMask mask)
+{
+    simt::exchange(mask, 0, __builtin_ctzll(mask));
+}
+
+template <class Word> Word load_constant(const Word *from)
+{
+    return *from;
+}
+
+inline void before_arrival() {}
+
+inline uint32_t arrive(uint32_t *counter, uint32_t last)
+{
+    const uint32_t before = *counter;
+    *counter = before >= last ? 0 : before + 1;
+    return before;
+}
+
+using ::f16_to_float;
+using ::float_to_f16;
+
+template <class R> R max_or_nan(R a, R b)
+{
+    return b > a || b != b ? b : a;
+}
+
+inline simtError_t allocate_mapped(void **memory, size_t bytes)
+{
+    return simtHostAlloc(memory, bytes);
+}
+
+inline simtError_t release_mapped(void *memory)
+{
+    return simtFreeHost(memory);
+}
+
+// The limits are the strictest of both vendors.
+template <class... Arguments>
+simtError_t launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, simtStream_t stream,
+                   Arguments... arguments)
+{
+    static_assert((sizeof(Arguments) + ...) <= 4096);
+    if (!has_kernels)
+        return simtErrorNoKernelImage;
+    if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || threads > 1024 || uint64_t{grid.x} * threads > UINT32_MAX)
+        return simtErrorInvalidValue;
+    return simt::enqueue(stream, [=] { simt::run_grid(grid, threads, lanes, [&] { kernel(arguments...); }); });
+}
+
+} // namespace vendor
+
+#endif
