@@ -5,7 +5,8 @@ wanted_backends = get_option('backends')
 backend_summary = {'cpu': cpu_targets}
 
 # No Meson knows HIP, so both vendors' compilers run as custom targets. Each vendor's folder adds
-# an entry here: name, targets, compile (a command), sources, link_args.
+# an entry here: name, targets, compile (a command), sources, link_args, and runs_anywhere (more
+# flags, for test code that must run on a card that the backend is not built for).
 gpu_toolchains = []
 gpu_flags = [
   '-std=c++17',

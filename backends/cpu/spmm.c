@@ -1,11 +1,11 @@
 /* Drives SpMM: chooses the kernels, cuts the columns into panels and the edges into tasks. */
 #include "spmm.h"
 
-#include "common/half.h"
+#include "common/convert.h"
 #include "tuning.h"
 #include "variants.h"
 
-#include <stdlib.h>
+#include <math.h>
 
 DECLARE_VARIANTS(spmm_kernels, spmm);
 
@@ -15,6 +15,11 @@ typedef struct spmm_run {
     const cpu_plan *plan;
     int64_t row_tasks;
 } spmm_run;
+
+static int64_t real_bytes(ew_dtype dtype)
+{
+    return dtype == EW_F64 ? 8 : 4;
+}
 
 typedef struct gathering {
     const ew_layout *layout;
@@ -103,49 +108,58 @@ static ew_rows from_column(ew_rows rows, int64_t column)
     return rows;
 }
 
-static int env(const char *n, int d) { const char *v = getenv(n); return v ? atoi(v) : d; }
-
-static ew_status pack(ew_exec *exec, const ew_layout *layout, int64_t width, void *packed, ew_rows *x)
+/* A store that skips the cache spares reading the line first, if it writes the whole line. */
+static bool should_stream(const ew_exec *exec, const ew_layout *layout, ew_rows out, int64_t width)
 {
-    ew_tensor from = ew_matrix(x->data, ew_cpu(), x->dtype, layout->num_columns, width);
-    const ew_tensor to = ew_matrix(packed, ew_cpu(), x->dtype, layout->num_columns, width);
-    from.strides[0] = x->stride;
-    *x = (ew_rows){packed, width, x->dtype};
-    return cpu_copy(exec, &to, &from);
+    const int64_t size = (int64_t)ew_dtype_size(out.dtype);
+    const bool whole_lines = ((uintptr_t)out.data | (uintptr_t)((out.stride | width) * size)) % 64 == 0;
+    const bool large = layout->num_rows * width * size >= STREAMING_CACHES * exec->traits->cache_bytes;
+    return whole_lines && (exec->tuning.staging ? exec->tuning.staging == 2 : large);
+}
+
+static void run_panel(ew_exec *exec, spmm_run *run)
+{
+    spmm_panel *panel = &run->panel;
+    const ew_layout *layout = panel->layout;
+    const ew_dtype dtype = panel->out.dtype;
+    const cpu_isa isa = isa_choose(exec, panel->width * real_bytes(dtype));
+    run->kernels = spmm_variants[isa][dtype];
+    panel->stream = should_stream(exec, layout, panel->out, panel->width);
+    const double bytes = (double)cost_before(layout, layout->num_rows) * (double)max64(panel->width * dtype_bytes(dtype), 64);
+    run->row_tasks = (int64_t)fmin(ceil(bytes / TASK_BYTES), (double)TASKS_PER_THREAD * thread_count(exec));
+    parallel_for(exec, run->plan->count + run->row_tasks, 1, reduce_task, run);
+    parallel_for(exec, run->plan->count, max64(1, STREAM_GRAIN / panel->width), merge_task, run);
+    if (!exec->kernel.name)
+        exec->kernel = (ew_kernel_note){"spmm", isa_name(isa), {"hub_pieces", "streaming"}, {(int32_t)run->plan->count, panel->stream}};
 }
 
 ew_status cpu_spmm(ew_exec *exec, const ew_spmm_job *job)
 {
-    const ew_layout *layout = job->layout;
-    const int64_t size = (int64_t)ew_dtype_size(job->x.dtype);
-    const size_t real_size = job->x.dtype == EW_F64 ? 8 : 4;
-    spmm_run run = {.panel = {.layout = layout, .reduce = job->reduce, .tile_vectors = exec->tuning.tile_vectors}, .plan = layout->plan};
+    const ew_tuning *forced = &exec->tuning;
+    const size_t real_size = (size_t)real_bytes(job->x.dtype);
+    spmm_run run = {.panel = {.layout = job->layout, .reduce = job->reduce, .tile_vectors = forced->tile_vectors},
+                    .plan = job->layout->plan};
     spmm_panel *panel = &run.panel;
     if (order_weights(exec, job, real_size, &panel->weights) != EW_OK)
         return EW_ERROR_MEMORY;
-    int64_t columns = min64(job->width, env("PANEL", 1 << 20));
-    const bool packs = env("PACK", 0);
-    void *packed = packs ? exec->scratch(exec, layout->num_columns * columns, (size_t)size) : NULL;
-    panel->prefetch = env("PF", 1);
-    panel->stream = env("NT", 0);
-    if (run.plan->count) {
-        panel->partials = exec->scratch(exec, run.plan->count * columns, real_size);
-        if (job->arg.data)
-            panel->partial_args = exec->scratch(exec, run.plan->count * columns, sizeof(int64_t));
+    int64_t columns = job->width;
+    const int64_t pieces = run.plan->count;
+    if (pieces > 0) {
+        /* By the largest state, so that args change no bit; and in whole tiles of any variant. */
+        const int64_t budget = forced->partial_bytes ? forced->partial_bytes : PARTIAL_BYTES;
+        columns = min64(columns, max64(budget / (pieces * 16) / 128, 1) * 128);
+        panel->partials = exec->scratch(exec, pieces * columns, real_size);
+        if (panel->partials && job->arg.data)
+            panel->partial_args = exec->scratch(exec, pieces * columns, sizeof(int64_t));
+        if (!panel->partials || (job->arg.data && !panel->partial_args))
+            return EW_ERROR_MEMORY;
     }
     for (int64_t column = 0; column < job->width; column += columns) {
         panel->width = min64(columns, job->width - column);
         panel->x = from_column(job->x, column);
         panel->out = from_column(job->out, column);
         panel->arg = from_column(job->arg, column);
-        if (packs) pack(exec, layout, panel->width, packed, &panel->x);
-        const cpu_isa isa = isa_choose(exec, panel->width * (int64_t)real_size);
-        run.kernels = spmm_variants[isa][job->x.dtype];
-        const int64_t bytes = cost_before(layout, layout->num_rows) * max64(panel->width * size, 64);
-        run.row_tasks = max64(1, min64(bytes / TASK_BYTES, (int64_t)env("TPT", TASKS_PER_THREAD) * thread_count(exec)));
-        parallel_for(exec, run.plan->count + run.row_tasks, 1, reduce_task, &run);
-        parallel_for(exec, run.plan->count, max64(1, STREAM_GRAIN / panel->width), merge_task, &run);
-        exec->kernel = (ew_kernel_note){"spmm", isa_name(isa), {"panel"}, {(int)columns}};
+        run_panel(exec, &run);
     }
     return EW_OK;
 }

@@ -12,7 +12,6 @@ typedef struct spmm_panel {
     int64_t width;       /* one vector at least */
     ew_reduce reduce;
     int32_t tile_vectors; /* 0 for as many as fit the registers */
-    bool prefetch;
     bool stream;           /* out is too large for the cache, and its rows are whole cache lines */
     void *partials;        /* [pieces][width] */
     int64_t *partial_args; /* likewise, positions; NULL without arg */

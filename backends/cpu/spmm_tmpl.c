@@ -26,7 +26,6 @@ typedef struct tile {
     int64_t weight_mask; /* 0 makes every edge read the same weight */
     int64_t last;        /* where the last vector starts */
     real sign;
-    bool prefetch;
 } tile;
 
 typedef struct result {
@@ -50,7 +49,6 @@ ALWAYS_INLINE int64_t start_of(tile t, int i, int vectors)
 /* The source row of an edge. Also asks for the row of a later one. */
 ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
 {
-    if (t.prefetch) {
         const int lines = (vectors * LANES + LINE_ELEMENTS - 1) / LINE_ELEMENTS;
         /* In integers, because padding has no row to point to. */
         const uintptr_t later =
@@ -59,7 +57,6 @@ ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
         UNROLLED
         for (int line = 0; line < lines; line++)
             __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
-    }
     return t.x + t.columns[position] * t.stride;
 }
 
@@ -249,8 +246,7 @@ static void reduce_columns(target to)
                         .weights = p->weights ? p->weights : &one,
                         .weight_mask = p->weights ? -1 : 0,
                         .last = columns - LANES,
-                        .sign = p->reduce == EW_REDUCE_MIN ? -1 : 1,
-                        .prefetch = p->prefetch};
+                        .sign = p->reduce == EW_REDUCE_MIN ? -1 : 1};
         if (p->arg.data)
             reduce_any_tile(t, &to, KIND_ARG, vectors);
         else if (p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN)

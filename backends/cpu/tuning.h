@@ -14,6 +14,8 @@ enum {
     /* Bytes that one task gathers at least, and tasks to a thread at most. */
     TASK_BYTES = 64 << 10,
     TASKS_PER_THREAD = 64,
+    /* An output of this many second-level caches is gone from them before anyone reads it. */
+    STREAMING_CACHES = 4,
     /* Starting and storing a row costs about as much as this many edges. */
     ROW_COST = 4,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */

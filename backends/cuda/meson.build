@@ -95,6 +95,7 @@ configure_file(
 nvidia_toolchain = {
   'targets': ','.join(nvidia_targets) + f' (CUDA @cuda_version@)',
   'sources': files('driver.cu', 'primitives.cu'),
+  'runs_anywhere': '-gencode=arch=compute_@0@,code=compute_@0@'.format(toolkit_archs[0]),
   'link_args': ['-static-libstdc++', '-static-libgcc', '-lcudart_static', '-ldl', '-lrt', '-lpthread'],
 }
 foreach folder : cuda_library_dirs

@@ -241,8 +241,9 @@ private:
 };
 
 // The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads.
-template <class State, bool Staged> constexpr int resident_blocks =
-    sizeof(State) <= 16 ? (Staged ? 9 : 12) : sizeof(State) <= 48 ? (Staged ? 7 : 8) : 4;
+template <class State, bool Staged>
+constexpr int resident_blocks = sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 && !State::has_arg
+    ? (Staged ? 9 : 12) : sizeof(State) <= 48 ? (Staged ? 7 : 8) : 4;
 
 template <class Message, class State, bool Staged>
 GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, (resident_blocks<State, Staged>)) void reduce_kernel(Reduction r, Message message)

@@ -121,6 +121,7 @@ gpu_toolchains += {
   'name': 'hip',
   'targets': ','.join(amd_targets),
   'compile': hip_compile,
+  'runs_anywhere': [],
   'sources': files('driver.cu', 'primitives.cu'),
   'link_args': ['-L' + hip_library_dirs[0], '-lamdhip64'] + (
     rocm_path == '/usr' ? [] : ['-Wl,-rpath,' + hip_library_dirs[0] + ':/opt/rocm/lib']

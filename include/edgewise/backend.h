@@ -22,7 +22,7 @@ typedef struct ew_tuning {
     int32_t vector_bytes;  /* the widest vector load */
     int32_t tile_vectors;  /* vectors of a row that one pass over its edges covers */
     int32_t edge_slots;    /* GPU: edges of a piece in work side by side */
-    int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), pack x (CPU) */
+    int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), stream out (CPU) */
     int32_t launch_blocks; /* GPU: the most blocks in one launch */
     int32_t partial_bytes; /* the most scratch for partial results */
 } ew_tuning;
@@ -37,7 +37,7 @@ typedef struct ew_device_traits {
     bool reachable;               /* allocations and copies work, even if kernels do not */
     int32_t lanes;                /* GPU: lanes in a warp. CPU: bytes in a vector */
     int32_t processors;
-    int64_t cache_bytes; /* of the last level */
+    int64_t cache_bytes; /* of the second level: shared on a GPU, of one core on a CPU */
     int64_t memory_bytes;
     void *handle; /* the backend's own */
 } ew_device_traits;

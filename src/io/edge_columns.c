@@ -153,6 +153,8 @@ static ew_status read_preamble(lines *l, preamble *p, edge_columns *columns, fie
         if (is_matrix_market_banner(line))
             return LINE_FAIL(l, "a Matrix Market banner must be the first line of its file");
         split_fields(l->line, guess_separator(line), first);
+        if (first->separator == '\t' && first->count > 0 && !is_edge(first, p))
+            split_fields(l->line, ' ', first); /* tabs that only align */
         if (first->count > 0 && is_edge(first, p))
             return EW_OK;
         if (first->count > 0 && p->count == MAX_TITLES)
@@ -257,6 +259,9 @@ static ew_status choose_columns(const lines *l, const preamble *p, const fields 
             return not_an_edge(t);
     if (!found && c->count > c->dst + 2)
         return LINE_FAIL(l, "there are %d columns, and no header to say which are source, target and weight", c->count - c->margin);
+    /* Without a header no field may be empty, so the count of fields guards against a gap. */
+    if (!found && c->separator == '\t' && c->margin == 0)
+        c->separator = ' ';
     if (!found)
         return EW_OK;
     c->margin = c->margin < margin_of(&header) ? c->margin : margin_of(&header);

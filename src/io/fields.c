@@ -2,8 +2,14 @@
 
 #include <string.h>
 
-static bool is_comment(text t)
+/* Spreadsheets save an empty row as its separators. */
+static bool holds_no_data(text t)
 {
+    const char *at = t.begin;
+    while (at < t.end && !is_digit(*at) && strchr(",;|\t ", *at))
+        at++;
+    if (at == t.end)
+        return true;
     t.begin += !text_empty(t) && *t.begin == '"';
     return !text_empty(t) && (*t.begin == '#' || *t.begin == '%' || text_starts(t, "//"));
 }
@@ -59,7 +65,7 @@ void split_fields(text line, char separator, fields *f)
     f->count = 0;
     f->separator = separator;
     f->unclosed = false;
-    if (is_comment(text_trim(line)))
+    if (holds_no_data(text_trim(line)))
         return;
     for (int i = 0; !text_empty(line); i++) {
         f->at[i] = i < MAX_FIELDS - 1 ? take_field(&line, separator, &f->unclosed) : line;

@@ -22,15 +22,22 @@
 #define gridDim simt::position.grid_size
 
 // Aligned as on a GPU, so that UndefinedBehaviorSanitizer sees a misaligned vector load.
-struct __attribute__((may_alias)) alignas(8) uint2 {
+struct alignas(8) uint2 {
     unsigned x, y;
 };
 
-struct __attribute__((may_alias)) alignas(16) uint4 {
+struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
 
 inline void __threadfence() {} // NOLINT(bugprone-reserved-identifier): CUDA's name
+
+// Time flies, so that a kernel which waits for the host gives up at once.
+inline long long clock64()
+{
+    static long long now;
+    return now += 1'000'000'000;
+}
 
 inline void atomicMax(unsigned long long *address, unsigned long long value)
 {

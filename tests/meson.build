@@ -1,0 +1,63 @@
+subdir('simt')
+subdir('rig')
+
+wrapped = []
+foreach function : ['malloc', 'calloc', 'realloc', 'posix_memalign', 'free']
+  wrapped += '-Wl,--wrap=' + function
+endforeach
+
+test_program = executable(
+  'edgewise-tests',
+  'contract.c',
+  'copy.c',
+  'fallback.c',
+  'faults.c',
+  'graph.c',
+  'large.c',
+  'npy.c',
+  'operations.c',
+  'read.c',
+  'reference/dtype.c',
+  'reference/graph.c',
+  'reference/spmm.c',
+  'runtime.c',
+  'spmm.c',
+  'support/allocators.c',
+  'support/array.c',
+  'support/cases.c',
+  'support/harness.c',
+  'support/main.c',
+  'support/scene.c',
+  'support/streams.c',
+  c_args: '-Wno-missing-field-initializers',
+  include_directories: backend_include,
+  link_with: core,
+  link_args: wrapped,
+  dependencies: [check, library_dependencies],
+)
+
+device_suites = ['copy', 'graph', 'spmm', 'contract', 'faults']
+module_folders = {'cpu': '', 'simt32': simt_usable_folder, 'simt64': simt_usable_folder, 'simtforeign': simt_foreign_folder}
+foreach toolchain : gpu_toolchains
+  module_folders += {toolchain['name']: meson.project_build_root() / 'backends'}
+endforeach
+
+foreach backend, folder : module_folders
+  extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}
+  foreach suite : device_suites + extra.get(backend, ['fallback', 'large'])
+    test(
+      f'@backend@ @suite@',
+      test_program,
+      args: [backend, suite],
+      env: {'EDGEWISE_BACKEND_PATH': folder, 'EDGEWISE_TEST_RIGS': rig_folder, 'OMP_WAIT_POLICY': 'passive'},
+      depends: [gpu_modules, simt_modules, rigs],
+      protocol: 'tap',
+      suite: suite == 'large' ? 'large' : backend,
+      is_parallel: suite != 'large',
+      timeout: 1200,
+    )
+  endforeach
+endforeach
+
+add_test_setup('default', exclude_suites: 'large', is_default: true)
+add_test_setup('large')

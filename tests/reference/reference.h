@@ -1,0 +1,42 @@
+/* The oracle: serial float64 code that shares nothing with the library. Arrays are dense. */
+#ifndef TESTS_REFERENCE_H
+#define TESTS_REFERENCE_H
+
+#include <edgewise/edgewise.h>
+
+/* Edges in the caller's order. One with a negative end is padding. */
+typedef struct edge_set {
+    int64_t num_src, num_dst, count;
+    int64_t *src, *dst;
+} edge_set;
+
+/* ---- dtype.c ---- */
+
+/* The nearest value that a dtype holds, ties to even. */
+double reference_round(ew_dtype dtype, double value);
+
+/* Half the gap between 1 and the next value; 0 for integers. */
+double reference_unit(ew_dtype dtype);
+
+void reference_encode(ew_dtype dtype, double value, void *element);
+double reference_decode(ew_dtype dtype, const void *element);
+
+/* ---- graph.c ---- */
+
+/* Groups edges by destination: offsets[num_dst + 1], and src and ids [count]. */
+void reference_csr(const edge_set *edges, double *offsets, double *src, double *ids);
+
+/* ---- spmm.c ---- */
+
+typedef struct reference_result {
+    double *values;
+    double *slack; /* how far rounding in the accumulating type can move each value */
+    double *args;
+} reference_result;
+
+/* Messages are rounded to `real`, the accumulating type, since that decides ties. `weights` may be
+ * NULL. The result is [num_dst, width]. */
+void reference_spmm(const edge_set *edges, const double *x, const double *weights, int64_t width,
+                    ew_reduce reduce, ew_dtype real, const reference_result *result);
+
+#endif

@@ -1,0 +1,45 @@
+/* What a program that uses a vendor's runtime itself would do around Edgewise: streams, captures
+ * and the current device. It is a module for each backend, with a runtime of its own. Any failure
+ * aborts. */
+#ifndef TESTS_RIG_H
+#define TESTS_RIG_H
+
+#include <edgewise/base.h>
+
+EW_BEGIN_DECLS
+
+typedef struct rig_gate rig_gate;
+
+typedef struct test_rig {
+    void (*set_device)(int device);
+    /* Identifies the thread's current device and context, without changing them. */
+    uintptr_t (*thread_state)(void);
+    /* Whether the process has set anything up on a device; -1 if the vendor cannot tell. */
+    int (*device_is_set_up)(int device);
+
+    void *(*stream_create)(void); /* non-blocking, on the current device */
+    void (*stream_destroy)(void *stream);
+    void *(*per_thread_stream)(void);
+    void (*copy)(void *to, const void *from, size_t bytes, void *stream);
+
+    /* Queues work that takes a few milliseconds. */
+    void (*delay)(void *stream);
+    /* Holds a stream until the gate is opened, or for some seconds. Opening returns whether it
+     * held, which means that nobody waited for it. */
+    rig_gate *(*gate_close)(void *stream);
+    bool (*gate_open)(rig_gate *gate);
+
+    void (*capture_begin)(void *stream);
+    void *(*capture_end)(void *stream); /* NULL if the capture was spoiled */
+    void (*replay)(void *captured, void *stream);
+    void (*capture_free)(void *captured);
+
+    /* Emulator only, else NULL: makes the runtime's allocations fail after so many; -1 for never. */
+    void (*fail_allocations_after)(int64_t count);
+} test_rig;
+
+EW_API const test_rig *test_rig_table(void);
+
+EW_END_DECLS
+
+#endif

@@ -1,0 +1,75 @@
+#include "support/scene.h"
+
+const char *operation_name(int i)
+{
+    return operations[i].name;
+}
+
+/* With a hub on each side that a GPU splits, and a destination without edges. */
+edge_set scene_edges(void)
+{
+    const edge_set edges = {SOURCES, DESTINATIONS, EDGES, test_memory(EDGES, 8), test_memory(EDGES, 8)};
+    for (int64_t e = 0; e < EDGES; e++) {
+        edges.src[e] = e % 2 ? 3 : e * 7 % SOURCES;
+        edges.dst[e] = e % 3 ? 2 : 1 + e * 5 % (DESTINATIONS - 1);
+    }
+    return edges;
+}
+
+static array *make_operand(ew_context *context, const operand_spec *spec)
+{
+    int32_t ndim = 0;
+    while (ndim < 3 && spec->shape[ndim])
+        ndim++;
+    array *a = array_new(context, spec->dtype, spec->how, ndim, spec->shape);
+    if (spec->kind == OUTPUT)
+        return a;
+    if (spec->kind == INPUT)
+        return array_randomize(a, COARSE);
+    for (int64_t i = 0; i < a->count; i++) {
+        if (spec->kind == INDICES)
+            a->values[i] = (double)random_below(spec->limit);
+        else if (i == a->count - 1)
+            a->values[i] = (double)spec->limit;
+        else if (i > 0)
+            a->values[i] = a->values[i - 1] + (double)random_below((spec->limit - (int64_t)a->values[i - 1]) * 2 / 3 + 1);
+    }
+    return array_upload(a);
+}
+
+scene *scene_new(const operation *op, ew_context *context, int seed)
+{
+    scene *s = test_memory(1, sizeof *s);
+    *s = (scene){.op = op, .context = context};
+    const edge_set edges = scene_edges();
+    s->graph = op->uses_graph ? graph_of(context, &edges) : NULL;
+    random_seed((uint64_t)seed);
+    for (; s->count < MOST_OPERANDS && op->operands[s->count].name; s->count++) {
+        s->arrays[s->count] = make_operand(context, &op->operands[s->count]);
+        s->tensors[s->count] = &s->arrays[s->count]->tensor;
+    }
+    return s;
+}
+
+ew_status scene_run(const scene *s)
+{
+    return s->op->run(s->context, s->graph, s->tensors);
+}
+
+const scene *scene_solved(const operation *op, int seed)
+{
+    const scene *s = scene_new(op, cpu_context(), seed);
+    OK(scene_run(s));
+    for (int i = 0; i < s->count; i++)
+        array_download(s->arrays[i]);
+    return s;
+}
+
+void scene_verify(const scene *s, const scene *solved)
+{
+    for (int i = 0; i < s->count; i++)
+        if (s->op->operands[i].kind == OUTPUT) {
+            EXPECT_EQUAL(s->arrays[i], solved->arrays[i]->values);
+            array_poison(s->arrays[i]);
+        }
+}

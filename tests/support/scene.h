@@ -1,0 +1,66 @@
+/* The table of operations that the contract and fault suites run, and a scene for each: a graph
+ * and tensors with values that add up exactly, so that every device must give the CPU's result. */
+#ifndef TESTS_SCENE_H
+#define TESTS_SCENE_H
+
+#include "support/cases.h"
+
+enum { SOURCES = 13, DESTINATIONS = 9, EDGES = 90, MOST_OPERANDS = 8 };
+
+typedef enum operand_kind {
+    INPUT = 1,
+    INDICES, /* below `limit` */
+    OFFSETS, /* from 0 to `limit` */
+    OUTPUT,
+} operand_kind;
+
+enum {
+    OPTIONAL = 1,  /* NULL is legal */
+    ANY_DTYPE = 2, /* both integers and floats are */
+};
+
+typedef struct operand_spec {
+    const char *name; /* as in error messages */
+    operand_kind kind;
+    ew_dtype dtype;
+    int64_t shape[3]; /* ends at a 0 */
+    int64_t limit;
+    arrangement how;
+    int flags;
+} operand_spec;
+
+typedef struct operation {
+    const char *name;
+    /* Asserts nothing, since threads call it. `t` follows `operands`. */
+    ew_status (*run)(ew_context *context, const ew_graph *graph, const ew_tensor *const *t);
+    bool uses_graph;
+    operand_spec operands[MOST_OPERANDS];
+} operation;
+
+extern const operation operations[];
+int operation_count(void);
+const char *operation_name(int i);
+
+#define EACH_OPERATION(test) {&(test), operation_count, operation_name}
+
+typedef struct scene {
+    const operation *op;
+    ew_context *context;
+    ew_graph *graph;
+    int count;
+    array *arrays[MOST_OPERANDS];
+    const ew_tensor *tensors[MOST_OPERANDS];
+} scene;
+
+/* The edges are the same in every scene, and `seed` decides the inputs. */
+edge_set scene_edges(void);
+scene *scene_new(const operation *op, ew_context *context, int seed);
+ew_status scene_run(const scene *s);
+
+/* The same on the CPU, with the outputs computed and fetched. */
+const scene *scene_solved(const operation *op, int seed);
+
+/* Compares the outputs, and poisons them again. */
+void scene_verify(const scene *s, const scene *solved);
+
+#endif
