@@ -62,13 +62,16 @@ endif
 build_tests = get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
 if build_tests
   check = dependency('check', required: false)
-  build_tests = check.found() and add_languages('cpp', native: false, required: false)
+  build_tests = check.found() and (meson.is_cross_build() or add_languages('cpp', native: false, required: false))
   if not build_tests and get_option('tests').enabled()
     error('The tests need Check and a C++ compiler. Install check and g++, or use -Dtests=disabled.')
   endif
 endif
 if build_tests
   subdir('tests')
+endif
+if get_option('fuzz')
+  subdir('tests/fuzz')
 endif
 if get_option('bench').enabled()
   subdir('bench')

@@ -5,8 +5,8 @@ wanted_backends = get_option('backends')
 backend_summary = {'cpu': cpu_targets}
 
 # No Meson knows HIP, so both vendors' compilers run as custom targets. Each vendor's folder adds
-# an entry here: name, targets, compile (a command), sources, link_args, and runs_anywhere (more
-# flags, for test code that must run on a card that the backend is not built for).
+# an entry here: name, targets, compiler (its name), compile (a command), sources, link_args, and
+# runs_anywhere (more flags, for test code that must run on a card that the backend is not built for).
 gpu_toolchains = []
 gpu_flags = [
   '-std=c++17',
@@ -44,5 +44,5 @@ foreach toolchain : gpu_toolchains
     install: true,
     install_dir: get_option('libdir') / module_folder,
   )
-  backend_summary += {name: toolchain['targets']}
+  backend_summary += {name: '@0@ (@1@)'.format(toolchain['targets'], toolchain['compiler'])}
 endforeach

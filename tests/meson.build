@@ -1,5 +1,20 @@
-subdir('simt')
-subdir('rig')
+# A cross build has the CPU's suites alone.
+module_folders = {'cpu': ''}
+test_modules = []
+if not meson.is_cross_build()
+  subdir('simt')
+  subdir('rig')
+  test_modules = [gpu_modules, module_links, simt_modules, rigs]
+  module_folders += {
+    'simt32': simt_usable_folder,
+    'simt64': simt_usable_folder,
+    'simtforeign': simt_foreign_folder,
+  }
+  foreach toolchain : gpu_toolchains
+    module_folders += {toolchain['name']: meson.project_build_root() / 'backends'}
+  endforeach
+  subdir('system')
+endif
 
 wrapped = []
 foreach function : ['malloc', 'calloc', 'realloc', 'posix_memalign', 'free']
@@ -37,10 +52,6 @@ test_program = executable(
 )
 
 device_suites = ['copy', 'graph', 'spmm', 'contract', 'faults']
-module_folders = {'cpu': '', 'simt32': simt_usable_folder, 'simt64': simt_usable_folder, 'simtforeign': simt_foreign_folder}
-foreach toolchain : gpu_toolchains
-  module_folders += {toolchain['name']: meson.project_build_root() / 'backends'}
-endforeach
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}
@@ -49,8 +60,8 @@ foreach backend, folder : module_folders
       f'@backend@ @suite@',
       test_program,
       args: [backend, suite],
-      env: {'EDGEWISE_BACKEND_PATH': folder, 'EDGEWISE_TEST_RIGS': rig_folder, 'OMP_WAIT_POLICY': 'passive'},
-      depends: [gpu_modules, simt_modules, rigs],
+      env: {'EDGEWISE_BACKEND_PATH': folder, 'EDGEWISE_TEST_RIGS': meson.current_build_dir() / 'rig', 'OMP_WAIT_POLICY': 'passive'},
+      depends: test_modules,
       protocol: 'tap',
       suite: suite == 'large' ? 'large' : backend,
       is_parallel: suite != 'large',

@@ -77,6 +77,8 @@ static const sample refused[] = {
     {"weight beyond a double", "0 1 1e999\n", "is too large"},
     {"open quote", "0,1\n\"2,0\n", "line 2: a quote is not closed"},
     {"two possible weights", "src,dst,cost,length\n0,1,2,3\n", "several columns"},
+    {"spreadsheet error as an id", "0\t1\n#N/A\t1\n", "line 2: the source '#N/A'"},
+    {"spreadsheet error as a weight", "0,1,#DIV/0!\n", "line 1: the weight '#DIV/0!'"},
     {"footer", "0,1\nTotal,1\n", "line 2: the source 'Total'"},
     {"fewer than promised", "# Nodes: 3 Edges: 3\n0 1\n2 0\n", "line 1: 3 edges are promised"},
     {"zip", "PK\3\4....", "zip archive"},

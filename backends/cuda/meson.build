@@ -93,7 +93,8 @@ configure_file(
   configuration: {'EW_GPU_TARGETS': '"@0@"'.format(','.join(nvidia_targets))},
 )
 nvidia_toolchain = {
-  'targets': ','.join(nvidia_targets) + f' (CUDA @cuda_version@)',
+  'targets': ','.join(nvidia_targets),
+  'compiler': f'CUDA @cuda_version@',
   'sources': files('driver.cu', 'primitives.cu'),
   'runs_anywhere': '-gencode=arch=compute_@0@,code=compute_@0@'.format(toolkit_archs[0]),
   'link_args': ['-static-libstdc++', '-static-libgcc', '-lcudart_static', '-ldl', '-lrt', '-lpthread'],

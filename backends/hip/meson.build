@@ -117,13 +117,22 @@ if get_option('werror')
   hip_compile += '-Werror'
 endif
 
+# ROCm is rarely on the loader's path. A toolchain inside the source tree is not where users run.
+hip_rpath = ['/opt/rocm/lib']
+if rocm_path == '/usr'
+  hip_rpath = []
+elif not rocm_path.startswith(meson.project_source_root())
+  hip_rpath = [hip_library_dirs[0]] + hip_rpath
+endif
+
 gpu_toolchains += {
   'name': 'hip',
   'targets': ','.join(amd_targets),
+  'compiler': fs.name(hip_clang.full_path()),
   'compile': hip_compile,
   'runs_anywhere': [],
   'sources': files('driver.cu', 'primitives.cu'),
   'link_args': ['-L' + hip_library_dirs[0], '-lamdhip64'] + (
-    rocm_path == '/usr' ? [] : ['-Wl,-rpath,' + hip_library_dirs[0] + ':/opt/rocm/lib']
+    hip_rpath == [] ? [] : ['-Wl,-rpath,' + ':'.join(hip_rpath)]
   ),
 }

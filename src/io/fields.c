@@ -2,6 +2,18 @@
 
 #include <string.h>
 
+/* A spreadsheet's error, such as #N/A, stands where a value should. */
+static bool starts_comment(const char *at, const char *end)
+{
+    static const char *const errors[] = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"};
+    if (*at != '#')
+        return false;
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
+        if (text_starts((text){at, end}, errors[i]))
+            return false;
+    return true;
+}
+
 /* Spreadsheets save an empty row as its separators. */
 static bool holds_no_data(text t)
 {
@@ -11,7 +23,7 @@ static bool holds_no_data(text t)
     if (at == t.end)
         return true;
     t.begin += !text_empty(t) && *t.begin == '"';
-    return !text_empty(t) && (*t.begin == '#' || *t.begin == '%' || text_starts(t, "//"));
+    return !text_empty(t) && (starts_comment(t.begin, t.end) || *t.begin == '%' || text_starts(t, "//"));
 }
 
 char guess_separator(text line)
@@ -20,7 +32,7 @@ char guess_separator(text line)
     const char *best = by_rank + 4;
     bool quoted = false;
     line = text_trim(line);
-    for (const char *at = line.begin; at < line.end && (quoted || (*at != '#' && *at != '{')); at++) {
+    for (const char *at = line.begin; at < line.end && (quoted || (!starts_comment(at, line.end) && *at != '{')); at++) {
         quoted ^= *at == '"';
         const char *found = quoted ? NULL : strchr(by_rank, *at);
         /* A tab beside a comma is padding. */
@@ -51,7 +63,7 @@ static text take_field(text *rest, char separator, bool *unclosed)
         closed = memchr(closed + 2, quote, (size_t)(rest->end - closed - 2));
     *unclosed |= closer == '"' && !closed;
     at = closed ? closed : at;
-    while (at < rest->end && !separates(*at, separator) && *at != '#')
+    while (at < rest->end && !separates(*at, separator) && !starts_comment(at, rest->end))
         at++;
     rest->begin = at < rest->end && *at != '#' ? at + 1 : rest->end;
     field = text_trim((text){field.begin, at});

@@ -25,4 +25,3 @@ foreach toolchain : gpu_toolchains
     override_options: ['b_sanitize=none'],
   )
 endforeach
-rig_folder = meson.current_build_dir()

@@ -9,7 +9,7 @@ const test_rig *rig(void)
     if (table)
         return table;
     const char *folder = getenv("EDGEWISE_TEST_RIGS");
-    REQUIRE(folder, "EDGEWISE_TEST_RIGS is not set; run the tests through meson test or tests/run");
+    REQUIRE(folder, "EDGEWISE_TEST_RIGS is not set; run the tests through meson test");
     void *module = dlopen(test_text("%s/rig-%s.so", folder, tested.is_emulated ? "simt" : tested.name), RTLD_NOW);
     REQUIRE(module, "%s", dlerror());
     const test_rig *(*entry)(void) = NULL;

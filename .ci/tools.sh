@@ -1,0 +1,123 @@
+# shellcheck shell=bash
+# Finds or installs tools, for ./dev and the scripts here. System packages come from APT, and all
+# else goes into .dev/. The caller sets $root.
+
+tools=${root:?}/.dev
+export PATH=$tools/venv/bin:$PATH
+
+die() {
+    echo "dev: $*" >&2
+    exit 1
+}
+
+has() {
+    command -v "$1" >/dev/null
+}
+
+# Installs Debian packages, or says which are needed.
+install_packages() {
+    (($#)) || return 0
+    local sudo=()
+    if ((EUID != 0)); then
+        sudo=(sudo -n)
+    fi
+    if ! has apt-get || ! "${sudo[@]}" true 2>/dev/null; then
+        die "these packages are missing (by their Debian names): $*
+Install them as an administrator and try again, for example with
+    sudo apt-get install $*"
+    fi
+    echo "dev: installing $*" >&2
+    "${sudo[@]}" apt-get update -qq >&2 || true
+    "${sudo[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null ||
+        die "apt-get could not install: $*"
+}
+
+need_packages() {
+    local missing=() package
+    for package; do
+        dpkg-query -W -f '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
+    done
+    install_packages "${missing[@]}"
+}
+
+install_python_tools() {
+    if [[ ! -x $tools/venv/bin/pip ]]; then
+        python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+        python3 -m venv "$tools/venv" || die "cannot make a Python environment in $tools"
+    fi
+    "$tools/venv/bin/pip" install --quiet --disable-pip-version-check "$@" >&2 ||
+        die "pip could not install: $*. Install that some other way and try again."
+    hash -r
+}
+
+has_recent_meson() {
+    has meson && [[ $(printf '1.7\n%s\n' "$(meson --version)" | sort -V | head -n 1) == 1.7 ]]
+}
+
+# Arguments are further packages that are known to be missing.
+need_build_tools() {
+    local missing=("$@")
+    has "${CC:-cc}" || missing+=(gcc libc6-dev)
+    has python3 || missing+=(python3 python3-venv)
+    has pkg-config || missing+=(pkg-config)
+    pkg-config --exists zlib 2>/dev/null || missing+=(zlib1g-dev)
+    install_packages "${missing[@]}"
+    has_recent_meson || install_python_tools 'meson>=1.7'
+    has ninja || install_python_tools ninja
+}
+
+need_test_tools() {
+    local missing=()
+    has "${CXX:-c++}" || missing+=(g++)
+    has nm || missing+=(binutils)
+    pkg-config --exists check 2>/dev/null || missing+=(check)
+    need_build_tools "${missing[@]}"
+}
+
+# Makes .dev/NAME from conda-forge packages.
+need_conda() {
+    local prefix=$tools/$1
+    [[ -f $prefix/.complete ]] && return 0
+    local conda
+    conda=$(command -v micromamba || command -v mamba || command -v conda) ||
+        die "this needs micromamba (or conda) on the PATH, to install: ${*:2}"
+    rm -rf "$prefix"
+    "$conda" create --yes --quiet --prefix "$prefix" --channel conda-forge "${@:2}" >&2
+    touch "$prefix/.complete"
+}
+
+# Unpacks packages of a Debian release and architecture into .dev/NAME, without installing them.
+need_unpacked() {
+    local prefix=$tools/$1 release=$2 architecture=$3
+    [[ -f $prefix/.complete ]] && return 0
+    need_packages debian-archive-keyring
+    mkdir -p "$prefix/apt/lists/partial"
+    echo "deb [arch=$architecture signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)} $release main" \
+        >"$prefix/apt/sources.list"
+    local apt=(apt-get -qq "-oDir::Etc::SourceList=$prefix/apt/sources.list" -oDir::Etc::SourceParts=/dev/null
+        "-oDir::State::Lists=$prefix/apt/lists" "-oDir::Cache=$prefix/apt" -oDir::State::status=/dev/null
+        "-oAPT::Architecture=$architecture" "-oAPT::Architectures=$architecture" "-oAPT::Sandbox::User=$(id -un)")
+    (cd "$prefix/apt" && "${apt[@]}" update && "${apt[@]}" download "${@:4}") >&2 ||
+        die "cannot fetch from Debian $release: ${*:4}. DEBIAN_MIRROR names a mirror."
+    local package
+    for package in "$prefix"/apt/*.deb; do
+        dpkg -x "$package" "$prefix"
+    done
+    rm -r "$prefix/apt"
+    touch "$prefix/.complete"
+}
+
+# The last toolkit that builds for Maxwell, Pascal and Volta.
+need_cuda_12() {
+    need_conda cuda-12.9 cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static cuda-cuobjdump cuda-profiler-api
+}
+
+latest_test_log() {
+    find "$1/meson-logs" -name 'testlog*.json' -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2-
+}
+
+# Prints "N passed, N failed, N skipped" for Meson's logs. A program that died counts as a failure.
+count_results() {
+    python3 "$root/tests/system/count_results.py" "$@"
+}
