@@ -93,7 +93,7 @@ need_unpacked() {
     need_packages debian-archive-keyring
     mkdir -p "$prefix/apt/lists/partial"
     echo "deb [arch=$architecture signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | head -n 1)} $release main" \
+        "${DEBIAN_MIRROR:-$(apt-get indextargets --format "\$(REPO_URI)" 'Label: Debian' | head -n 1)} $release main" \
         >"$prefix/apt/sources.list"
     local apt=(apt-get -qq "-oDir::Etc::SourceList=$prefix/apt/sources.list" -oDir::Etc::SourceParts=/dev/null
         "-oDir::State::Lists=$prefix/apt/lists" "-oDir::Cache=$prefix/apt" -oDir::State::status=/dev/null

@@ -57,7 +57,8 @@ double seconds_now(void);
 double measure(const settings *s, void (*run)(const void *job), const void *job);
 
 /* Ends the program unless the two agree to within what the dtype and long sums explain. */
-void must_agree(const settings *s, const ew_tensor *ours, const ew_tensor *theirs, const char *peer);
+void must_agree(const settings *s, const ew_tensor *ours, const ew_tensor *theirs,
+                const char *peer);
 
 typedef struct ratios {
     int count;

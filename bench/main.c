@@ -12,9 +12,10 @@ static const struct {
 
 static int usage(void)
 {
-    fputs("Usage: edgewise-bench BENCHMARK [--device D] [--graphs small|NAME,...] [--widths N,...]\n"
-          "                      [--dtype f32|f64|f16|bf16] [--order row|random]\nBenchmarks:",
-          stderr);
+    fputs(
+        "Usage: edgewise-bench BENCHMARK [--device D] [--graphs small|NAME,...] [--widths N,...]\n"
+        "                      [--dtype f32|f64|f16|bf16] [--order row|random]\nBenchmarks:",
+        stderr);
     for (size_t i = 0; i < sizeof benchmarks / sizeof *benchmarks; i++)
         fprintf(stderr, " %s", benchmarks[i].name);
     fputs("\n", stderr);
@@ -68,8 +69,8 @@ int main(int argc, char **argv)
     must(ew_context_create(&args, &s.host));
     const ew_device_info *device = NULL;
     must(ew_device_describe(ew_context_device(s.context), &device));
-    printf("%s, %s, on %s: %s (%s), %d host threads\n", argv[1], ew_dtype_name(s.dtype), device->name, device->model,
-           device->target, omp_get_max_threads());
+    printf("%s, %s, on %s: %s (%s), %d host threads\n", argv[1], ew_dtype_name(s.dtype),
+           device->name, device->model, device->target, omp_get_max_threads());
     benchmarks[chosen - 1].run(&s);
     ew_context_free(s.context);
     ew_context_free(s.host);

@@ -104,5 +104,6 @@ void ratios_add(ratios *r, double ratio)
 void ratios_print(const ratios *r, const char *what)
 {
     if (r->count)
-        printf("%s: geometric mean %.2f, from %.2f to %.2f, over %d cases\n", what, exp(r->log_sum / r->count), r->least, r->most, r->count);
+        printf("%s: geometric mean %.2f, from %.2f to %.2f, over %d cases\n", what,
+               exp(r->log_sum / r->count), r->least, r->most, r->count);
 }

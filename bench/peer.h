@@ -11,14 +11,15 @@ typedef struct peer_result {
 
 /* Each times the sum SpMM into `out` in every way that the peer offers, and checks it against
  * `expected`. */
-typedef peer_result spmm_peer(const settings *s, const workload *w, const ew_tensor *x, const ew_tensor *out,
-                              const ew_tensor *expected);
+typedef peer_result spmm_peer(const settings *s, const workload *w, const ew_tensor *x,
+                              const ew_tensor *out, const ew_tensor *expected);
 spmm_peer cusparse_spmm;
 spmm_peer mkl_spmm;
 
 /* Whether a warm algorithm is worth measuring: one run takes under twice the best so far, plus the
  * cost of waiting for it. */
-static inline bool could_win(const settings *s, const peer_result *best, void (*run)(const void *job), const void *job)
+static inline bool could_win(const settings *s, const peer_result *best,
+                             void (*run)(const void *job), const void *job)
 {
     must(ew_synchronize(s->context));
     const double start = seconds_now();

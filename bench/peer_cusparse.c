@@ -34,14 +34,18 @@ static cusparseHandle_t handle(void)
 
 static cudaDataType data_type(ew_dtype dtype)
 {
-    static const cudaDataType types[] = {[EW_F32] = CUDA_R_32F, [EW_F64] = CUDA_R_64F, [EW_F16] = CUDA_R_16F, [EW_BF16] = CUDA_R_16BF};
+    static const cudaDataType types[] = {[EW_F32] = CUDA_R_32F,
+                                         [EW_F64] = CUDA_R_64F,
+                                         [EW_F16] = CUDA_R_16F,
+                                         [EW_BF16] = CUDA_R_16BF};
     return types[dtype];
 }
 
 static cusparseDnMatDescr_t dense(const ew_tensor *t)
 {
     cusparseDnMatDescr_t matrix = NULL;
-    must_succeed(cusparseCreateDnMat(&matrix, t->shape[0], t->shape[1], t->shape[1], t->data, data_type(t->dtype), CUSPARSE_ORDER_ROW));
+    must_succeed(cusparseCreateDnMat(&matrix, t->shape[0], t->shape[1], t->shape[1], t->data,
+                                     data_type(t->dtype), CUSPARSE_ORDER_ROW));
     return matrix;
 }
 
@@ -49,16 +53,19 @@ static cusparseSpMatDescr_t sparse(const workload *w, bool coo)
 {
     cusparseSpMatDescr_t matrix = NULL;
     const cudaDataType type = data_type(w->weights.dtype);
-    must_succeed(coo ? cusparseCreateCoo(&matrix, w->rows, w->cols, w->edges, w->dst.data, w->src.data, w->weights.data,
-                                         CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type)
-                     : cusparseCreateCsr(&matrix, w->rows, w->cols, w->edges, w->offsets.data, w->src.data, w->weights.data,
-                                         CUSPARSE_INDEX_32I, CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type));
+    must_succeed(coo ? cusparseCreateCoo(&matrix, w->rows, w->cols, w->edges, w->dst.data,
+                                         w->src.data, w->weights.data, CUSPARSE_INDEX_32I,
+                                         CUSPARSE_INDEX_BASE_ZERO, type)
+                     : cusparseCreateCsr(&matrix, w->rows, w->cols, w->edges, w->offsets.data,
+                                         w->src.data, w->weights.data, CUSPARSE_INDEX_32I,
+                                         CUSPARSE_INDEX_32I, CUSPARSE_INDEX_BASE_ZERO, type));
     return matrix;
 }
 
 static cusparseStatus_t try_spmm(const product *p)
 {
-    return cusparseSpMM(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute, p->algorithm, p->buffer);
+    return cusparseSpMM(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute,
+                        p->algorithm, p->buffer);
 }
 
 static void run_spmm(const void *job)
@@ -70,28 +77,38 @@ static void run_spmm(const void *job)
 static bool prepare_spmm(const settings *s, product *p)
 {
     size_t bytes = 0;
-    if (cusparseSpMM_bufferSize(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute, p->algorithm, &bytes) != CUSPARSE_STATUS_SUCCESS)
+    if (cusparseSpMM_bufferSize(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y,
+                                p->compute, p->algorithm, &bytes) != CUSPARSE_STATUS_SUCCESS)
         return false;
     must(ew_allocate(s->context, bytes + 256, &p->buffer));
-    cusparseSpMM_preprocess(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute, p->algorithm, p->buffer);
+    cusparseSpMM_preprocess(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute,
+                            p->algorithm, p->buffer);
     return try_spmm(p) == CUSPARSE_STATUS_SUCCESS;
 }
 
-peer_result cusparse_spmm(const settings *s, const workload *w, const ew_tensor *x, const ew_tensor *out, const ew_tensor *expected)
+peer_result cusparse_spmm(const settings *s, const workload *w, const ew_tensor *x,
+                          const ew_tensor *out, const ew_tensor *expected)
 {
     static const struct {
         const char *name;
         cusparseSpMMAlg_t algorithm;
-    } ways[] = {{"CSR_ALG3", CUSPARSE_SPMM_CSR_ALG3}, {"CSR_ALG2", CUSPARSE_SPMM_CSR_ALG2}, {"CSR_ALG1", CUSPARSE_SPMM_CSR_ALG1},
-                {"COO_ALG4", CUSPARSE_SPMM_COO_ALG4}, {"COO_ALG3", CUSPARSE_SPMM_COO_ALG3}, {"COO_ALG2", CUSPARSE_SPMM_COO_ALG2},
+    } ways[] = {{"CSR_ALG3", CUSPARSE_SPMM_CSR_ALG3}, {"CSR_ALG2", CUSPARSE_SPMM_CSR_ALG2},
+                {"CSR_ALG1", CUSPARSE_SPMM_CSR_ALG1}, {"COO_ALG4", CUSPARSE_SPMM_COO_ALG4},
+                {"COO_ALG3", CUSPARSE_SPMM_COO_ALG3}, {"COO_ALG2", CUSPARSE_SPMM_COO_ALG2},
                 {"COO_ALG1", CUSPARSE_SPMM_COO_ALG1}};
     static const float floats[] = {1, 0};
     static const double doubles[] = {1, 0};
     const bool wide = x->dtype == EW_F64;
     peer_result best = {0};
     for (size_t i = 0; i < sizeof ways / sizeof *ways; i++) {
-        product p = {sparse(w, ways[i].name[1] == 'O'), dense(x), dense(out), ways[i].algorithm, wide ? CUDA_R_64F : CUDA_R_32F,
-                     wide ? (const void *)doubles : floats, wide ? (const void *)(doubles + 1) : floats + 1, NULL};
+        product p = {sparse(w, ways[i].name[1] == 'O'),
+                     dense(x),
+                     dense(out),
+                     ways[i].algorithm,
+                     wide ? CUDA_R_64F : CUDA_R_32F,
+                     wide ? (const void *)doubles : floats,
+                     wide ? (const void *)(doubles + 1) : floats + 1,
+                     NULL};
         if (prepare_spmm(s, &p) && could_win(s, &best, run_spmm, &p)) {
             keep_fastest(&best, measure(s, run_spmm, &p), ways[i].name);
             must_agree(s, expected, out, ways[i].name);

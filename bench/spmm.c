@@ -32,7 +32,8 @@ static spmm_peer *peer_of(const settings *s)
     return NULL;
 }
 
-static void measure_width(const settings *s, const workload *w, int64_t width, ratios *speedups, ratios *extremes)
+static void measure_width(const settings *s, const workload *w, int64_t width, ratios *speedups,
+                          ratios *extremes)
 {
     const ew_tensor x = random_matrix(s, w->cols, width, 101);
     const ew_tensor ours = device_matrix(s, s->dtype, w->rows, width);
@@ -52,8 +53,9 @@ static void measure_width(const settings *s, const workload *w, int64_t width, r
     const peer_result peer = peer_of(s) ? peer_of(s)(s, w, &x, &theirs, &ours) : (peer_result){0};
     if (peer.algorithm)
         ratios_add(speedups, peer.milliseconds / sum);
-    printf("%5" PRId64 " %9.4f %9.4f %-8s %7.2f %7.2f %7.2f  %s\n", width, sum, peer.algorithm ? peer.milliseconds : NAN,
-           peer.algorithm ? peer.algorithm : "none", peer.algorithm ? peer.milliseconds / sum : NAN, max / sum, min / sum,
+    printf("%5" PRId64 " %9.4f %9.4f %-8s %7.2f %7.2f %7.2f  %s\n", width, sum,
+           peer.algorithm ? peer.milliseconds : NAN, peer.algorithm ? peer.algorithm : "none",
+           peer.algorithm ? peer.milliseconds / sum : NAN, max / sum, min / sum,
            ew_context_last_kernel(s->context));
     fflush(stdout);
     ew_free(s->context, x.data);

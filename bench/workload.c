@@ -104,7 +104,8 @@ ew_tensor device_matrix(const settings *s, ew_dtype dtype, int64_t rows, int64_t
 }
 
 /* Element i is number order[i] of the stream, or number i. */
-static ew_tensor random_vector(const settings *s, int64_t count, uint64_t stream, const int32_t *order)
+static ew_tensor random_vector(const settings *s, int64_t count, uint64_t stream,
+                               const int32_t *order)
 {
     ew_tensor host;
     must(ew_allocate_tensor(s->host, EW_F32, 1, &count, &host));
@@ -151,7 +152,8 @@ void pattern_to_coo(const pattern *p, bool shuffled, int32_t **dst, int32_t **sr
 }
 
 /* Uploads the ends and weights in one of the two orders. */
-static void upload_edges(const settings *s, const pattern *p, bool shuffled, ew_tensor *dst, ew_tensor *src, ew_tensor *weights)
+static void upload_edges(const settings *s, const pattern *p, bool shuffled, ew_tensor *dst,
+                         ew_tensor *src, ew_tensor *weights)
 {
     int32_t *arrays[3];
     pattern_to_coo(p, shuffled, &arrays[0], &arrays[1], &arrays[2]);

@@ -13,7 +13,8 @@ static void feed(const scene *to, const scene *from, void *stream)
 {
     for (int i = 0; i < to->count; i++)
         if (to->op->operands[i].kind != OUTPUT)
-            rig()->copy(to->arrays[i]->whole.data, from->arrays[i]->whole.data, (size_t)to->arrays[i]->whole.shape[0] * 4, stream);
+            rig()->copy(to->arrays[i]->whole.data, from->arrays[i]->whole.data,
+                        (size_t)to->arrays[i]->whole.shape[0] * 4, stream);
 }
 
 /* The first run loads kernels, which makes the driver wait for the whole device. */
@@ -28,6 +29,7 @@ static const scene *warm_scene(const operation *op, ew_context *context)
 START_TEST(follows_its_stream_while_the_default_one_is_blocked)
 {
     SKIP_ON_CPU();
+    SKIP_WITHOUT_GATES();
     const operation *op = &operations[_i];
     const scene *solved = scene_solved(op, 2);
     void *stream = test_stream();
@@ -45,6 +47,7 @@ END_TEST
 START_TEST(never_waits_once_warm)
 {
     SKIP_ON_CPU();
+    SKIP_WITHOUT_GATES();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
     const scene *s = warm_scene(&operations[_i], context_on(stream, EW_CHECK_DEFERRED));
@@ -59,7 +62,8 @@ END_TEST
 /* Queues the building of the scenes' graph, or of a decoy of the same size, without any wait. */
 static ew_graph *queue_graph(ew_context *context, const array *src, const array *dst)
 {
-    const ew_graph_args args = {sizeof args, SOURCES, DESTINATIONS, &src->tensor, &dst->tensor, NULL, NULL};
+    const ew_graph_args args = {sizeof args,  SOURCES, DESTINATIONS, &src->tensor,
+                                &dst->tensor, NULL,    NULL};
     ew_graph *graph = NULL;
     OK(ew_graph_from_coo(context, &args, &graph));
     return graph;
@@ -125,7 +129,8 @@ static void run_workers(worker *workers, int count)
         pthread_join(workers[i].thread, NULL);
     for (int i = 0; i < count; i++)
         REQUIRE(workers[i].status == EW_OK && !workers[i].state_changed, "thread %d: %s%s", i,
-                ew_status_name(workers[i].status), workers[i].state_changed ? ", and its device changed" : "");
+                ew_status_name(workers[i].status),
+                workers[i].state_changed ? ", and its device changed" : "");
 }
 
 START_TEST(eight_threads_share_one_graph)
@@ -133,7 +138,8 @@ START_TEST(eight_threads_share_one_graph)
     worker workers[THREADS];
     for (int i = 0; i < THREADS; i++) {
         ew_context *context = context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_IMMEDIATE);
-        workers[i] = (worker){.scene = *scene_new(&operations[_i], context, i), .repeats = tested.small_tier ? 2 : 20};
+        workers[i] = (worker){.scene = *scene_new(&operations[_i], context, i),
+                              .repeats = tested.small_tier ? 2 : 20};
         workers[i].scene.graph = workers[0].scene.graph;
     }
     run_workers(workers, THREADS);
@@ -179,7 +185,8 @@ START_TEST(replays_from_a_capture)
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
-    replay_with_new_inputs(warm_scene(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE)), stream);
+    replay_with_new_inputs(warm_scene(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE)),
+                           stream);
 }
 END_TEST
 
@@ -251,7 +258,8 @@ START_TEST(forked_child_computes_on_the_cpu)
     const pid_t child = fork();
     if (child == 0) {
         alarm(60);
-        bool good = ew_copy(s->context, &to->tensor, &from->tensor) == EW_OK && scene_run(s) == EW_OK;
+        bool good =
+            ew_copy(s->context, &to->tensor, &from->tensor) == EW_OK && scene_run(s) == EW_OK;
         for (int i = 0; good && i < s->count; i++) {
             const double *got = array_download(s->arrays[i]);
             for (int64_t k = 0; k < s->arrays[i]->count; k++)
@@ -263,7 +271,8 @@ START_TEST(forked_child_computes_on_the_cpu)
         _exit(good ? 0 : 1);
     }
     int status = -1;
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0, "the child ended with %#x", (unsigned)status);
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0, "the child ended with %#x",
+            (unsigned)status);
 }
 END_TEST
 
@@ -271,7 +280,8 @@ END_TEST
 START_TEST(sets_up_no_other_device)
 {
     SKIP_IF(tested.count < 2, "there is no second device");
-    SKIP_IF(rig()->device_is_set_up(1) != 0, "device 1 is in use already, or the vendor cannot tell");
+    SKIP_IF(rig()->device_is_set_up(1) != 0,
+            "device 1 is in use already, or the vendor cannot tell");
     for (int i = 0; i < operation_count(); i++)
         warm_scene(&operations[i], plain_context());
     REQUIRE(rig()->device_is_set_up(1) == 0, "device 1 was set up");
@@ -286,7 +296,10 @@ START_TEST(graph_outlives_its_context_and_its_stream)
     scene *s = scene_new(op, plain_context(), 1);
     const edge_set edges = scene_edges();
     const int scope = scope_open();
-    OK(ew_graph_transpose(transpose_of(graph_of(context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_DEFERRED), &edges)), &s->graph));
+    OK(ew_graph_transpose(
+        transpose_of(
+            graph_of(context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_DEFERRED), &edges)),
+        &s->graph));
     scope_close(scope);
     own_graph(s->graph);
     OK(scene_run(s));

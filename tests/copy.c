@@ -18,12 +18,16 @@ START_TEST(converts_every_arrangement_between_every_side)
     ew_context *sides[] = {exact_context(NULL), cpu_context()};
     for (int i = 0; i < ARRANGEMENTS * WRITABLE_ARRANGEMENTS * 4; i++) {
         const int scope = scope_open();
-        const ew_dtype to_dtype = random_below(3) ? (ew_dtype)(1 + random_below(from_dtype > EW_BF16 ? 6 : 4)) : from_dtype;
+        const ew_dtype to_dtype = random_below(3)
+                                      ? (ew_dtype)(1 + random_below(from_dtype > EW_BF16 ? 6 : 4))
+                                      : from_dtype;
         const int32_t ndim = (int32_t)random_below(4);
         const int64_t shape[] = {random_below(9), 1 + random_below(3), 1 + random_below(5)};
         describe("case %d, to %s", i, ew_dtype_name(to_dtype));
-        array *from = array_new(sides[i % 2], from_dtype, (arrangement)(i / 4 % ARRANGEMENTS), ndim, shape);
-        array *to = array_new(sides[i / 2 % 2], to_dtype, (arrangement)(i / 4 / ARRANGEMENTS), ndim, shape);
+        array *from =
+            array_new(sides[i % 2], from_dtype, (arrangement)(i / 4 % ARRANGEMENTS), ndim, shape);
+        array *to =
+            array_new(sides[i / 2 % 2], to_dtype, (arrangement)(i / 4 / ARRANGEMENTS), ndim, shape);
         array_randomize(from, from_dtype > EW_BF16 ? COARSE : (flavour)random_below(FLAVOURS));
         OK(ew_copy(sides[0], &to->tensor, &from->tensor));
         EXPECT_EQUAL(to, from->values);
@@ -41,7 +45,9 @@ START_TEST(rounds_to_halves_once)
         for (int64_t bits = 0; bits < 1 << 16; bits++) {
             const double value = reference_decode(dtype, &(uint16_t){(uint16_t)bits});
             const double next = reference_decode(dtype, &(uint16_t){(uint16_t)(bits + 1)});
-            const double middle = isinf(next) ? value * (1 + reference_unit(dtype) / (2 - 2 * reference_unit(dtype))) : (value + next) / 2;
+            const double middle =
+                isinf(next) ? value * (1 + reference_unit(dtype) / (2 - 2 * reference_unit(dtype)))
+                            : (value + next) / 2;
             double *row = from->values + 4 * bits;
             row[0] = value;
             row[1] = middle;
@@ -62,9 +68,11 @@ START_TEST(saturates_indices_and_refuses_floats_as_integers)
 {
     ew_context *context = plain_context();
     array *to = array_new(context, EW_I32, DENSE, SHAPE(3));
-    OK(ew_copy(context, &to->tensor, &array_of(context, EW_I64, VALUES(0x1p32, -0x1p40, 7))->tensor));
+    OK(ew_copy(context, &to->tensor,
+               &array_of(context, EW_I64, VALUES(0x1p32, -0x1p40, 7))->tensor));
     EXPECT_VALUES(to, INT32_MAX, INT32_MIN, 7);
-    FAILS(ew_copy(context, &to->tensor, &array_of(context, EW_F32, VALUES(1, 2, 3))->tensor), EW_ERROR_ARGUMENT, "floats do not convert");
+    FAILS(ew_copy(context, &to->tensor, &array_of(context, EW_F32, VALUES(1, 2, 3))->tensor),
+          EW_ERROR_ARGUMENT, "floats do not convert");
 }
 END_TEST
 

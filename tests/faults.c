@@ -74,7 +74,8 @@ static const char *damage(const scene *s, int index, fault f, ew_tensor *t)
     }
 }
 
-/* Writes a bad value and returns how the message must begin, or NULL if the fault does not apply. */
+/* Writes a bad value and returns how the message must begin, or NULL if the fault does not apply.
+ */
 static const char *corrupt(array *a, const operand_spec *spec, fault f, int64_t position)
 {
     if (spec->kind != OFFSETS && (spec->kind != INDICES || f == OFFSET_FALLS))
@@ -113,10 +114,14 @@ static bool commit(const scene *good, const scene *solved, int index, fault f)
         FAILS(scene_run(&s), EW_ERROR_ARGUMENT, test_text("%" PRId64, t.shape[0]));
     } else if (f == NULL_CONTEXT || (f == NULL_GRAPH && s.graph)) {
         *(f == NULL_CONTEXT ? (void **)&s.context : (void **)&s.graph) = NULL;
-        FAILS(scene_run(&s), EW_ERROR_ARGUMENT, f == NULL_CONTEXT ? "context is NULL" : "graph is NULL");
+        FAILS(scene_run(&s), EW_ERROR_ARGUMENT,
+              f == NULL_CONTEXT ? "context is NULL" : "graph is NULL");
     } else if (words) {
         FAILS(scene_run(&s), EW_ERROR_ARGUMENT, spec->name, words);
-    } else if (f >= NEGATIVE_VALUE && (words = corrupt(s.arrays[index], spec, f, random_below(t.shape[0])))) {
+    } else if (f >= NEGATIVE_VALUE) {
+        words = corrupt(s.arrays[index], spec, f, random_below(t.shape[0]));
+        if (!words)
+            return false;
         FAILS(scene_run(&s), EW_ERROR_INDEX, words);
         restore(s.arrays[index], solved->arrays[index]);
     } else {
@@ -130,14 +135,16 @@ START_TEST(each_fault_costs_one_call_and_leaks_nothing)
     const operation *op = &operations[_i];
     test_allocator *allocator = counting_allocator();
     const scene *solved = scene_solved(op, 1);
-    const scene *s = scene_new(op, test_context((ew_context_args){.allocator = &allocator->allocator}), 1);
+    const scene *s =
+        scene_new(op, test_context((ew_context_args){.allocator = &allocator->allocator}), 1);
     OK(scene_run(s));
     scene_verify(s, solved);
     OK(ew_context_trim(s->context));
     const int64_t on_device = allocator->budget.live;
     const int64_t on_host = host_budget.live;
     const int kinds = s->count * FAULTS;
-    for (int attempt = 0, done = 0; attempt < kinds || (!tested.small_tier && done < 1000); attempt++) {
+    for (int attempt = 0, done = 0; attempt < kinds || (!tested.small_tier && done < 1000);
+         attempt++) {
         const int scope = scope_open();
         if (commit(s, solved, attempt % kinds / FAULTS, (fault)(attempt % FAULTS))) {
             OK(scene_run(s));
@@ -188,7 +195,8 @@ static bool takes_indices(const operation *op)
 START_TEST(deferred_fault_is_reported_once)
 {
     SKIP_IF(!takes_indices(&operations[_i]), "it takes no raw indices");
-    expect_deferred_reports(scene_new(&operations[_i], context_on(NULL, EW_CHECK_DEFERRED), 1), NULL, NULL);
+    expect_deferred_reports(scene_new(&operations[_i], context_on(NULL, EW_CHECK_DEFERRED), 1),
+                            NULL, NULL);
 }
 END_TEST
 
@@ -220,18 +228,21 @@ static void limit(supply which, test_allocator *allocator, int64_t count)
 }
 
 /* Makes a context and the graph, and runs the scene. After a failure the same step must work. */
-static bool run_short_of(supply which, int64_t allowed, const scene *inputs, test_allocator *allocator)
+static bool run_short_of(supply which, int64_t allowed, const scene *inputs,
+                         test_allocator *allocator)
 {
-    const ew_context_args args = {sizeof args, .device = tested.name, .allocator = which == ALLOCATOR ? &allocator->allocator : NULL};
+    const ew_context_args args = {sizeof args, .device = tested.name,
+                                  .allocator = which == ALLOCATOR ? &allocator->allocator : NULL};
     const edge_set edges = scene_edges();
     const ew_tensor src = ew_vector(edges.src, ew_cpu(), EW_I64, EDGES);
     const ew_tensor dst = ew_vector(edges.dst, ew_cpu(), EW_I64, EDGES);
-    const ew_graph_args graph_args = {sizeof graph_args, SOURCES, DESTINATIONS, &src, &dst, NULL, NULL};
+    const ew_graph_args graph_args = {
+        sizeof graph_args, SOURCES, DESTINATIONS, &src, &dst, NULL, NULL};
     scene s = *inputs;
     bool failed = false;
     limit(which, allocator, allowed);
     for (int step = 0; step < 3; step++) {
-        const ew_status status = step == 0 ? ew_context_create(&args, &s.context)
+        const ew_status status = step == 0   ? ew_context_create(&args, &s.context)
                                  : step == 1 ? ew_graph_from_coo(s.context, &graph_args, &s.graph)
                                              : scene_run(&s);
         if (status == EW_OK)
@@ -284,7 +295,8 @@ END_TEST
 
 START_TEST(each_allocation_of_the_runtime_may_fail)
 {
-    SKIP_IF(!tested.is_emulated || !tested.info->usable, "only the emulator's runtime fails on demand");
+    SKIP_IF(!tested.is_emulated || !tested.info->usable,
+            "only the emulator's runtime fails on demand");
     fail_each_allocation(&operations[_i], RUNTIME);
 }
 END_TEST
@@ -294,13 +306,18 @@ START_TEST(asking_for_more_than_the_device_has_is_an_ordinary_error)
     ew_context *context = plain_context();
     void *memory = NULL;
     ew_tensor t;
-    FAILS(ew_allocate(context, (size_t)1 << 44, &memory), EW_ERROR_MEMORY, "out of memory", tested.info->name);
+    FAILS(ew_allocate(context, (size_t)1 << 44, &memory), EW_ERROR_MEMORY, "out of memory",
+          tested.info->name);
     FAILS(ew_allocate(context, SIZE_MAX, &memory), EW_ERROR_MEMORY, "out of memory");
-    FAILS(ew_allocate_tensor(context, EW_F32, SHAPE(INT64_C(1) << 40, INT64_C(1) << 40), &t), EW_ERROR_ARGUMENT, "overflows");
+    FAILS(ew_allocate_tensor(context, EW_F32, SHAPE(INT64_C(1) << 40, INT64_C(1) << 40), &t),
+          EW_ERROR_ARGUMENT, "overflows");
     const array *zero = array_of(context, EW_I32, VALUES(0));
-    const ew_tensor ends = {zero->tensor.data, zero->tensor.device, EW_I32, 1, {INT64_C(1) << 42}, {0}};
+    const ew_tensor ends = {
+        zero->tensor.data, zero->tensor.device, EW_I32, 1, {INT64_C(1) << 42}, {0}};
     ew_graph *graph = NULL;
-    FAILS(ew_graph_from_coo(context, &(ew_graph_args){sizeof(ew_graph_args), 1, 1, &ends, &ends, NULL, NULL}, &graph),
+    FAILS(ew_graph_from_coo(context,
+                            &(ew_graph_args){sizeof(ew_graph_args), 1, 1, &ends, &ends, NULL, NULL},
+                            &graph),
           EW_ERROR_MEMORY, "out of memory");
     const scene *s = scene_new(&operations[1], context, 1);
     OK(scene_run(s));

@@ -10,7 +10,8 @@ static array *any_output(ew_context *context, ew_context *host, int64_t length)
     return array_new(side, dtype, (arrangement)random_below(WRITABLE_ARRANGEMENTS), SHAPE(length));
 }
 
-static array *any_input(ew_context *context, ew_context *host, int64_t length, const int64_t *indices)
+static array *any_input(ew_context *context, ew_context *host, int64_t length,
+                        const int64_t *indices)
 {
     array *a = any_output(context, host, length);
     for (int64_t i = 0; i < length; i++)
@@ -21,7 +22,8 @@ static array *any_input(ew_context *context, ew_context *host, int64_t length, c
 static void expect_coo(ew_context *context, const ew_graph *graph, const edge_set *edges)
 {
     ew_context *host = cpu_context();
-    ck_assert(ew_graph_num_src(graph) == edges->num_src && ew_graph_num_dst(graph) == edges->num_dst &&
+    ck_assert(ew_graph_num_src(graph) == edges->num_src &&
+              ew_graph_num_dst(graph) == edges->num_dst &&
               ew_graph_num_edges(graph) == edges->count);
     array *src = any_output(context, host, edges->count);
     array *dst = any_output(context, host, edges->count);
@@ -30,38 +32,45 @@ static void expect_coo(ew_context *context, const ew_graph *graph, const edge_se
     array_download(dst);
     for (int64_t e = 0; e < edges->count; e++) {
         const bool padding = edges->src[e] < 0 || edges->dst[e] < 0;
-        REQUIRE(src->values[e] == (padding ? -1 : edges->src[e]) && dst->values[e] == (padding ? -1 : edges->dst[e]),
+        REQUIRE(src->values[e] == (padding ? -1 : edges->src[e]) &&
+                    dst->values[e] == (padding ? -1 : edges->dst[e]),
                 "edge %" PRId64 " came back as %g > %g", e, src->values[e], dst->values[e]);
     }
 }
 
 /* Checks CSR and in-degrees, or CSC and out-degrees, and builds a graph from that format again. */
-static void expect_compressed(ew_context *context, const ew_graph *graph, const edge_set *given, bool by_source)
+static void expect_compressed(ew_context *context, const ew_graph *graph, const edge_set *given,
+                              bool by_source)
 {
     ew_context *host = cpu_context();
     const edge_set edges = by_source ? reversed(*given) : *given;
     array *outputs[] = {any_output(context, host, edges.num_dst + 1), NULL, NULL, NULL};
     double *wanted[4];
     for (int i = 0; i < 4; i++) {
-        outputs[i] = i ? any_output(context, host, i < 3 ? edges.count : edges.num_dst) : outputs[i];
+        outputs[i] =
+            i ? any_output(context, host, i < 3 ? edges.count : edges.num_dst) : outputs[i];
         wanted[i] = test_memory(outputs[i]->count, sizeof(double));
     }
     reference_csr(&edges, wanted[0], wanted[1], wanted[2]);
     for (int64_t row = 0; row < edges.num_dst; row++)
         wanted[3][row] = wanted[0][row + 1] - wanted[0][row];
-    OK((by_source ? ew_graph_to_csc : ew_graph_to_csr)(context, graph, &outputs[0]->tensor, &outputs[1]->tensor, &outputs[2]->tensor));
-    OK((by_source ? ew_graph_out_degrees : ew_graph_in_degrees)(context, graph, &outputs[3]->tensor));
+    OK((by_source ? ew_graph_to_csc : ew_graph_to_csr)(context, graph, &outputs[0]->tensor,
+                                                       &outputs[1]->tensor, &outputs[2]->tensor));
+    OK((by_source ? ew_graph_out_degrees : ew_graph_in_degrees)(context, graph,
+                                                                &outputs[3]->tensor));
     for (int i = 0; i < 4; i++)
         EXPECT_EQUAL(outputs[i], wanted[i]);
 
-    edge_set sorted = {edges.num_src, edges.num_dst, (int64_t)wanted[0][edges.num_dst], test_memory(edges.count, 8), test_memory(edges.count, 8)};
+    edge_set sorted = {edges.num_src, edges.num_dst, (int64_t)wanted[0][edges.num_dst],
+                       test_memory(edges.count, 8), test_memory(edges.count, 8)};
     for (int64_t e = 0; e < sorted.count; e++) {
         sorted.src[e] = edges.src[(int64_t)wanted[2][e]];
         sorted.dst[e] = edges.dst[(int64_t)wanted[2][e]];
     }
     sorted = by_source ? reversed(sorted) : sorted;
     outputs[1]->tensor.shape[0] = sorted.count;
-    ew_graph_args args = {sizeof args, given->num_src, given->num_dst, .offsets = &outputs[0]->tensor};
+    ew_graph_args args = {sizeof args, given->num_src, given->num_dst,
+                          .offsets = &outputs[0]->tensor};
     *(by_source ? &args.dst : &args.src) = &outputs[1]->tensor;
     ew_graph *again = NULL;
     OK((by_source ? ew_graph_from_csc : ew_graph_from_csr)(context, &args, &again));
@@ -74,7 +83,8 @@ static void check_all_formats(ew_context *context, const edge_set *edges)
     ew_context *host = cpu_context();
     const array *src = any_input(context, host, edges->count, edges->src);
     const array *dst = any_input(context, host, edges->count, edges->dst);
-    const ew_graph_args args = {sizeof args, edges->num_src, edges->num_dst, &src->tensor, &dst->tensor, NULL, &(int64_t){-1}};
+    const ew_graph_args args = {sizeof args,  edges->num_src, edges->num_dst, &src->tensor,
+                                &dst->tensor, NULL,           &(int64_t){-1}};
     ew_graph *graph = NULL;
     OK(ew_graph_from_coo(context, &args, &graph));
     own_graph(graph);
@@ -115,7 +125,8 @@ END_TEST
 START_TEST(sorts_ids_of_more_than_22_bits)
 {
     SKIP_IF(tested.small_tier, "too large for the small tier");
-    const edge_set edges = edges_of(3, 5000000, VALUES(0, 1, 2, 0, 1), VALUES(4999999, 4194304, 5, 4999999, 0));
+    const edge_set edges =
+        edges_of(3, 5000000, VALUES(0, 1, 2, 0, 1), VALUES(4999999, 4194304, 5, 4999999, 0));
     expect_compressed(plain_context(), graph_of(plain_context(), &edges), &edges, false);
 }
 END_TEST
@@ -144,17 +155,20 @@ START_TEST(names_the_first_bad_index)
     dst->values[40018] = dst->values[99999] = -5;
     ew_graph_args args = {sizeof args, 3, -1, &src->tensor, &array_upload(dst)->tensor, NULL, NULL};
     ew_graph *graph = NULL;
-    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_INDEX, "graph_from_coo: dst[40017] is 3, but num_dst is 3 (indices 0 to 2)");
+    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_INDEX,
+          "graph_from_coo: dst[40017] is 3, but num_dst is 3 (indices 0 to 2)");
     args.ignore_index = &(int64_t){3};
     FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_INDEX, "dst[40018] is -5");
     args.num_src = 0;
-    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_INDEX, "src[0] is 0, but num_src is 0");
+    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_INDEX,
+          "src[0] is 0, but num_src is 0");
     args.num_src = INT64_C(1) << 31;
     FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_ARGUMENT, "num_src is 2147483648");
     args.num_src = 3;
     FAILS(ew_graph_from_csr(context, &args, &graph), EW_ERROR_ARGUMENT, "dst is given");
     dst->tensor.shape[0] = 5;
-    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_ARGUMENT, "dst has 5 elements, but needs 100000");
+    FAILS(ew_graph_from_coo(context, &args, &graph), EW_ERROR_ARGUMENT,
+          "dst has 5 elements, but needs 100000");
     ck_assert_ptr_null(graph);
 }
 END_TEST
@@ -172,8 +186,9 @@ START_TEST(says_what_is_wrong_with_offsets)
     };
     ew_context *context = plain_context();
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        const ew_graph_args args = {sizeof args, 2, 2, &array_of(context, EW_I32, VALUES(0, 1, 0))->tensor,
-                                    .offsets = &array_of(context, EW_I64, 3, cases[i].offsets)->tensor};
+        const ew_graph_args args = {
+            sizeof args, 2, 2, &array_of(context, EW_I32, VALUES(0, 1, 0))->tensor,
+            .offsets = &array_of(context, EW_I64, 3, cases[i].offsets)->tensor};
         ew_graph *graph = NULL;
         FAILS(ew_graph_from_csr(context, &args, &graph), EW_ERROR_INDEX, cases[i].message);
     }

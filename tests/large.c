@@ -42,10 +42,12 @@ static ew_tensor repeated(ew_context *context, ew_dtype dtype, double value, int
 
 static ew_tensor slice(const ew_tensor *dense, int64_t first, int64_t count)
 {
-    return ew_vector((char *)dense->data + first * (int64_t)ew_dtype_size(dense->dtype), dense->device, dense->dtype, count);
+    return ew_vector((char *)dense->data + first * (int64_t)ew_dtype_size(dense->dtype),
+                     dense->device, dense->dtype, count);
 }
 
-static void fill(ew_context *context, const ew_tensor *dense, int64_t first, int64_t count, double value)
+static void fill(ew_context *context, const ew_tensor *dense, int64_t first, int64_t count,
+                 double value)
 {
     const ew_tensor to = slice(dense, first, count);
     const ew_tensor from = repeated(context, dense->dtype, value, count);
@@ -61,10 +63,13 @@ static void expect_at(ew_context *context, const ew_tensor *dense, int64_t index
     REQUIRE(got == wanted, "element %" PRId64 " is %.17g, not %.17g", index, got, wanted);
 }
 
-static ew_graph *graph_from(ew_context *context, int64_t nodes, const ew_tensor *src, const ew_tensor *dst)
+static ew_graph *graph_from(ew_context *context, int64_t nodes, const ew_tensor *src,
+                            const ew_tensor *dst)
 {
     ew_graph *graph = NULL;
-    OK(ew_graph_from_coo(context, &(ew_graph_args){sizeof(ew_graph_args), nodes, nodes, src, dst, NULL, NULL}, &graph));
+    OK(ew_graph_from_coo(
+        context, &(ew_graph_args){sizeof(ew_graph_args), nodes, nodes, src, dst, NULL, NULL},
+        &graph));
     return own_graph(graph);
 }
 
@@ -79,8 +84,10 @@ START_TEST(features_past_2_to_31_elements)
     fill(context, &x, 0, last_row, 1);
     fill(context, &x, last_row, WIDTH, 5);
     fill(context, &out, 0, last_row + WIDTH, -1);
-    const edge_set edges = edges_of(NODES, NODES, VALUES(NODES - 1, NODES - 2, NODES - 1), VALUES(NODES - 1, NODES - 1, 0));
-    OK(ew_spmm(context, graph_of(context, &edges), &(ew_spmm_args){sizeof(ew_spmm_args), .x = &x, .out = &out}));
+    const edge_set edges = edges_of(NODES, NODES, VALUES(NODES - 1, NODES - 2, NODES - 1),
+                                    VALUES(NODES - 1, NODES - 1, 0));
+    OK(ew_spmm(context, graph_of(context, &edges),
+               &(ew_spmm_args){sizeof(ew_spmm_args), .x = &x, .out = &out}));
     expect_at(context, &out, WIDTH - 1, 5);
     expect_at(context, &out, TWO_TO_31, 0);
     expect_at(context, &out, last_row + WIDTH - 1, 6);
@@ -94,9 +101,13 @@ START_TEST(one_row_of_2_to_31_edges)
     const ew_tensor zeros = repeated(context, EW_I32, 0, TWO_TO_31);
     const ew_graph *graph = graph_from(context, 1, &zeros, &zeros);
     array *out = array_new(context, EW_F64, DENSE, SHAPE(1));
-    OK(ew_spmm(context, graph, &(ew_spmm_args){sizeof(ew_spmm_args), .x = &array_of(context, EW_F64, VALUES(1))->tensor, .out = &out->tensor}));
+    OK(ew_spmm(context, graph,
+               &(ew_spmm_args){sizeof(ew_spmm_args),
+                               .x = &array_of(context, EW_F64, VALUES(1))->tensor,
+                               .out = &out->tensor}));
     EXPECT_VALUES(out, 2147483648.0);
-    FAILS(ew_graph_in_degrees(context, graph, &array_new(context, EW_I32, DENSE, SHAPE(1))->tensor), EW_ERROR_ARGUMENT, "use i64");
+    FAILS(ew_graph_in_degrees(context, graph, &array_new(context, EW_I32, DENSE, SHAPE(1))->tensor),
+          EW_ERROR_ARGUMENT, "use i64");
 }
 END_TEST
 
@@ -117,8 +128,10 @@ START_TEST(unsorted_edges_past_2_to_31)
     fill(context, &weights, count - 20, 1, 9);
     array *out = array_new(context, EW_F32, DENSE, SHAPE(2));
     array *arg = array_new(context, EW_I64, DENSE, SHAPE(2));
-    const ew_spmm_args args = {sizeof args, .x = &array_of(context, EW_F32, VALUES(0, 2))->tensor, .edge_data = &weights,
-                               .out = &out->tensor, .arg = &arg->tensor, .reduce = EW_REDUCE_MAX};
+    const ew_spmm_args args = {
+        sizeof args,           .x = &array_of(context, EW_F32, VALUES(0, 2))->tensor,
+        .edge_data = &weights, .out = &out->tensor,
+        .arg = &arg->tensor,   .reduce = EW_REDUCE_MAX};
     OK(ew_spmm(context, graph, &args));
     EXPECT_VALUES(out, 14, 18);
     EXPECT_VALUES(arg, (double)count - 3, (double)count - 20);

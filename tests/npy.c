@@ -43,10 +43,12 @@ START_TEST(round_trips_every_dtype_and_arrangement)
     for (int i = 0; i < 6 * ARRANGEMENTS; i++) {
         const ew_dtype dtype = (ew_dtype)(1 + i % 6);
         const int64_t shape[] = {random_below(70), 50, 3};
-        const array *a = array_randomize(array_new(context, dtype, (arrangement)(i / 6), i % 4, shape), COARSE);
+        const array *a =
+            array_randomize(array_new(context, dtype, (arrangement)(i / 6), i % 4, shape), COARSE);
         OK(ew_npy_write(path, &a->tensor));
         array *back = load(path);
-        ck_assert(back->tensor.dtype == (dtype == EW_BF16 ? EW_F32 : dtype) && back->tensor.ndim == i % 4);
+        ck_assert(back->tensor.dtype == (dtype == EW_BF16 ? EW_F32 : dtype) &&
+                  back->tensor.ndim == i % 4);
         EXPECT_EQUAL(back, a->values);
     }
 }
@@ -58,7 +60,9 @@ START_TEST(reads_other_orders_versions_and_integers)
     EXPECT_VALUES(load(npy_file(2, header_of(">i2", "(2L,)"), "\xff\xfe\1\0", 4)), -2, 256);
     EXPECT_VALUES(load(npy_file(3, header_of("<u4", "()"), "\xff\xff\xff\xff", 4)), 4294967295.0);
     EXPECT_VALUES(load(npy_file(1, header_of("|b1", "(1, 2)"), "\1\0", 2)), 1, 0);
-    EXPECT_VALUES(load(npy_file(1, "{\"shape\":(2,3),\"fortran_order\":True,\"descr\":\"|u1\"}", "\1\2\3\4\5\xff", 6)), 1, 3, 5, 2, 4, 255);
+    EXPECT_VALUES(load(npy_file(1, "{\"shape\":(2,3),\"fortran_order\":True,\"descr\":\"|u1\"}",
+                                "\1\2\3\4\5\xff", 6)),
+                  1, 3, 5, 2, 4, 255);
 }
 END_TEST
 
@@ -78,9 +82,13 @@ START_TEST(refuses_damaged_and_unsupported_files)
     };
     ew_tensor t;
     for (int i = 0; i < COUNT_OF(cases); i++)
-        FAILS(ew_npy_read(npy_file(1, header_of(cases[i][0], cases[i][1]), "\xff\xff\xff\xff\xff\xff\xff\xff", 8), &t), EW_ERROR_FORMAT, "a.npy", cases[i][2]);
+        FAILS(ew_npy_read(npy_file(1, header_of(cases[i][0], cases[i][1]),
+                                   "\xff\xff\xff\xff\xff\xff\xff\xff", 8),
+                          &t),
+              EW_ERROR_FORMAT, "a.npy", cases[i][2]);
     FAILS(ew_npy_read(npy_file(4, "", "", 0), &t), EW_ERROR_FORMAT, "version 4");
-    FAILS(ew_npy_read(test_file("a.npy", "1,2,3\n4,5,6\n", 12), &t), EW_ERROR_FORMAT, "no .npy file");
+    FAILS(ew_npy_read(test_file("a.npy", "1,2,3\n4,5,6\n", 12), &t), EW_ERROR_FORMAT,
+          "no .npy file");
     ck_assert_ptr_null(t.data);
 }
 END_TEST

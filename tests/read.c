@@ -43,14 +43,19 @@ static const sample readable[] = {
     {"empty first column", ";0;1\n;2;0\n", PLAIN},
     {"joined files", "src,dst\n0,1\n\xef\xbb\xbfsrc,dst\n2,0\n", PLAIN},
     {"NetworkX attributes", "0 1 {'weight': 0.5}\n2 0 {'weight': -3}\n", WEIGHTED},
-    {"typographic minus", "0;1;0,5\n2;0;\xe2\x88\x92" "3\n", WEIGHTED},
+    {"typographic minus",
+     "0;1;0,5\n2;0;\xe2\x88\x92"
+     "3\n",
+     WEIGHTED},
     {"header alone", "source,target\n", "0x0"},
     {"R's exponents", "1e+05 0\n", "100001x100001 100000>0"},
     {"mtx: direction", MTX "coordinate real general\n2 3 1\n1 3 1.5D0\n", "3x2 2>0:1.5"},
-    {"mtx: symmetric", MTX "coordinate pattern symmetric\n3 3 3\n2 1\n% c\n3 3\n1 3\n", "3x3 0>1 1>0 2>2 2>0 0>2"},
+    {"mtx: symmetric", MTX "coordinate pattern symmetric\n3 3 3\n2 1\n% c\n3 3\n1 3\n",
+     "3x3 0>1 1>0 2>2 2>0 0>2"},
     {"mtx: skew", MTX "coordinate integer skew-symmetric\n2 2 1\n2 1 4\n", "2x2 0>1:4 1>0:-4"},
     {"mtx: array", MTX "array real general\n2 2\n1\n2\n0\ninf\n", "2x2 0>0:1 0>1:2 1>0:0 1>1:inf"},
-    {"mtx: symmetric array", MTX "array real symmetric\n2 2\n1\n2\n3\n", "2x2 0>0:1 0>1:2 1>0:2 1>1:3"},
+    {"mtx: symmetric array", MTX "array real symmetric\n2 2\n1\n2\n3\n",
+     "2x2 0>0:1 0>1:2 1>0:2 1>1:3"},
     {"mtx: skew array", MTX "array real skew-symmetric\n2 2\n5\n", "2x2 0>1:5 1>0:-5 0>0:0 1>1:0"},
 };
 
@@ -82,22 +87,33 @@ static const sample refused[] = {
     {"footer", "0,1\nTotal,1\n", "line 2: the source 'Total'"},
     {"fewer than promised", "# Nodes: 3 Edges: 3\n0 1\n2 0\n", "line 1: 3 edges are promised"},
     {"zip", "PK\3\4....", "zip archive"},
-    {"mtx: late banner", "% made by hand\n" MTX "coordinate real general\n1 1 1\n1 1 1\n", "line 2: a Matrix Market banner"},
+    {"mtx: late banner", "% made by hand\n" MTX "coordinate real general\n1 1 1\n1 1 1\n",
+     "line 2: a Matrix Market banner"},
     {"mtx: complex", MTX "coordinate complex general\n", "line 1: complex"},
     {"mtx: vector", "%%MatrixMarket vector coordinate real general\n", "only a matrix"},
     {"mtx: no size", MTX "coordinate real general\n%\n", "before its size line"},
-    {"mtx: cut", MTX "coordinate real general\n2 2 2\n1 1 1\n", "line 3: the file ends after 1 of its 2"},
-    {"mtx: surplus", MTX "coordinate pattern general\n2 2 1\n1 1\n2 2\n", "line 4: there are more entries"},
-    {"mtx: counted from 0", MTX "coordinate pattern general\n2 2 1\n0 1\n", "line 3: the row is 0, but must be 1 to 2"},
-    {"mtx: value in a pattern", MTX "coordinate pattern general\n2 2 1\n1 1 5\n", "line 3: '5' follows"},
-    {"mtx: fraction as integer", MTX "coordinate integer general\n2 2 1\n1 1 .5\n", "not a whole number"},
-    {"mtx: decimal comma", MTX "coordinate real general\n2 2 1\n1 1 0,5\n", "the value '0,5' is not a number"},
-    {"mtx: vast promise", MTX "coordinate real general\n9 9 999999999999\n1 1 1\n", "line 2: 999999999999 entries are promised"},
+    {"mtx: cut", MTX "coordinate real general\n2 2 2\n1 1 1\n",
+     "line 3: the file ends after 1 of its 2"},
+    {"mtx: surplus", MTX "coordinate pattern general\n2 2 1\n1 1\n2 2\n",
+     "line 4: there are more entries"},
+    {"mtx: counted from 0", MTX "coordinate pattern general\n2 2 1\n0 1\n",
+     "line 3: the row is 0, but must be 1 to 2"},
+    {"mtx: value in a pattern", MTX "coordinate pattern general\n2 2 1\n1 1 5\n",
+     "line 3: '5' follows"},
+    {"mtx: fraction as integer", MTX "coordinate integer general\n2 2 1\n1 1 .5\n",
+     "not a whole number"},
+    {"mtx: decimal comma", MTX "coordinate real general\n2 2 1\n1 1 0,5\n",
+     "the value '0,5' is not a number"},
+    {"mtx: vast promise", MTX "coordinate real general\n9 9 999999999999\n1 1 1\n",
+     "line 2: 999999999999 entries are promised"},
     {"mtx: vast array", MTX "array real general\n2147483647 2147483647\n1\n", "too short"},
-    {"mtx: too many rows", MTX "coordinate real general\n2147483648 1 0\n", "number of rows is 2147483648"},
+    {"mtx: too many rows", MTX "coordinate real general\n2147483648 1 0\n",
+     "number of rows is 2147483648"},
     {"mtx: oblong symmetric", MTX "coordinate real symmetric\n2 3 0\n", "must be square"},
-    {"mtx: both triangles", MTX "coordinate pattern symmetric\n2 2 2\n2 1\n1 2\n", "line 4: from here on"},
-    {"mtx: skew diagonal", MTX "coordinate real skew-symmetric\n2 2 1\n1 1 3\n", "zeros on its diagonal"},
+    {"mtx: both triangles", MTX "coordinate pattern symmetric\n2 2 2\n2 1\n1 2\n",
+     "line 4: from here on"},
+    {"mtx: skew diagonal", MTX "coordinate real skew-symmetric\n2 2 1\n1 1 3\n",
+     "zeros on its diagonal"},
 };
 
 static void free_edges(void *edges)
@@ -117,7 +133,8 @@ static const char *summary(const ew_edges *e)
 {
     const char *text = test_text("%" PRId64 "x%" PRId64, e->num_src, e->num_dst);
     for (int64_t i = 0; i < e->num_edges; i++) {
-        text = test_text("%s %d>%d", text, ((int32_t *)e->src.data)[i], ((int32_t *)e->dst.data)[i]);
+        text =
+            test_text("%s %d>%d", text, ((int32_t *)e->src.data)[i], ((int32_t *)e->dst.data)[i]);
         if (e->weighted)
             text = test_text("%s:%g", text, ((double *)e->weights.data)[i]);
     }
@@ -146,7 +163,8 @@ static const char *refused_name(int i)
 
 START_TEST(reads)
 {
-    ck_assert_str_eq(summary(read_bytes(readable[_i].content, strlen(readable[_i].content), NULL)), readable[_i].result);
+    ck_assert_str_eq(summary(read_bytes(readable[_i].content, strlen(readable[_i].content), NULL)),
+                     readable[_i].result);
 }
 END_TEST
 
@@ -168,10 +186,12 @@ START_TEST(reads_utf16_and_utf32_with_or_without_a_mark)
         size_t used = 0;
         for (int i = variant & 2 ? -1 : 0; i < (int)strlen(text); i++)
             for (size_t k = 0; k < unit; k++)
-                bytes[used++] = (unsigned char)((i < 0 ? 0xfeffU : (unsigned)text[i]) >> 8 * (variant & 4 ? unit - 1 - k : k));
+                bytes[used++] = (unsigned char)((i < 0 ? 0xfeffU : (unsigned)text[i]) >>
+                                                8 * (variant & 4 ? unit - 1 - k : k));
         ck_assert_str_eq(summary(read_bytes(bytes, used, NULL)), PLAIN);
         ew_edges *edges = NULL;
-        FAILS(ew_edges_read(test_file("graph", bytes, used - 1), NULL, &edges), EW_ERROR_FORMAT, "cut short");
+        FAILS(ew_edges_read(test_file("graph", bytes, used - 1), NULL, &edges), EW_ERROR_FORMAT,
+              "cut short");
     }
 }
 END_TEST
@@ -181,7 +201,8 @@ static void note_progress(void *user, int64_t done, int64_t total)
     *(double *)user = (double)done / (double)total;
 }
 
-/* Lines and CRLF pairs straddle the buffers, and each weight must be the double that was printed. */
+/* Lines and CRLF pairs straddle the buffers, and each weight must be the double that was printed.
+ */
 START_TEST(reads_a_long_file_exactly)
 {
     enum { LINES = 90000 };
@@ -190,20 +211,25 @@ START_TEST(reads_a_long_file_exactly)
     size_t used = 0;
     for (int i = 0; i < LINES; i++) {
         char number[40];
-        snprintf(number, sizeof number, "%.*e", i % 19, (double)random_below(INT64_C(1) << 50) * (i % 3 ? 1e-17 : -1e200));
+        snprintf(number, sizeof number, "%.*e", i % 19,
+                 (double)random_below(INT64_C(1) << 50) * (i % 3 ? 1e-17 : -1e200));
         weights[i] = strtod(number, NULL);
         used += (size_t)snprintf(content + used, 64, "%d %d %s\r\n", i, i % 7, number);
     }
     double progress = 0;
-    const ew_edges *e = read_bytes(content, used, &(ew_read_args){sizeof(ew_read_args), LINES + 5, note_progress, &progress});
+    const ew_edges *e = read_bytes(
+        content, used, &(ew_read_args){sizeof(ew_read_args), LINES + 5, note_progress, &progress});
     ck_assert(e->num_edges == LINES && e->num_dst == LINES + 5 && progress == 1);
     for (int i = 0; i < LINES; i++)
-        REQUIRE(((int32_t *)e->src.data)[i] == i && ((double *)e->weights.data)[i] == weights[i], "line %d is misread", i + 1);
+        REQUIRE(((int32_t *)e->src.data)[i] == i && ((double *)e->weights.data)[i] == weights[i],
+                "line %d is misread", i + 1);
     ew_edges *edges = NULL;
     const char *path = test_file("graph", content, used);
-    FAILS(ew_edges_read(path, &(ew_read_args){sizeof(ew_read_args), LINES - 1, NULL, NULL}, &edges), EW_ERROR_FORMAT, "line 90000: the source is 89999");
+    FAILS(ew_edges_read(path, &(ew_read_args){sizeof(ew_read_args), LINES - 1, NULL, NULL}, &edges),
+          EW_ERROR_FORMAT, "line 90000: the source is 89999");
     memset(content, '1', used);
-    FAILS(ew_edges_read(test_file("graph", content, used), NULL, &edges), EW_ERROR_FORMAT, "line 1: the line is longer");
+    FAILS(ew_edges_read(test_file("graph", content, used), NULL, &edges), EW_ERROR_FORMAT,
+          "line 1: the line is longer");
 }
 END_TEST
 
@@ -220,11 +246,14 @@ END_TEST
 START_TEST(refuses_what_is_no_graph_file)
 {
     ew_edges *edges = NULL;
-    FAILS(ew_edges_read("/no/such/file", NULL, &edges), EW_ERROR_IO, "/no/such/file: cannot be opened");
+    FAILS(ew_edges_read("/no/such/file", NULL, &edges), EW_ERROR_IO,
+          "/no/such/file: cannot be opened");
     FAILS(ew_edges_read("/", NULL, &edges), EW_ERROR_IO, "cannot be read");
     FAILS(ew_edges_read(NULL, NULL, &edges), EW_ERROR_ARGUMENT, "path is NULL");
-    FAILS(ew_edges_read(test_file("a.mtx", "2 2 1\n1 1 1\n", 12), NULL, &edges), EW_ERROR_FORMAT, "line 1: a .mtx file must start");
-    FAILS(ew_edges_read(test_file("a", "0 1\n2\0003\n", 8), NULL, &edges), EW_ERROR_FORMAT, "line 2: there is a zero byte");
+    FAILS(ew_edges_read(test_file("a.mtx", "2 2 1\n1 1 1\n", 12), NULL, &edges), EW_ERROR_FORMAT,
+          "line 1: a .mtx file must start");
+    FAILS(ew_edges_read(test_file("a", "0 1\n2\0003\n", 8), NULL, &edges), EW_ERROR_FORMAT,
+          "line 2: there is a zero byte");
 }
 END_TEST
 
@@ -239,7 +268,8 @@ START_TEST(each_allocation_may_fail)
         host_budget.left = allowed;
         const ew_status status = ew_edges_read(path, NULL, &edges);
         host_budget.left = -1;
-        REQUIRE(edges || (status == EW_ERROR_MEMORY && host_budget.live == live), "%s", ew_last_error());
+        REQUIRE(edges || (status == EW_ERROR_MEMORY && host_budget.live == live), "%s",
+                ew_last_error());
     }
     defer(free_edges, edges);
     ck_assert(edges->num_edges == 4 && allowed > 5);

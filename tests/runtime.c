@@ -12,11 +12,21 @@ START_TEST(refuses_bad_context_options)
     static const char *const names[] = {"", "gpu", "cuda:", "cuda:-1", "cpu:x", "cpu:0:0"};
     ew_context *context = NULL;
     for (int i = 0; i < COUNT_OF(names); i++)
-        FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = names[i]}, &context), EW_ERROR_ARGUMENT, "no device name");
-    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = "cpu:1"}, &context), EW_ERROR_DEVICE, "no cpu:1");
-    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = "cuda:99"}, &context), EW_ERROR_DEVICE, "there is no cuda");
-    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .threads = -1}, &context), EW_ERROR_ARGUMENT, "threads is -1");
-    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .allocator = &(ew_allocator){0}}, &context), EW_ERROR_ARGUMENT, "allocator");
+        FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = names[i]},
+                                &context),
+              EW_ERROR_ARGUMENT, "no device name");
+    FAILS(
+        ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = "cpu:1"}, &context),
+        EW_ERROR_DEVICE, "no cpu:1");
+    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = "cuda:99"},
+                            &context),
+          EW_ERROR_DEVICE, "there is no cuda");
+    FAILS(ew_context_create(&(ew_context_args){sizeof(ew_context_args), .threads = -1}, &context),
+          EW_ERROR_ARGUMENT, "threads is -1");
+    FAILS(
+        ew_context_create(
+            &(ew_context_args){sizeof(ew_context_args), .allocator = &(ew_allocator){0}}, &context),
+        EW_ERROR_ARGUMENT, "allocator");
     FAILS(ew_context_create(NULL, NULL), EW_ERROR_ARGUMENT, "context is NULL");
     FAILS(ew_context_set_check(cpu_context(), (ew_check)5), EW_ERROR_ARGUMENT, "check is 5");
     FAILS(ew_context_set_threads(NULL, 1), EW_ERROR_ARGUMENT, "context is NULL");
@@ -49,7 +59,8 @@ START_TEST(debug_log_names_the_kernel)
 {
     ew_context *context = cpu_context();
     const edge_set edges = edges_of(1, 1, VALUES(0), VALUES(0));
-    const ew_spmm_args args = {sizeof args, .x = &array_of(context, EW_F32, VALUES(1))->tensor, .out = &array_of(context, EW_F32, VALUES(0))->tensor};
+    const ew_spmm_args args = {sizeof args, .x = &array_of(context, EW_F32, VALUES(1))->tensor,
+                               .out = &array_of(context, EW_F32, VALUES(0))->tensor};
     char *message = test_memory(256, 1);
     ew_set_log_callback(keep_message, message);
     OK(ew_spmm(context, graph_of(context, &edges), &args));
@@ -66,7 +77,8 @@ END_TEST
 /* A field added later must not land in what an older program left as padding. */
 START_TEST(argument_structs_have_no_tail_padding)
 {
-#define ENDS_WITH(type, field) ck_assert_uint_eq(offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)), sizeof(type))
+#define ENDS_WITH(type, field) \
+    ck_assert_uint_eq(offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)), sizeof(type))
     ENDS_WITH(ew_context_args, reserved);
     ENDS_WITH(ew_graph_args, ignore_index);
     ENDS_WITH(ew_prepare_args, size);
@@ -108,7 +120,8 @@ START_TEST(reference_gives_results_worked_out_on_paper)
     double slack[4];
     double args[4];
     for (int reduce = 0; reduce < 4; reduce++) {
-        reference_spmm(&edges, (double[]){1, 10}, (double[]){2, 3, 4, 5}, 1, (ew_reduce)reduce, EW_F32, &(reference_result){values, slack, args});
+        reference_spmm(&edges, (double[]){1, 10}, (double[]){2, 3, 4, 5}, 1, (ew_reduce)reduce,
+                       EW_F32, &(reference_result){values, slack, args});
         for (int row = 0; row < 3; row++)
             ck_assert(values[row] == wanted[reduce][row]);
     }

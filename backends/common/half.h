@@ -26,7 +26,8 @@ PORTABLE_FUNCTION float bf16_to_float(uint16_t half)
 PORTABLE_FUNCTION uint16_t float_to_bf16(float value)
 {
     const uint32_t bits = float_bits(value);
-    return (uint16_t)(value != value ? bits >> 16 | 0x40 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
+    return (uint16_t)(value != value ? bits >> 16 | 0x40
+                                     : (bits + 0x7fff + (bits >> 16 & 1)) >> 16);
 }
 
 PORTABLE_FUNCTION float f16_to_float(uint16_t half)

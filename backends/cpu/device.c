@@ -75,7 +75,8 @@ static void probe(int32_t device, ew_device_traits *traits)
     traits->reachable = true;
     traits->processors = (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
     traits->memory_bytes = physical_bytes();
-    traits->cache_bytes = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "", 512) << 10;
+    traits->cache_bytes = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "", 512)
+                          << 10;
 }
 
 static void *allocate(size_t bytes, bool mapped)

@@ -30,7 +30,8 @@ ew_status cpu_make_plan(ew_exec *exec, const ew_layout *layout)
             continue;
         }
         for (position = begin; position < end; position = min64(position + piece, end))
-            plan->pieces[plan->count++] = (cpu_piece){row, {position, min64(position + piece, end)}};
+            plan->pieces[plan->count++] =
+                (cpu_piece){row, {position, min64(position + piece, end)}};
     }
     return EW_OK;
 }

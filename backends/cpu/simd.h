@@ -114,7 +114,8 @@ ALWAYS_INLINE vec vec_load(const stored *from)
     v = vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
 #elif defined(TMPL_F16) && SIMD_X86
     /* f16_to_float in each lane. */
-    const ivec half = (ivec)_mm_unpacklo_epi16(_mm_loadl_epi64((const void *)from), _mm_setzero_si128());
+    const ivec half =
+        (ivec)_mm_unpacklo_epi16(_mm_loadl_epi64((const void *)from), _mm_setzero_si128());
     const ivec size = half & 0x7fff;
     const ivec normal = (size << 13) + (112 << 23) + ((size >= 0x7c00) & (112 << 23));
     v = vec_select(size < 0x400, __builtin_convertvector(size, vec) * 0x1p-24F, (vec)normal);

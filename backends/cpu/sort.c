@@ -51,7 +51,8 @@ static void scatter(const void *shared, int64_t begin, int64_t end)
         if (p.wide)
             ((int64_t *)p.to.ids)[at] = p.from.ids ? ((const int64_t *)p.from.ids)[i] : i;
         else
-            ((uint32_t *)p.to.ids)[at] = p.from.ids ? ((const uint32_t *)p.from.ids)[i] : (uint32_t)i;
+            ((uint32_t *)p.to.ids)[at] =
+                p.from.ids ? ((const uint32_t *)p.from.ids)[i] : (uint32_t)i;
     }
 }
 

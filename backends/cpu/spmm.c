@@ -39,8 +39,8 @@ static void gather_range(const void *shared, int64_t begin, int64_t end)
         else if (w.dtype == EW_F32)
             ((float *)g->out)[position] = ((const float *)w.data)[at];
         else
-            ((float *)g->out)[position] = (w.dtype == EW_F16 ? f16_to_float : bf16_to_float)(
-                ((const uint16_t *)w.data)[at]);
+            ((float *)g->out)[position] =
+                (w.dtype == EW_F16 ? f16_to_float : bf16_to_float)(((const uint16_t *)w.data)[at]);
     }
 }
 
@@ -90,7 +90,8 @@ static void reduce_task(const void *shared, int64_t task, int64_t next)
     if (task < pieces)
         run->kernels->piece(&run->panel, task);
     else
-        run->kernels->rows(&run->panel, first_row(run, task - pieces), first_row(run, next - pieces));
+        run->kernels->rows(&run->panel, first_row(run, task - pieces),
+                           first_row(run, next - pieces));
 }
 
 static void merge_task(const void *shared, int64_t begin, int64_t end)
@@ -112,8 +113,10 @@ static ew_rows from_column(ew_rows rows, int64_t column)
 static bool should_stream(const ew_exec *exec, const ew_layout *layout, ew_rows out, int64_t width)
 {
     const int64_t size = (int64_t)ew_dtype_size(out.dtype);
-    const bool whole_lines = ((uintptr_t)out.data | (uintptr_t)((out.stride | width) * size)) % 64 == 0;
-    const bool large = layout->num_rows * width * size >= STREAMING_CACHES * exec->traits->cache_bytes;
+    const bool whole_lines =
+        ((uintptr_t)out.data | (uintptr_t)((out.stride | width) * size)) % 64 == 0;
+    const bool large =
+        layout->num_rows * width * size >= STREAMING_CACHES * exec->traits->cache_bytes;
     return whole_lines && (exec->tuning.staging ? exec->tuning.staging == 2 : large);
 }
 
@@ -125,19 +128,26 @@ static void run_panel(ew_exec *exec, spmm_run *run)
     const cpu_isa isa = isa_choose(exec, panel->width * real_bytes(dtype));
     run->kernels = spmm_variants[isa][dtype];
     panel->stream = should_stream(exec, layout, panel->out, panel->width);
-    const double bytes = (double)cost_before(layout, layout->num_rows) * (double)max64(panel->width * dtype_bytes(dtype), 64);
-    run->row_tasks = (int64_t)fmin(ceil(bytes / TASK_BYTES), (double)TASKS_PER_THREAD * thread_count(exec));
+    const double bytes = (double)cost_before(layout, layout->num_rows) *
+                         (double)max64(panel->width * dtype_bytes(dtype), 64);
+    run->row_tasks =
+        (int64_t)fmin(ceil(bytes / TASK_BYTES), (double)TASKS_PER_THREAD * thread_count(exec));
     parallel_for(exec, run->plan->count + run->row_tasks, 1, reduce_task, run);
     parallel_for(exec, run->plan->count, max64(1, STREAM_GRAIN / panel->width), merge_task, run);
     if (!exec->kernel.name)
-        exec->kernel = (ew_kernel_note){"spmm", isa_name(isa), {"hub_pieces", "streaming"}, {(int32_t)run->plan->count, panel->stream}};
+        exec->kernel = (ew_kernel_note){"spmm",
+                                        isa_name(isa),
+                                        {"hub_pieces", "streaming"},
+                                        {(int32_t)run->plan->count, panel->stream}};
 }
 
 ew_status cpu_spmm(ew_exec *exec, const ew_spmm_job *job)
 {
     const ew_tuning *forced = &exec->tuning;
     const size_t real_size = (size_t)real_bytes(job->x.dtype);
-    spmm_run run = {.panel = {.layout = job->layout, .reduce = job->reduce, .tile_vectors = forced->tile_vectors},
+    spmm_run run = {.panel = {.layout = job->layout,
+                              .reduce = job->reduce,
+                              .tile_vectors = forced->tile_vectors},
                     .plan = job->layout->plan};
     spmm_panel *panel = &run.panel;
     if (order_weights(exec, job, real_size, &panel->weights) != EW_OK)

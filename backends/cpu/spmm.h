@@ -11,7 +11,7 @@ typedef struct spmm_panel {
     ew_rows x, out, arg; /* from the panel's first column */
     int64_t width;       /* one vector at least */
     ew_reduce reduce;
-    int32_t tile_vectors; /* 0 for as many as fit the registers */
+    int32_t tile_vectors;  /* 0 for as many as fit the registers */
     bool stream;           /* out is too large for the cache, and its rows are whole cache lines */
     void *partials;        /* [pieces][width] */
     int64_t *partial_args; /* likewise, positions; NULL without arg */

@@ -49,14 +49,14 @@ ALWAYS_INLINE int64_t start_of(tile t, int i, int vectors)
 /* The source row of an edge. Also asks for the row of a later one. */
 ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
 {
-        const int lines = (vectors * LANES + LINE_ELEMENTS - 1) / LINE_ELEMENTS;
-        /* In integers, because padding has no row to point to. */
-        const uintptr_t later =
-            (uintptr_t)t.x +
-            (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * t.stride) * sizeof(stored);
-        UNROLLED
-        for (int line = 0; line < lines; line++)
-            __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
+    const int lines = (vectors * LANES + LINE_ELEMENTS - 1) / LINE_ELEMENTS;
+    /* In integers, because padding has no row to point to. */
+    const uintptr_t later =
+        (uintptr_t)t.x +
+        (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * t.stride) * sizeof(stored);
+    UNROLLED
+    for (int line = 0; line < lines; line++)
+        __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
     return t.x + t.columns[position] * t.stride;
 }
 
@@ -114,7 +114,8 @@ ALWAYS_INLINE void arg_edges(tile t, int64_t begin, int64_t end, int vectors, re
     }
 }
 
-static __attribute__((noinline)) vec max_with_nans(tile t, int64_t start, int64_t begin, int64_t end)
+static __attribute__((noinline)) vec max_with_nans(tile t, int64_t start, int64_t begin,
+                                                   int64_t end)
 {
     result r;
     t.last = start;
@@ -288,7 +289,9 @@ static void merge_pieces(const spmm_panel *p, int64_t piece)
                     args[column] = args[at + column];
             }
         }
-    const real divisor = p->reduce == EW_REDUCE_MEAN ? (real)degree : p->reduce == EW_REDUCE_MIN ? -1 : 1;
+    const real divisor = p->reduce == EW_REDUCE_MEAN  ? (real)degree
+                         : p->reduce == EW_REDUCE_MIN ? -1
+                                                      : 1;
     for (int64_t column = 0; column < p->width; column++) {
         ((stored *)p->out.data)[row * p->out.stride + column] = narrow(totals[column] / divisor);
         if (args)

@@ -5,7 +5,8 @@
 #include "cpu.h"
 
 #ifdef __x86_64__
-#define EACH_ISA(each, name) each(name##_scalar) each(name##_baseline) each(name##_avx2) each(name##_avx512)
+#define EACH_ISA(each, name) \
+    each(name##_scalar) each(name##_baseline) each(name##_avx2) each(name##_avx512)
 #else
 #define EACH_ISA(each, name) each(name##_scalar) each(name##_baseline)
 #endif
@@ -14,8 +15,8 @@
 #define VARIANT_ROW(name) {NULL, &name##_f32, &name##_f64, &name##_f16, &name##_bf16},
 
 /* Declares the variants that TMPL_NAME(name) defines, and name_variants[isa][dtype]. */
-#define DECLARE_VARIANTS(type, name)                          \
-    extern const type EACH_ISA(VARIANT_NAMES, name) name##_;  \
+#define DECLARE_VARIANTS(type, name)                         \
+    extern const type EACH_ISA(VARIANT_NAMES, name) name##_; \
     static const type *const name##_variants[ISA_COUNT][EW_BF16 + 1] = {EACH_ISA(VARIANT_ROW, name)}
 
 #endif

@@ -11,14 +11,16 @@ namespace {
 // The runtime can only set a current device, which creates a context on it. The driver can save
 // and restore a thread that has none, or one of the caller's own.
 struct Driver {
-    int (*get_current)(void **context) = nullptr;
-    int (*set_current)(void *context) = nullptr;
+    int (*get_current)(void **context) = [](void **) { return 1; };
+    int (*set_current)(void *context) = [](void *) { return 1; };
 
     Driver()
     {
         if (void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
-            get_current = reinterpret_cast<decltype(get_current)>(dlsym(library, "cuCtxGetCurrent"));
-            set_current = reinterpret_cast<decltype(set_current)>(dlsym(library, "cuCtxSetCurrent"));
+            get_current =
+                reinterpret_cast<decltype(get_current)>(dlsym(library, "cuCtxGetCurrent"));
+            set_current =
+                reinterpret_cast<decltype(set_current)>(dlsym(library, "cuCtxSetCurrent"));
         }
     }
 };
@@ -51,8 +53,9 @@ void explain(cudaError_t error, const cudaDeviceProp &card, char *reason)
                  toolkit_major, arch);
     else
         snprintf(cure, sizeof cure, "rebuild with -Dnvidia_archs=%d", arch);
-    snprintf(reason, EW_REASON_BYTES, "%.100s (sm_%d) cannot run this build, which is for %.180s; %s",
-             card.name, arch, EW_GPU_TARGETS, cure);
+    snprintf(reason, EW_REASON_BYTES,
+             "%.100s (sm_%d) cannot run this build, which is for %.180s; %s", card.name, arch,
+             EW_GPU_TARGETS, cure);
 }
 
 } // namespace
@@ -62,13 +65,15 @@ int32_t count_devices(char *reason, bool *broken)
     int count = 0;
     int version = 0;
     const cudaError_t error = cudaGetDeviceCount(&count);
-    if (error == cudaSuccess && count > 0 && driver().get_current && driver().set_current)
+    if (error == cudaSuccess && count > 0)
         return count;
     static_cast<void>(cudaGetLastError());
-    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0 || error == cudaErrorStubLibrary) {
+    if (cudaDriverGetVersion(&version) != cudaSuccess || version == 0 ||
+        error == cudaErrorStubLibrary) {
         snprintf(reason, EW_REASON_BYTES, "no NVIDIA driver is installed");
     } else if (error == cudaSuccess || error == cudaErrorNoDevice) {
-        snprintf(reason, EW_REASON_BYTES, "the NVIDIA driver sees no device; check CUDA_VISIBLE_DEVICES");
+        snprintf(reason, EW_REASON_BYTES,
+                 "the NVIDIA driver sees no device; check CUDA_VISIBLE_DEVICES");
     } else if (error == cudaErrorInsufficientDriver) {
         *broken = true;
         snprintf(reason, EW_REASON_BYTES,
@@ -77,7 +82,8 @@ int32_t count_devices(char *reason, bool *broken)
                  version / 1000, version % 1000 / 10, toolkit_major);
     } else {
         *broken = true;
-        snprintf(reason, EW_REASON_BYTES, "the NVIDIA driver does not start: %s", cudaGetErrorString(error));
+        snprintf(reason, EW_REASON_BYTES, "the NVIDIA driver does not start: %s",
+                 cudaGetErrorString(error));
     }
     return 0;
 }

@@ -6,7 +6,8 @@
 
 // A Turing multiprocessor holds only 1,024 threads.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
-#define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads, (threads) * (blocks) > 1024 ? 1024 / (threads) : (blocks))
+#define GPU_BOUNDS(threads, blocks) \
+    __launch_bounds__(threads, (threads) * (blocks) > 1024 ? 1024 / (threads) : (blocks))
 #else
 #define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
@@ -31,7 +32,8 @@ GPU_FUNCTION void lane_synchronize(LaneMask mask)
     __syncwarp(mask);
 }
 
-template <class Word> GPU_FUNCTION Word load_constant(const Word *from)
+template <class Word>
+GPU_FUNCTION Word load_constant(const Word *from)
 {
     return __ldg(from);
 }
@@ -49,7 +51,10 @@ GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
     uint32_t before;
-    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;" : "=r"(before) : "l"(counter), "r"(last) : "memory");
+    asm volatile("atom.release.gpu.inc.u32 %0, [%1], %2;"
+                 : "=r"(before)
+                 : "l"(counter), "r"(last)
+                 : "memory");
     return before;
 #else
     return atomicInc(counter, last);
@@ -70,7 +75,8 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
     return half;
 }
 
-template <class R> GPU_FUNCTION R max_or_nan(R a, R b)
+template <class R>
+GPU_FUNCTION R max_or_nan(R a, R b)
 {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
     if constexpr (sizeof(R) == 4) {

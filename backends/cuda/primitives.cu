@@ -10,8 +10,8 @@ Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<
 {
     cub::DoubleBuffer<uint32_t> key_pair(keys.current, keys.spare);
     cub::DoubleBuffer<uint64_t> value_pair(values.current, values.spare);
-    const cudaError_t error = cub::DeviceRadixSort::SortPairs(space, bytes, key_pair, value_pair, count, 0, bits,
-                                                              static_cast<cudaStream_t>(stream));
+    const cudaError_t error = cub::DeviceRadixSort::SortPairs(
+        space, bytes, key_pair, value_pair, count, 0, bits, static_cast<cudaStream_t>(stream));
     keys = {key_pair.Current(), key_pair.Alternate()};
     values = {value_pair.Current(), value_pair.Alternate()};
     if (error == cudaSuccess)

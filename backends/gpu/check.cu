@@ -22,7 +22,8 @@ ew_status check_offsets(ew_exec *exec, const ew_check_job *check, int64_t *out)
     int32_t *good = nullptr;
     TRY(scratch(exec, 1, good));
     TRY(find_first(
-        exec, job.count, [=] GPU_LAMBDA(int64_t i) { return offset_fault(&job, i) != EW_FAULT_NONE; },
+        exec, job.count,
+        [=] GPU_LAMBDA(int64_t i) { return offset_fault(&job, i) != EW_FAULT_NONE; },
         [=] GPU_LAMBDA(int64_t bad) {
             *good = bad < 0;
             if (bad >= 0)

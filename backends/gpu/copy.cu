@@ -7,7 +7,8 @@ namespace gpu {
 
 namespace {
 
-template <class Word> GPU_FUNCTION void move(void *to, int64_t to_at, const void *from, int64_t from_at)
+template <class Word>
+GPU_FUNCTION void move(void *to, int64_t to_at, const void *from, int64_t from_at)
 {
     static_cast<Word *>(to)[to_at] = static_cast<const Word *>(from)[from_at];
 }
@@ -21,7 +22,8 @@ ew_status copy(ew_exec *exec, const ew_tensor *to_tensor, const ew_tensor *from_
     const int64_t size = dtype_bytes(to.dtype);
     if (to.dtype == from.dtype && to.ndim == 1 && to.strides[0] == 1 && from.strides[0] == 1)
         return status_of(exec,
-                         GPU(MemcpyAsync)(to.data, from.data, static_cast<size_t>(to.shape[0] * size),
+                         GPU(MemcpyAsync)(to.data, from.data,
+                                          static_cast<size_t>(to.shape[0] * size),
                                           GPU(MemcpyDeviceToDevice), stream_of(exec)),
                          "a copy");
     return for_each(exec, element_count(&to), [=] GPU_LAMBDA(int64_t i) {

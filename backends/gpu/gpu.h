@@ -33,7 +33,8 @@ void leave(void *handle, void *saved);
 void inspect(int32_t device, const void *kernel, ew_device_traits *traits);
 
 // Two buffers that a sort goes back and forth between. It starts and ends in `current`.
-template <class T> struct Buffers {
+template <class T>
+struct Buffers {
     T *current;
     T *spare;
 };
@@ -54,7 +55,8 @@ inline GPU(Stream_t) stream_of(const ew_exec *exec)
     return static_cast<GPU(Stream_t)>(exec->stream);
 }
 
-template <class T> ew_status scratch(ew_exec *exec, int64_t count, T *&memory)
+template <class T>
+ew_status scratch(ew_exec *exec, int64_t count, T *&memory)
 {
     memory = static_cast<T *>(exec->scratch(exec, count, sizeof(T)));
     return memory ? EW_OK : EW_ERROR_MEMORY;
@@ -63,7 +65,10 @@ template <class T> ew_status scratch(ew_exec *exec, int64_t count, T *&memory)
 // The number of bits that `value` takes, which is 0 for 0.
 inline int bit_count(int64_t value)
 {
-    return value ? 64 - __builtin_clzll(static_cast<uint64_t>(value)) : 0;
+    int bits = 0;
+    for (; value > 0; value >>= 1)
+        bits++;
+    return bits;
 }
 
 // The smallest n with 2^n >= value.

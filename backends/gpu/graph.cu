@@ -64,8 +64,9 @@ ew_status expand(ew_exec *exec, const ew_layout *given, int32_t *rows, int32_t *
 ew_status edge_ids(ew_exec *exec, const ew_layout *given, int64_t *out)
 {
     const ew_layout layout = *given;
-    return for_each(exec, layout.num_edges,
-                    [=] GPU_LAMBDA(int64_t position) { out[position] = edge_id_at(&layout, position); });
+    return for_each(exec, layout.num_edges, [=] GPU_LAMBDA(int64_t position) {
+        out[position] = edge_id_at(&layout, position);
+    });
 }
 
 ew_status degrees(ew_exec *exec, const ew_layout *layout, int64_t *out)

@@ -22,7 +22,8 @@ public:
     GPU_FUNCTION void synchronize() const { vendor::lane_synchronize(mask_); }
 
     // The value that the lane of another rank passes.
-    template <class T> GPU_FUNCTION T from(int other, T value) const
+    template <class T>
+    GPU_FUNCTION T from(int other, T value) const
     {
         static_assert(sizeof(T) % sizeof(int) == 0);
         int words[sizeof(T) / sizeof(int)];

@@ -34,14 +34,16 @@ inline dim3 striding_grid(const ew_exec *exec, int64_t count)
     return {static_cast<unsigned>(min64(divide_up(count, tuning::stride_threads), most))};
 }
 
-template <class Body> GPU_KERNEL void for_each_kernel(int64_t count, Body body)
+template <class Body>
+GPU_KERNEL void for_each_kernel(int64_t count, Body body)
 {
     for (int64_t i = global_thread(); i < count; i += global_threads())
         body(i);
 }
 
 // Runs body(i) for each i below `count`.
-template <class Body> ew_status for_each(ew_exec *exec, int64_t count, Body body)
+template <class Body>
+ew_status for_each(ew_exec *exec, int64_t count, Body body)
 {
     if (count == 0)
         return EW_OK;
@@ -62,7 +64,8 @@ GPU_KERNEL void find_kernel(int64_t count, Test test, unsigned long long *found)
         atomicMax(found, mine);
 }
 
-template <class Then> GPU_KERNEL void found_kernel(int64_t count, Then then, unsigned long long *found)
+template <class Then>
+GPU_KERNEL void found_kernel(int64_t count, Then then, unsigned long long *found)
 {
     then(*found ? count - static_cast<int64_t>(*found) : -1);
     *found = 0;
@@ -70,7 +73,8 @@ template <class Then> GPU_KERNEL void found_kernel(int64_t count, Then then, uns
 
 // Runs test(i) for each i below `count`, and after that one thread runs then(first i that passed),
 // or then(-1). Nothing runs if `count` is 0.
-template <class Test, class Then> ew_status find_first(ew_exec *exec, int64_t count, Test test, Then then)
+template <class Test, class Then>
+ew_status find_first(ew_exec *exec, int64_t count, Test test, Then then)
 {
     if (count == 0)
         return EW_OK;

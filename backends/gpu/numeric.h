@@ -19,9 +19,11 @@ struct BF16 {
 };
 
 // The type that arithmetic on T is done in.
-template <class T> using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
+template <class T>
+using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
 
-template <class T> GPU_FUNCTION Real<T> widen(T value)
+template <class T>
+GPU_FUNCTION Real<T> widen(T value)
 {
     if constexpr (std::is_same_v<T, F16>)
         return vendor::f16_to_float(value.bits);
@@ -31,7 +33,8 @@ template <class T> GPU_FUNCTION Real<T> widen(T value)
         return value;
 }
 
-template <class T> GPU_FUNCTION T narrow(Real<T> value)
+template <class T>
+GPU_FUNCTION T narrow(Real<T> value)
 {
     if constexpr (std::is_same_v<T, F16>)
         return {vendor::float_to_f16(value)};
@@ -41,16 +44,19 @@ template <class T> GPU_FUNCTION T narrow(Real<T> value)
         return value;
 }
 
-template <class T, int N> struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
     T at[N];
 };
 
 // Loads memory that no thread of this launch writes.
-template <class T> GPU_FUNCTION T load_constant(const T *from)
+template <class T>
+GPU_FUNCTION T load_constant(const T *from)
 {
-    using Word = std::conditional_t<
-        sizeof(T) == 2, unsigned short,
-        std::conditional_t<sizeof(T) == 4, unsigned, std::conditional_t<sizeof(T) == 8, uint2, uint4>>>;
+    using Word =
+        std::conditional_t<sizeof(T) == 2, unsigned short,
+                           std::conditional_t<sizeof(T) == 4, unsigned,
+                                              std::conditional_t<sizeof(T) == 8, uint2, uint4>>>;
     static_assert(sizeof(Word) == sizeof(T));
     const Word word = vendor::load_constant(reinterpret_cast<const Word *>(from));
     T value;
@@ -58,12 +64,14 @@ template <class T> GPU_FUNCTION T load_constant(const T *from)
     return value;
 }
 
-template <class T> struct Type {
+template <class T>
+struct Type {
     using type = T;
 };
 
 // Calls body(Type<T>()) for the type of a floating-point dtype.
-template <class Body> ew_status with_type(ew_dtype dtype, Body body)
+template <class Body>
+ew_status with_type(ew_dtype dtype, Body body)
 {
     switch (dtype) {
     case EW_F64:

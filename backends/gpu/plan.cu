@@ -33,8 +33,10 @@ GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
 int64_t plan_bytes(ew_exec *exec, ew_layout *layout)
 {
     const int bits = bit_count(layout->num_edges);
+    const int64_t degree = layout->num_edges / max64(layout->num_rows, 1);
+    const int64_t usual = min64((bits - 6) / 2, bit_count(degree * tuning::piece_degrees) - 1);
     const int64_t piece_log2 =
-        max64(max64(tuning::shortest_piece_log2, (bits - 6) / 2), bits - tuning::most_pieces_log2);
+        max64(max64(tuning::shortest_piece_log2, usual), bits - tuning::most_pieces_log2);
     layout->piece_edges = exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << piece_log2;
     return piece_count(*layout) * static_cast<int64_t>(sizeof(Piece));
 }

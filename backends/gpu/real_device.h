@@ -5,10 +5,13 @@
 namespace vendor {
 
 template <class... Arguments>
-GPU(Error_t) launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, GPU(Stream_t) stream, Arguments... arguments)
+GPU(Error_t)
+launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, GPU(Stream_t) stream,
+       Arguments... arguments)
 {
     void *pointers[] = {&arguments...};
-    return GPU(LaunchKernel)(reinterpret_cast<const void *>(kernel), grid, dim3(threads), pointers, 0, stream);
+    return GPU(LaunchKernel)(reinterpret_cast<const void *>(kernel), grid, dim3(threads), pointers,
+                             0, stream);
 }
 
 } // namespace vendor

@@ -12,8 +12,10 @@ int64_t tile_bytes(const ew_exec *exec, const ew_layout &layout, int64_t degree)
     // Each half of the L2 cache keeps its own copy of what every multiprocessor reads.
     const int64_t cached_bytes = exec->traits->cache_bytes / 2 / max64(layout.num_columns, 1);
     if (degree < tuning::high_degree)
-        return cached_bytes >= 2 * int64_t{tuning::tile_bytes} ? 2 * tuning::tile_bytes : tuning::tile_bytes;
-    const bool half_helps = cached_bytes < tuning::tile_bytes && cached_bytes * 3 >= tuning::tile_bytes;
+        return cached_bytes >= 2 * int64_t{tuning::tile_bytes} ? 2 * tuning::tile_bytes
+                                                               : tuning::tile_bytes;
+    const bool half_helps =
+        cached_bytes < tuning::tile_bytes && cached_bytes * 3 >= tuning::tile_bytes;
     return half_helps ? tuning::tile_bytes / 2 : tuning::tile_bytes;
 }
 
@@ -23,24 +25,28 @@ bool wants_more_slots(const ew_exec *exec, const ew_layout &layout, const TeamSh
 {
     const int64_t slots = int64_t{1} << shape.slots_log2;
     const int64_t degree = layout.num_edges / layout.num_rows;
-    const double threads = static_cast<double>(layout.num_rows + layout.num_edges / layout.piece_edges) *
-                           static_cast<double>(vectors * slots);
+    const double threads =
+        static_cast<double>(piece_count(layout)) * static_cast<double>(vectors * slots);
     if (2 * threads <= static_cast<double>(exec->traits->processors * tuning::filling_threads))
         return true;
-    const double job_bytes = static_cast<double>(layout.num_edges) * static_cast<double>(vectors * vector_bytes);
-    const bool is_tail = static_cast<double>(layout.piece_edges / slots * tuning::job_bytes_per_step) > job_bytes;
+    const double job_bytes =
+        static_cast<double>(layout.num_edges) * static_cast<double>(vectors * vector_bytes);
+    const bool is_tail = static_cast<double>(layout.piece_edges * tuning::job_bytes_per_step) >
+                         job_bytes * static_cast<double>(slots);
     const bool is_narrow = vectors * vector_bytes < tuning::tile_bytes / 2;
     return (is_tail && degree >= 4 * slots) || (is_narrow && degree >= 12 * slots);
 }
 
 } // namespace
 
-TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors, int vector_bytes)
+TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
+                       int vector_bytes)
 {
     const ew_tuning &forced = exec->tuning;
     const int64_t degree = layout.num_edges / layout.num_rows;
     const int warp_log2 = log2_up(exec->traits->lanes);
-    const int64_t tile = forced.tile_vectors ? forced.tile_vectors : tile_bytes(exec, layout, degree) / vector_bytes;
+    const int64_t tile =
+        forced.tile_vectors ? forced.tile_vectors : tile_bytes(exec, layout, degree) / vector_bytes;
     TeamShape shape = {static_cast<int>(min64(log2_up(min64(tile, vectors)), warp_log2)), 0, false};
     while (shape.columns_log2 + shape.slots_log2 < warp_log2 &&
            (forced.edge_slots ? 1 << shape.slots_log2 < forced.edge_slots
@@ -78,7 +84,8 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
     r.piece_log2 = log2_up(r.layout.piece_edges);
     const int64_t pieces = piece_count(r.layout);
     const int64_t teams = tuning::reduce_threads >> (r.shape.columns_log2 + r.shape.slots_log2);
-    const int64_t share = teams * (forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
+    const int64_t share =
+        teams * (forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
     for (r.first_vector = 0; r.first_vector < vectors; r.first_vector += pass) {
         r.vectors = min64(pass, vectors - r.first_vector);
         for (r.first_piece = 0; r.first_piece < pieces; r.first_piece += share) {

@@ -42,7 +42,8 @@ struct Reduction {
 };
 
 // From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`.
-TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors, int vector_bytes);
+TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
+                       int vector_bytes);
 
 // The widest vector, in bytes, that every row of an operand can be read in.
 int vector_bytes_for(const ew_rows &rows, int64_t width, int limit);
@@ -52,7 +53,8 @@ using StartReduction = ew_status (*)(ew_exec *, const Reduction &, dim3 grid, co
 ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartReduction start,
                         const void *message);
 
-template <class Message, class State> class Reducer {
+template <class Message, class State>
+class Reducer {
     using Edge = typename Message::Edge;
     using T = typename Message::Element;
     static constexpr int width = Message::width;
@@ -155,7 +157,8 @@ private:
             if (present(n)) {
                 GPU_UNROLL
                 for (int i = 0; i < width; i++)
-                    state_.add(i, message_.value(edges[n], loaded[n], i), base + (first + n * slots_));
+                    state_.add(i, message_.value(edges[n], loaded[n], i),
+                               base + (first + n * slots_));
             }
     }
 
@@ -176,12 +179,14 @@ private:
         State *partials = static_cast<State *>(r_.partials) + first_slot * r_.vectors + vector_;
         for (int level = 0; 1 << level < pieces; level += fan_log2) {
             const int node = own >> (level + fan_log2) << (level + fan_log2);
-            const auto children = static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
+            const auto children =
+                static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
             if (children == 1)
                 continue;
             if (stores_)
                 partials[own * r_.vectors] = state_;
-            uint32_t *counter = r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
+            uint32_t *counter =
+                r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
             if (!arrives_last(counter, static_cast<uint32_t>(children)))
                 return false;
             clear();
@@ -222,7 +227,9 @@ private:
             if constexpr (State::has_arg) {
                 const int64_t at = state_.position.at[i];
                 store_arg(&r_.layout, r_.arg, piece_.row * r_.arg.stride + column + i,
-                          degree == 0 ? -1 : at == State::first_edge ? begin : at);
+                          degree == 0               ? -1
+                          : at == State::first_edge ? begin
+                                                    : at);
             }
         }
         *reinterpret_cast<Vector<T, width> *>(static_cast<T *>(r_.out.data) +
@@ -242,13 +249,18 @@ private:
 
 // The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads.
 template <class State, bool Staged>
-constexpr int resident_blocks = sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 && !State::has_arg
-    ? (Staged ? 9 : 12) : sizeof(State) <= 48 ? (Staged ? 7 : 8) : 4;
+constexpr int resident_blocks =
+    sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 && !State::has_arg ? (Staged ? 9 : 12)
+    : sizeof(State) <= 48                                                     ? (Staged ? 7 : 8)
+                                                                              : 4;
 
 template <class Message, class State, bool Staged>
-GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, (resident_blocks<State, Staged>)) void reduce_kernel(Reduction r, Message message)
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
+                      (resident_blocks<State, Staged>)) void reduce_kernel(Reduction r,
+                                                                           Message message)
 {
-    const int64_t index = r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
+    const int64_t index =
+        r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
     if (index >= r.last_piece)
         return;
     const Piece piece = load_constant(static_cast<const Piece *>(r.layout.plan) + index);
@@ -269,7 +281,8 @@ ew_status start_reduction(ew_exec *exec, const Reduction &r, dim3 grid, const vo
                   *static_cast<const Message *>(message));
 }
 
-template <class State, class Message> ew_status reduce_with(ew_exec *exec, Reduction r, const Message &message)
+template <class State, class Message>
+ew_status reduce_with(ew_exec *exec, Reduction r, const Message &message)
 {
     constexpr int vector_bytes = Message::width * sizeof(typename Message::Element);
     r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes);
@@ -280,7 +293,8 @@ template <class State, class Message> ew_status reduce_with(ew_exec *exec, Reduc
         r.shape.staged = false;
     exec->kernel.variant = State::name;
     const char *const keys[] = {"vector_bytes", "tile_lanes", "edge_slots", "staged"};
-    const int values[] = {vector_bytes, 1 << r.shape.columns_log2, 1 << r.shape.slots_log2, r.shape.staged};
+    const int values[] = {vector_bytes, 1 << r.shape.columns_log2, 1 << r.shape.slots_log2,
+                          r.shape.staged};
     for (int i = 0; i < 4; i++) {
         exec->kernel.keys[i] = keys[i];
         exec->kernel.values[i] = values[i];
@@ -289,7 +303,8 @@ template <class State, class Message> ew_status reduce_with(ew_exec *exec, Reduc
 }
 
 // Reduces messages `width` elements wide. For min, the message has to be negated already.
-template <class Message> ew_status reduce(ew_exec *exec, const ew_spmm_job &job, const Message &message)
+template <class Message>
+ew_status reduce(ew_exec *exec, const ew_spmm_job &job, const Message &message)
 {
     using R = Real<typename Message::Element>;
     Reduction r = {};

@@ -9,7 +9,8 @@
 
 namespace gpu {
 
-template <class R, int N> struct Sum {
+template <class R, int N>
+struct Sum {
     static constexpr const char *name = "sum";
     static constexpr bool is_max = false;
     static constexpr bool has_arg = false;
@@ -21,7 +22,8 @@ template <class R, int N> struct Sum {
 };
 
 // Min is the negated max of negated messages.
-template <class R, int N> struct Max {
+template <class R, int N>
+struct Max {
     static constexpr const char *name = "max";
     static constexpr bool is_max = true;
     static constexpr bool has_arg = false;
@@ -35,7 +37,8 @@ template <class R, int N> struct Max {
     GPU_FUNCTION void merge(int i, const Max &other) { add(i, other.value.at[i], 0); }
 };
 
-template <class R, int N> struct ArgMax {
+template <class R, int N>
+struct ArgMax {
     static constexpr const char *name = "argmax";
     static constexpr bool is_max = true;
     static constexpr bool has_arg = true;

@@ -193,7 +193,8 @@ ew_status status_of(ew_exec *exec, GPU(Error_t) error, const char *what)
 
 const ew_device_ops *device_ops()
 {
-    static const ew_device_ops ops = {vendor::count_devices, probe, allocate, release, available, zero};
+    static const ew_device_ops ops = {
+        vendor::count_devices, probe, allocate, release, available, zero};
     return &ops;
 }
 

@@ -18,7 +18,8 @@ ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t 
         vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
     if (!failure) {
         TRY(scratch(exec, static_cast<int64_t>(bytes), space));
-        failure = vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
+        failure =
+            vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
     }
     if (failure)
         return exec->fail(EW_ERROR_DEVICE, "a sort failed on GPU %d: %s", exec->device, failure);

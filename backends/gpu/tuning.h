@@ -22,7 +22,9 @@ constexpr int64_t partial_bytes = int64_t{256} << 20;
 constexpr int64_t launch_blocks = 1 << 22;
 
 // Pieces are about sqrt(edges) / 6 long: short enough that the longest is no tail, and long enough
-// that merging is rare. Past 2^26 edges their number stays fixed.
+// that merging is rare. They hold at most so many rows of mean degree, because teams are shaped
+// for those rows. However, their number is bounded.
+constexpr int piece_degrees = 16;
 constexpr int shortest_piece_log2 = 5;
 constexpr int most_pieces_log2 = 17;
 
@@ -31,7 +33,7 @@ constexpr int most_pieces_log2 = 17;
 constexpr int tile_bytes = 256;
 constexpr int high_degree = 32;
 // A lane walks at most one edge for so many bytes of the whole job, or it would finish last.
-constexpr int64_t job_bytes_per_step = 2'200'000;
+constexpr int64_t job_bytes_per_step = 1'650'000;
 // Threads for each multiprocessor below which a job is bound by latency and should spread out.
 constexpr int64_t filling_threads = 4800;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.

@@ -28,7 +28,8 @@ GPU_FUNCTION void lane_synchronize(LaneMask /*mask*/)
     __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "wavefront");
 }
 
-template <class Word> GPU_FUNCTION Word load_constant(const Word *from)
+template <class Word>
+GPU_FUNCTION Word load_constant(const Word *from)
 {
     return *from;
 }
@@ -57,7 +58,8 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
     return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
-template <class R> GPU_FUNCTION R max_or_nan(R a, R b)
+template <class R>
+GPU_FUNCTION R max_or_nan(R a, R b)
 {
     return b > a || b != b ? b : a;
 }

@@ -16,7 +16,8 @@ int32_t count_devices(char *reason, bool *broken)
     static_cast<void>(hipGetLastError());
     *broken = error != hipSuccess && error != hipErrorNoDevice && error != hipErrorInvalidDevice;
     if (*broken)
-        snprintf(reason, EW_REASON_BYTES, "the ROCm runtime does not start: %s", hipGetErrorString(error));
+        snprintf(reason, EW_REASON_BYTES, "the ROCm runtime does not start: %s",
+                 hipGetErrorString(error));
     else
         snprintf(reason, EW_REASON_BYTES,
                  "the ROCm runtime sees no device; with an AMD card, check the amdgpu driver, "
@@ -58,10 +59,11 @@ void inspect(int32_t device, const void * /*kernel*/, ew_device_traits *traits)
         snprintf(traits->reason, sizeof traits->reason, "GPU %d cannot be described: %s", device,
                  hipGetErrorString(error));
     else if (!amd_targets_cover(EW_GPU_TARGETS, card.gcnArchName))
-        snprintf(traits->reason, sizeof traits->reason,
-                 "%.100s (%s) cannot run this build, which is for %.180s; rebuild with -Damd_archs=%.*s",
-                 card.name, traits->target, EW_GPU_TARGETS, static_cast<int>(strcspn(traits->target, ":")),
-                 traits->target);
+        snprintf(
+            traits->reason, sizeof traits->reason,
+            "%.100s (%s) cannot run this build, which is for %.180s; rebuild with -Damd_archs=%.*s",
+            card.name, traits->target, EW_GPU_TARGETS,
+            static_cast<int>(strcspn(traits->target, ":")), traits->target);
 }
 
 } // namespace vendor

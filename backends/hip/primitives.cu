@@ -15,7 +15,8 @@ Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<
     rocprim::double_buffer<uint64_t> value_pair(values.current, values.spare);
     // HIP's last error is shared with the program, and rocPRIM would take an old one for its own.
     static_cast<void>(hipGetLastError());
-    const hipError_t error = rocprim::radix_sort_pairs(space, bytes, key_pair, value_pair, static_cast<size_t>(count), 0,
+    const hipError_t error =
+        rocprim::radix_sort_pairs(space, bytes, key_pair, value_pair, static_cast<size_t>(count), 0,
                                   static_cast<unsigned>(bits), static_cast<hipStream_t>(stream));
     keys = {key_pair.current(), key_pair.alternate()};
     values = {value_pair.current(), value_pair.alternate()};

@@ -20,7 +20,8 @@ typedef struct ew_spmm_args {
     const ew_tensor *x;         /* [num_src, ...] in f32, f64, f16 or bf16 */
     const ew_tensor *edge_data; /* [edges] in x's dtype, or f32 beside halves; NULL means ones */
     const ew_tensor *out;       /* [num_dst, ...] in x's dtype */
-    const ew_tensor *arg; /* max and min: the winning edge or -1; out's shape, i32 or i64; or NULL */
+    const ew_tensor
+        *arg; /* max and min: the winning edge or -1; out's shape, i32 or i64; or NULL */
     ew_reduce reduce;
     int32_t reserved;
 } ew_spmm_args;

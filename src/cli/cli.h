@@ -30,18 +30,18 @@ int complain(int exit_status, const char *format, ...) __attribute__((format(pri
 
 /* Returns from the caller with the library's message and EXIT_BAD_INPUT if a call fails. `subject`
  * is the file concerned, or NULL if the message names it. */
-#define OR_EXIT(subject, call)            \
-    do {                                  \
-        if ((call) != EW_OK)              \
+#define OR_EXIT(subject, call)               \
+    do {                                     \
+        if ((call) != EW_OK)                 \
             return library_failure(subject); \
     } while (0)
 
 /* Likewise for a function that has complained already and returns an exit status. */
-#define OR_RETURN(call)             \
-    do {                            \
-        const int exited = (call);  \
-        if (exited != 0)            \
-            return exited;          \
+#define OR_RETURN(call)            \
+    do {                           \
+        const int exited = (call); \
+        if (exited != 0)           \
+            return exited;         \
     } while (0)
 
 int library_failure(const char *subject);

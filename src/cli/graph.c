@@ -54,7 +54,8 @@ static int count_degrees(const options *o, resources *r, histogram *h)
 
 static void print_json(const ew_edges *e, const histogram *h)
 {
-    printf("{\"rows\": %" PRId64 ", \"cols\": %" PRId64 ", \"entries\": %" PRId64 ", \"value_sum\": ",
+    printf("{\"rows\": %" PRId64 ", \"cols\": %" PRId64 ", \"entries\": %" PRId64
+           ", \"value_sum\": ",
            e->num_dst, e->num_src, e->num_edges);
     const double sum = value_sum(e);
     if (isfinite(sum))
@@ -68,12 +69,15 @@ static void print_json(const ew_edges *e, const histogram *h)
 static void print_text(const ew_edges *e, const histogram *h)
 {
     printf("rows       %" PRId64 " (destinations)\ncols       %" PRId64 " (sources)\n"
-           "entries    %" PRId64 "%s\nvalue_sum  %.15g\n\nin-degree histogram (largest %" PRId64 ")\n",
-           e->num_dst, e->num_src, e->num_edges, e->weighted ? "" : " (unweighted)", value_sum(e), h->largest);
+           "entries    %" PRId64 "%s\nvalue_sum  %.15g\n\nin-degree histogram (largest %" PRId64
+           ")\n",
+           e->num_dst, e->num_src, e->num_edges, e->weighted ? "" : " (unweighted)", value_sum(e),
+           h->largest);
     int64_t fullest = 1;
     for (int bin = 0; bin < BINS; bin++)
         fullest = h->bins[bin] > fullest ? h->bins[bin] : fullest;
-    for (int64_t bin = 0, low = 0, high = 0; low <= h->largest; bin++, low = high + 1, high = 2 * low - 1) {
+    for (int64_t bin = 0, low = 0, high = 0; low <= h->largest;
+         bin++, low = high + 1, high = 2 * low - 1) {
         char range[48];
         snprintf(range, sizeof range, "%" PRId64 "-%" PRId64, low, high);
         printf("%15.*s %11" PRId64 " ", low == high ? 1 : (int)sizeof range, range, h->bins[bin]);

@@ -102,7 +102,8 @@ int command_info(const options *o)
         else
             fputs("null", stdout);
     } else {
-        printf("edgewise %s\nselected: %s\n", ew_version(), context ? ew_context_device_name(context) : "none");
+        printf("edgewise %s\nselected: %s\n", ew_version(),
+               context ? ew_context_device_name(context) : "none");
     }
     ew_context_free(context);
     OR_RETURN(print_lists(o->json));

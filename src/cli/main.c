@@ -41,10 +41,14 @@ static const command commands[] = {
 };
 
 static const struct option long_options[] = {
-    {"json", no_argument, NULL, 'j'},         {"nodes", required_argument, NULL, 'n'},
-    {"features", required_argument, NULL, 'f'}, {"width", required_argument, NULL, 'w'},
-    {"reduce", required_argument, NULL, 'r'}, {"device", required_argument, NULL, 'd'},
-    {"out", required_argument, NULL, 'o'},    {"help", no_argument, NULL, 'h'},
+    {"json", no_argument, NULL, 'j'},
+    {"nodes", required_argument, NULL, 'n'},
+    {"features", required_argument, NULL, 'f'},
+    {"width", required_argument, NULL, 'w'},
+    {"reduce", required_argument, NULL, 'r'},
+    {"device", required_argument, NULL, 'd'},
+    {"out", required_argument, NULL, 'o'},
+    {"help", no_argument, NULL, 'h'},
     {NULL, 0, NULL, 0},
 };
 
@@ -53,7 +57,8 @@ static int parse_count(const char *name, const char *text, int64_t *count)
     char *end = NULL;
     *count = strtoll(text, &end, 10);
     if (end == text || *end || *count < 0 || *count > INT32_MAX)
-        return complain(EXIT_BAD_USAGE, "--%s is '%s', but must be a number from 0 to %d", name, text, INT32_MAX);
+        return complain(EXIT_BAD_USAGE, "--%s is '%s', but must be a number from 0 to %d", name,
+                        text, INT32_MAX);
     return 0;
 }
 
@@ -97,7 +102,8 @@ static int run_command(const command *c, int argc, char **argv)
         if (letter == '?')
             return complain(EXIT_BAD_USAGE, "unknown option '%s'", argv[optind - (optind > 1)]);
         if (!strchr(c->accepted, letter))
-            return complain(EXIT_BAD_USAGE, "%s has no option --%s", c->name, long_options[index].name);
+            return complain(EXIT_BAD_USAGE, "%s has no option --%s", c->name,
+                            long_options[index].name);
         OR_RETURN(apply_option(&long_options[index], optarg, &o));
     }
     if (c->takes_file && optind == argc)
@@ -116,7 +122,8 @@ static int dispatch(int argc, char **argv)
         fputs(usage, stderr);
         return EXIT_BAD_USAGE;
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 ||
+        strcmp(argv[1], "help") == 0)
         return fputs(usage, stdout) < 0;
     if (strcmp(argv[1], "--version") == 0)
         return printf("edgewise %s\n", ew_version()) < 0;

@@ -41,9 +41,12 @@ static const ew_tensor *add_tensor(trial *t, ew_dtype dtype, int32_t ndim, const
         if (fill == FILL_VALUES)
             ((double *)host)[i] = (double)(draw(t, 17) - 8) / 4;
         else
-            ((int64_t *)host)[i] = fill == FILL_POISON ? -12345 : draw(t, 3) ? 1 + draw(t, bound - 1) : 1;
+            ((int64_t *)host)[i] = fill == FILL_POISON ? -12345
+                                   : draw(t, 3)        ? 1 + draw(t, bound - 1)
+                                                       : 1;
     }
-    const ew_tensor from = ew_dense(host, ew_cpu(), fill == FILL_VALUES ? EW_F64 : EW_I64, ndim, shape);
+    const ew_tensor from =
+        ew_dense(host, ew_cpu(), fill == FILL_VALUES ? EW_F64 : EW_I64, ndim, shape);
     if (t->status == EW_OK)
         t->status = ew_copy(t->context, made, &from);
     free(host);
@@ -97,7 +100,8 @@ static double *download(trial *t, int output)
 /* A unit in the last place of a half, and a few of a float. */
 static double tolerance(ew_dtype dtype)
 {
-    static const double by_dtype[] = {[EW_F32] = 1e-5, [EW_F64] = 1e-12, [EW_F16] = 0x1p-10, [EW_BF16] = 0x1p-7, [EW_I64] = 0};
+    static const double by_dtype[] = {
+        [EW_F32] = 1e-5, [EW_F64] = 1e-12, [EW_F16] = 0x1p-10, [EW_BF16] = 0x1p-7, [EW_I64] = 0};
     return by_dtype[dtype];
 }
 
@@ -108,7 +112,8 @@ static bool outputs_agree(trial *tested, trial *expected, int output)
     const ew_tensor *t = &tested->tensors[output];
     bool agree = got && want && tested->status == EW_OK && expected->status == EW_OK;
     for (int64_t i = 0; agree && i < elements_of(t); i++) {
-        agree = got[i] == want[i] || fabs(got[i] - want[i]) <= tolerance(t->dtype) * fmax(1, fabs(want[i]));
+        agree = got[i] == want[i] ||
+                fabs(got[i] - want[i]) <= tolerance(t->dtype) * fmax(1, fabs(want[i]));
         if (!agree)
             printf("  element %" PRId64 " is %.9g, but the CPU has %.9g\n", i, got[i], want[i]);
     }
@@ -129,7 +134,8 @@ static bool passes(const trial_kind *kind, trial tested, ew_context *reference)
     if (!good)
         printf("  FAILED: %s, variant %d, %s, width %" PRId64 ": %s\n", kind->name, tested.variant,
                ew_dtype_name(tested.dtype), tested.width,
-               tested.status != EW_OK || expected.status != EW_OK ? ew_last_error() : "wrong result");
+               tested.status != EW_OK || expected.status != EW_OK ? ew_last_error()
+                                                                  : "wrong result");
     free_trial(&tested);
     free_trial(&expected);
     return good;
@@ -145,8 +151,12 @@ static int run_all(ew_context *context, ew_context *reference)
         int good = 0;
         for (int i = 0; i < count; i++) {
             const int shape = i / kind->variants;
-            good += passes(kind, (trial){.context = context, .dtype = (ew_dtype)(EW_F32 + shape % 4),
-                                         .width = widths[shape / 4], .variant = i % kind->variants, .random = (uint64_t)i},
+            good += passes(kind,
+                           (trial){.context = context,
+                                   .dtype = (ew_dtype)(EW_F32 + shape % 4),
+                                   .width = widths[shape / 4],
+                                   .variant = i % kind->variants,
+                                   .random = (uint64_t)i},
                            reference);
         }
         printf("%-20s %s (%d of %d)\n", kind->name, good == count ? "ok" : "FAILED", good, count);
@@ -154,7 +164,8 @@ static int run_all(ew_context *context, ew_context *reference)
         passed += good;
         failed += count - good;
     }
-    printf("selftest on %s: %d passed, %d failed\n", ew_context_device_name(context), passed, failed);
+    printf("selftest on %s: %d passed, %d failed\n", ew_context_device_name(context), passed,
+           failed);
     return failed ? EXIT_BAD_INPUT : 0;
 }
 
@@ -165,7 +176,8 @@ int command_selftest(const options *o)
     ew_context *reference = NULL;
     int status = open_context(o->device, &context);
     if (status == 0 && ew_context_fallback(context))
-        status = complain(EXIT_BAD_INPUT, "the GPU cannot be tested: %s", ew_context_fallback(context));
+        status =
+            complain(EXIT_BAD_INPUT, "the GPU cannot be tested: %s", ew_context_fallback(context));
     if (status == 0)
         status = open_context("cpu", &reference);
     if (status == 0 && ew_context_set_threads(reference, 1) != EW_OK)

@@ -22,7 +22,11 @@ typedef struct trial {
 
 /* Shapes are the arguments after the dtype or the bound. Inputs are multiples of 1/4 in [-2, 2],
  * which every dtype holds and sums exactly. */
-#define TRIAL_SHAPE(...) (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]){__VA_ARGS__}
+#define TRIAL_SHAPE(...)                                                       \
+    (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (int64_t[]) \
+    {                                                                          \
+        __VA_ARGS__                                                            \
+    }
 #define TRIAL_INPUT(t, ...) trial_input(t, TRIAL_SHAPE(__VA_ARGS__))
 #define TRIAL_OUTPUT(t, dtype, ...) trial_output(t, dtype, TRIAL_SHAPE(__VA_ARGS__))
 

@@ -7,8 +7,8 @@ static ew_status graph_formats(trial *t)
     const int64_t rows = by_source ? TRIAL_SOURCES : TRIAL_DESTINATIONS;
     const ew_tensor *offsets = TRIAL_OUTPUT(t, EW_I32, rows + 1);
     const ew_tensor *indices = TRIAL_OUTPUT(t, EW_I64, TRIAL_EDGES);
-    ew_status status = (by_source ? ew_graph_to_csc : ew_graph_to_csr)(t->context, t->graph, offsets, indices,
-                                                                       TRIAL_OUTPUT(t, EW_I64, TRIAL_EDGES));
+    ew_status status = (by_source ? ew_graph_to_csc : ew_graph_to_csr)(
+        t->context, t->graph, offsets, indices, TRIAL_OUTPUT(t, EW_I64, TRIAL_EDGES));
     ew_graph_args args = EW_GRAPH_ARGS_INIT;
     args.num_src = TRIAL_SOURCES;
     args.num_dst = TRIAL_DESTINATIONS;
@@ -18,15 +18,18 @@ static ew_status graph_formats(trial *t)
     if (status == EW_OK)
         status = (by_source ? ew_graph_from_csc : ew_graph_from_csr)(t->context, &args, &again);
     if (status == EW_OK)
-        status = ew_graph_to_coo(t->context, again, TRIAL_OUTPUT(t, EW_I32, TRIAL_EDGES), TRIAL_OUTPUT(t, EW_I32, TRIAL_EDGES));
+        status = ew_graph_to_coo(t->context, again, TRIAL_OUTPUT(t, EW_I32, TRIAL_EDGES),
+                                 TRIAL_OUTPUT(t, EW_I32, TRIAL_EDGES));
     ew_graph_free(again);
     return status;
 }
 
 static ew_status degrees(trial *t)
 {
-    return t->variant ? ew_graph_out_degrees(t->context, t->graph, TRIAL_OUTPUT(t, EW_I64, TRIAL_SOURCES))
-                      : ew_graph_in_degrees(t->context, t->graph, TRIAL_OUTPUT(t, EW_F32, TRIAL_DESTINATIONS));
+    return t->variant
+               ? ew_graph_out_degrees(t->context, t->graph, TRIAL_OUTPUT(t, EW_I64, TRIAL_SOURCES))
+               : ew_graph_in_degrees(t->context, t->graph,
+                                     TRIAL_OUTPUT(t, EW_F32, TRIAL_DESTINATIONS));
 }
 
 /* The status is the output: the device has to refuse the index, and go on working. */
@@ -46,8 +49,11 @@ static ew_status bad_index(trial *t)
 static ew_status copy(trial *t)
 {
     ew_tensor transposed = *TRIAL_INPUT(t, TRIAL_SOURCES, t->width);
-    transposed = (ew_tensor){transposed.data, transposed.device, t->dtype, 2, {t->width, TRIAL_SOURCES}, {1, t->width}};
-    return ew_copy(t->context, TRIAL_OUTPUT(t, t->variant ? EW_F16 : EW_F64, t->width, TRIAL_SOURCES), &transposed);
+    transposed = (ew_tensor){transposed.data,           transposed.device, t->dtype, 2,
+                             {t->width, TRIAL_SOURCES}, {1, t->width}};
+    return ew_copy(t->context,
+                   TRIAL_OUTPUT(t, t->variant ? EW_F16 : EW_F64, t->width, TRIAL_SOURCES),
+                   &transposed);
 }
 
 /* Variants: sum, mean, max, min, and the last two with args. */

@@ -24,8 +24,8 @@ static bool is_same_file(const char *a, const char *b)
 {
     struct stat first;
     struct stat second;
-    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
+    return a && b && stat(a, &first) == 0 && stat(b, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
 }
 
 /* Uniform in [-1, 1), and the same on every machine. */
@@ -50,7 +50,8 @@ static int check_fit(const options *o, const job *j, const ew_tensor *features)
 {
     const ew_edges *e = j->edges;
     if (features->ndim == 0 || features->shape[0] != e->num_src)
-        return complain(EXIT_BAD_INPUT, "%s: has %" PRId64 " rows, but %s has %" PRId64
+        return complain(EXIT_BAD_INPUT,
+                        "%s: has %" PRId64 " rows, but %s has %" PRId64
                         " sources (columns); for an edge list, --nodes sets that number",
                         o->features, features->ndim ? features->shape[0] : 0, o->file, e->num_src);
     const double rows = (double)(e->num_src + e->num_dst) * row_bytes(features);
@@ -61,7 +62,8 @@ static int check_fit(const options *o, const job *j, const ew_tensor *features)
     return require_memory(j->context, o->file, rows + graph);
 }
 
-static int upload(const options *o, const job *j, const ew_tensor *from, ew_dtype dtype, ew_tensor *to)
+static int upload(const options *o, const job *j, const ew_tensor *from, ew_dtype dtype,
+                  ew_tensor *to)
 {
     OR_EXIT(o->file, ew_allocate_tensor(j->context, dtype, from->ndim, from->shape, to));
     OR_EXIT(o->file, ew_copy(j->context, to, from));
@@ -76,7 +78,8 @@ static int load_features(const options *o, job *j)
         const bool integers = j->loaded.dtype == EW_I32 || j->loaded.dtype == EW_I64;
         return upload(o, j, &j->loaded, integers ? EW_F64 : j->loaded.dtype, &j->x);
     }
-    const ew_tensor wanted = ew_matrix(NULL, ew_cpu(), EW_F32, j->edges->num_src, o->width < 0 ? DEFAULT_WIDTH : o->width);
+    const ew_tensor wanted = ew_matrix(NULL, ew_cpu(), EW_F32, j->edges->num_src,
+                                       o->width < 0 ? DEFAULT_WIDTH : o->width);
     OR_RETURN(check_fit(o, j, &wanted));
     OR_EXIT(o->file, ew_allocate_tensor(j->host, EW_F32, 2, wanted.shape, &j->generated));
     fill_random(j->generated.data, wanted.shape[0] * wanted.shape[1]);
@@ -89,11 +92,14 @@ static int load_weights(const options *o, job *j)
     const double *values = j->edges->weights.data;
     for (int64_t i = 0; dtype == EW_F32 && i < j->edges->num_edges; i++)
         if (isfinite(values[i]) && fabs(values[i]) > FLT_MAX)
-            return complain(EXIT_BAD_INPUT, "%s: the value %g is beyond f32; give --features in f64", o->file, values[i]);
+            return complain(EXIT_BAD_INPUT,
+                            "%s: the value %g is beyond f32; give --features in f64", o->file,
+                            values[i]);
     return upload(o, j, &j->edges->weights, dtype, &j->weights);
 }
 
-/* The first run loads kernels and fills caches, so quick jobs run again and the best time counts. */
+/* The first run loads kernels and fills caches, so quick jobs run again and the best time counts.
+ */
 static int multiply(const options *o, job *j, double *best, int *runs)
 {
     int64_t shape[EW_MAX_DIMS];
@@ -106,7 +112,8 @@ static int multiply(const options *o, job *j, double *best, int *runs)
     args.edge_data = j->edges->weighted ? &j->weights : NULL;
     args.out = &j->out;
     args.reduce = o->reduce;
-    for (const double deadline = seconds_now() + 0.5; *runs == 0 || (*runs < MOST_RUNS && seconds_now() < deadline); ++*runs) {
+    for (const double deadline = seconds_now() + 0.5;
+         *runs == 0 || (*runs < MOST_RUNS && seconds_now() < deadline); ++*runs) {
         const double start = seconds_now();
         OR_EXIT(o->file, ew_spmm(j->context, j->graph, &args));
         OR_EXIT(o->file, ew_synchronize(j->context));
@@ -117,7 +124,8 @@ static int multiply(const options *o, job *j, double *best, int *runs)
 
 static int save(const options *o, job *j)
 {
-    OR_EXIT(o->out, ew_allocate_tensor(j->host, j->out.dtype, j->out.ndim, j->out.shape, &j->result));
+    OR_EXIT(o->out,
+            ew_allocate_tensor(j->host, j->out.dtype, j->out.ndim, j->out.shape, &j->result));
     OR_EXIT(o->out, ew_copy(j->context, &j->result, &j->out));
     OR_EXIT(NULL, ew_npy_write(o->out, &j->result));
     return 0;
@@ -127,14 +135,18 @@ static void report(const options *o, const job *j, double seconds, int runs)
 {
     const ew_device_info *device = NULL;
     const bool described = ew_device_describe(ew_context_device(j->context), &device) == EW_OK;
-    printf("graph   %" PRId64 " x %" PRId64 ", %" PRId64 " edges\n", j->edges->num_dst, j->edges->num_src, j->edges->num_edges);
-    printf("result  %s, %s, %" PRId64, reduce_names[o->reduce], ew_dtype_name(j->out.dtype), j->out.shape[0]);
+    printf("graph   %" PRId64 " x %" PRId64 ", %" PRId64 " edges\n", j->edges->num_dst,
+           j->edges->num_src, j->edges->num_edges);
+    printf("result  %s, %s, %" PRId64, reduce_names[o->reduce], ew_dtype_name(j->out.dtype),
+           j->out.shape[0]);
     for (int32_t axis = 1; axis < j->out.ndim; axis++)
         printf(" x %" PRId64, j->out.shape[axis]);
     printf("%s%s\n", o->out ? ", saved as " : "", o->out ? o->out : "");
-    printf("device  %s (%s)%s\n", ew_context_device_name(j->context), described ? device->model : "",
+    printf("device  %s (%s)%s\n", ew_context_device_name(j->context),
+           described ? device->model : "",
            described && !device->usable ? ", computed on the CPU" : "");
-    printf("kernel  %s\ntime    %.3f ms (best of %d)\n", ew_context_last_kernel(j->context), seconds * 1e3, runs);
+    printf("kernel  %s\ntime    %.3f ms (best of %d)\n", ew_context_last_kernel(j->context),
+           seconds * 1e3, runs);
 }
 
 static int run(const options *o, job *j)

@@ -20,7 +20,8 @@ int complain(int exit_status, const char *format, ...)
 
 int library_failure(const char *subject)
 {
-    complain(EXIT_BAD_INPUT, "%s%s%s", subject ? subject : "", subject ? ": " : "", ew_last_error());
+    complain(EXIT_BAD_INPUT, "%s%s%s", subject ? subject : "", subject ? ": " : "",
+             ew_last_error());
     return EXIT_BAD_INPUT;
 }
 
@@ -31,7 +32,8 @@ int open_context(const char *device, ew_context **context)
     const ew_status status = ew_context_create(&args, context);
     if (status == EW_OK)
         return 0;
-    return complain(status == EW_ERROR_ARGUMENT ? EXIT_BAD_USAGE : EXIT_BAD_INPUT, "%s", ew_last_error());
+    return complain(status == EW_ERROR_ARGUMENT ? EXIT_BAD_USAGE : EXIT_BAD_INPUT, "%s",
+                    ew_last_error());
 }
 
 double seconds_now(void)
@@ -79,8 +81,9 @@ int require_memory(ew_context *context, const char *file, double bytes)
     OR_EXIT(file, ew_available_memory(context, &available));
     if (bytes <= (double)available)
         return 0;
-    return complain(EXIT_BAD_INPUT, "%s: this needs about %.0f MB of memory on %s, but %.0f MB are available",
-                    file, bytes / 1e6, ew_context_device_name(context), (double)available / 1e6);
+    return complain(EXIT_BAD_INPUT,
+                    "%s: this needs about %.0f MB of memory on %s, but %.0f MB are available", file,
+                    bytes / 1e6, ew_context_device_name(context), (double)available / 1e6);
 }
 
 void print_json_string(const char *text)

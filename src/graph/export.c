@@ -43,7 +43,8 @@ static ew_status to_compressed(call *c, const ew_graph *graph, grouping by,
     const int64_t edges = ew_graph_num_edges(graph);
     TRY(declare_indices(c, "offsets", offsets, num_rows(graph, by) + 1,
                         "one more than the nodes that it groups", edges));
-    TRY(declare_indices(c, by == BY_SOURCE ? "dst" : "src", indices, edges, "one for each edge", 0));
+    TRY(declare_indices(c, by == BY_SOURCE ? "dst" : "src", indices, edges, "one for each edge",
+                        0));
     TRY(declare_indices(c, "edge_ids", edge_ids, edges, "one for each edge", edges - 1));
     ew_layout layout;
     TRY(graph_layout(c, graph, by, &layout));
@@ -82,13 +83,15 @@ ew_status ew_graph_to_coo(ew_context *context, const ew_graph *graph, const ew_t
 ew_status ew_graph_to_csr(ew_context *context, const ew_graph *graph, const ew_tensor *offsets,
                           const ew_tensor *src, const ew_tensor *edge_ids)
 {
-    RETURN_CALL(context, "graph_to_csr", to_compressed(&c, graph, BY_DESTINATION, offsets, src, edge_ids));
+    RETURN_CALL(context, "graph_to_csr",
+                to_compressed(&c, graph, BY_DESTINATION, offsets, src, edge_ids));
 }
 
 ew_status ew_graph_to_csc(ew_context *context, const ew_graph *graph, const ew_tensor *offsets,
                           const ew_tensor *dst, const ew_tensor *edge_ids)
 {
-    RETURN_CALL(context, "graph_to_csc", to_compressed(&c, graph, BY_SOURCE, offsets, dst, edge_ids));
+    RETURN_CALL(context, "graph_to_csc",
+                to_compressed(&c, graph, BY_SOURCE, offsets, dst, edge_ids));
 }
 
 ew_status ew_graph_in_degrees(ew_context *context, const ew_graph *graph, const ew_tensor *degrees)

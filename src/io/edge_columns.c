@@ -44,7 +44,8 @@ static role role_of(text name)
         [SOURCE] = " source src from u head start origin sender 1 ",
         [DESTINATION] = " target dst dest destination to v tail end receiver 2 ",
         [WEIGHT] = " weight weights value values w edgeweight ",
-        [OTHER] = " id index edge edgeid unnamed0 time timestamp ts date year type label relation "};
+        [OTHER] =
+            " id index edge edgeid unnamed0 time timestamp ts date year type label relation "};
     char word[40] = " ";
     size_t used = 1;
     for (const char *at = name.begin; at < name.end && *at != '(' && used < sizeof word - 2; at++)
@@ -70,7 +71,8 @@ static role role_of(text name)
 static bool is_number(text t)
 {
     double value = 0;
-    return parse_real(t, '.', &value) != NUMBER_INVALID || parse_real(t, ',', &value) != NUMBER_INVALID;
+    return parse_real(t, '.', &value) != NUMBER_INVALID ||
+           parse_real(t, ',', &value) != NUMBER_INVALID;
 }
 
 static int count_numbers(const fields *f)
@@ -92,7 +94,8 @@ static int count_role(const fields *f, role wanted, int *column)
 
 static bool names_both_ends(const fields *f, int *src, int *dst)
 {
-    return count_numbers(f) == 0 && count_role(f, SOURCE, src) == 1 && count_role(f, DESTINATION, dst) == 1;
+    return count_numbers(f) == 0 && count_role(f, SOURCE, src) == 1 &&
+           count_role(f, DESTINATION, dst) == 1;
 }
 
 void split_edge_line(text line, char separator, fields *f)
@@ -109,7 +112,8 @@ static void note_promise(const lines *l, edge_columns *columns)
     bool has_nodes = false;
     for (text word = text_word(&rest); !text_empty(word); word = text_word(&rest)) {
         has_nodes |= text_equals(word, "nodes:");
-        if (has_nodes && text_equals(word, "edges:") && parse_integer(text_word(&rest), '.', &columns->promised) == NUMBER_OK)
+        if (has_nodes && text_equals(word, "edges:") &&
+            parse_integer(text_word(&rest), '.', &columns->promised) == NUMBER_OK)
             columns->promised_at = l->number;
     }
 }
@@ -188,7 +192,8 @@ static bool is_harmless(const title *t, const fields *edge)
     if (!has_word(line))
         return strpbrk(t->line, "0123456789") == NULL;
     const int margin = margin_of(&f);
-    return (f.count < 2 || f.count != edge->count) && !(margin < f.count && is_number(f.at[margin]) && f.count <= 3);
+    return (f.count < 2 || f.count != edge->count) &&
+           !(margin < f.count && is_number(f.at[margin]) && f.count <= 3);
 }
 
 /* Takes the columns from a header, unless it names neither end. */
@@ -196,11 +201,14 @@ static ew_status use_header(const title *t, const fields *header, edge_columns *
 {
     c->count = header->count;
     if (!names_both_ends(header, &c->src, &c->dst)) {
-        c->src = c->margin + (header->count - c->margin > 2 && role_of(header->at[c->margin]) == OTHER);
+        c->src =
+            c->margin + (header->count - c->margin > 2 && role_of(header->at[c->margin]) == OTHER);
         c->dst = c->src + 1;
         if (c->dst >= header->count || role_of(header->at[c->src]) > SOURCE ||
             (role_of(header->at[c->dst]) != UNKNOWN && role_of(header->at[c->dst]) != DESTINATION))
-            return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": the header '%s' does not say which columns are the edge's ends; call them source and target",
+            return FAIL(EW_ERROR_FORMAT,
+                        "line %" PRId64 ": the header '%s' does not say which columns are the "
+                        "edge's ends; call them source and target",
                         t->number, text_excerpt(title_text(t)).text);
     }
     c->weight = -1;
@@ -210,7 +218,11 @@ static ew_status use_header(const title *t, const fields *header, edge_columns *
         if (i != c->src && i != c->dst && role_of(header->at[i]) != OTHER && unknown++ == 0)
             c->weight = i;
     if (weights > 1 || unknown > 1)
-        return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": several columns could be the weight; call one of them weight, or remove them", t->number);
+        return FAIL(
+            EW_ERROR_FORMAT,
+            "line %" PRId64
+            ": several columns could be the weight; call one of them weight, or remove them",
+            t->number);
     return EW_OK;
 }
 
@@ -218,7 +230,8 @@ static void warn_of_unused(const fields *header, const edge_columns *c)
 {
     for (int i = 0; i < header->count; i++)
         if (i != c->src && i != c->dst && i != c->weight && !text_empty(header->at[i]))
-            log_message(EW_LOG_WARNING, "the column '%s' of the edge list is not used", text_excerpt(header->at[i]).text);
+            log_message(EW_LOG_WARNING, "the column '%s' of the edge list is not used",
+                        text_excerpt(header->at[i]).text);
 }
 
 /* The header is the last title with words, if it has a name for each column, or else a comment that
@@ -242,7 +255,8 @@ static const title *find_header(const preamble *p, const fields *edge, fields *h
     return header->count == edge->count && names_both_ends(header, &src, &dst) ? &p->comment : NULL;
 }
 
-static ew_status choose_columns(const lines *l, const preamble *p, const fields *edge, edge_columns *c)
+static ew_status choose_columns(const lines *l, const preamble *p, const fields *edge,
+                                edge_columns *c)
 {
     c->separator = edge->separator;
     c->count = edge->count;
@@ -258,7 +272,9 @@ static ew_status choose_columns(const lines *l, const preamble *p, const fields 
         if (t != found && !(certain && t < found) && !is_harmless(t, edge))
             return not_an_edge(t);
     if (!found && c->count > c->dst + 2)
-        return LINE_FAIL(l, "there are %d columns, and no header to say which are source, target and weight", c->count - c->margin);
+        return LINE_FAIL(
+            l, "there are %d columns, and no header to say which are source, target and weight",
+            c->count - c->margin);
     /* Without a header no field may be empty, so the count of fields guards against a gap. */
     if (!found && c->separator == '\t' && c->margin == 0)
         c->separator = ' ';

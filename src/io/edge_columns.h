@@ -9,9 +9,9 @@ typedef struct edge_columns {
     int count;  /* fields of the widest line allowed */
     int margin; /* empty fields before the table */
     int src, dst;
-    int weight;        /* or -1 */
-    char header[256];  /* its line, if there is one, since joined files repeat it */
-    int64_t promised;  /* edges, by a comment like SNAP's "# Nodes: 9 Edges: 20"; or 0 */
+    int weight;       /* or -1 */
+    char header[256]; /* its line, if there is one, since joined files repeat it */
+    int64_t promised; /* edges, by a comment like SNAP's "# Nodes: 9 Edges: 20"; or 0 */
     int64_t promised_at;
 } edge_columns;
 

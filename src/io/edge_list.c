@@ -11,9 +11,9 @@ typedef struct reader {
     edge_columns columns;
     int64_t num_nodes; /* as told, or -1 */
     int64_t largest;
-    char mark;         /* the decimal mark, once a weight has shown it beyond doubt */
-    char first_mark;   /* that any weight had */
-    int64_t doubt_at;  /* the first line whose weight could have a thousands separator instead */
+    char mark;        /* the decimal mark, once a weight has shown it beyond doubt */
+    char first_mark;  /* that any weight had */
+    int64_t doubt_at; /* the first line whose weight could have a thousands separator instead */
     excerpt doubt;
 } reader;
 
@@ -29,13 +29,18 @@ static ew_status read_id(reader *r, text field, const char *what, int64_t *id)
     const number_result result = parse_integer(field, mark ? mark : '.', id);
     if (text_empty(field))
         return LINE_FAIL(r->l, "the %s is missing", what);
-    if (mark && (mark == ',' || r->columns.separator == ';' || result != NUMBER_OK) && could_group_thousands(field, mark))
-        return LINE_FAIL(r->l, "the %s '%s' is not a plain whole number; write ids without thousands separators", what, text_excerpt(field).text);
+    if (mark && (mark == ',' || r->columns.separator == ';' || result != NUMBER_OK) &&
+        could_group_thousands(field, mark))
+        return LINE_FAIL(
+            r->l, "the %s '%s' is not a plain whole number; write ids without thousands separators",
+            what, text_excerpt(field).text);
     if (result != NUMBER_OK)
-        return LINE_FAIL(r->l, "the %s '%s' %s", what, text_excerpt(field).text, number_problem(result));
+        return LINE_FAIL(r->l, "the %s '%s' %s", what, text_excerpt(field).text,
+                         number_problem(result));
     const int64_t limit = r->num_nodes < 0 ? INT32_MAX : r->num_nodes;
     if (*id < 0 || *id >= limit)
-        return LINE_FAIL(r->l, "the %s is %" PRId64 ", but ids must be 0 to %" PRId64, what, *id, limit - 1);
+        return LINE_FAIL(r->l, "the %s is %" PRId64 ", but ids must be 0 to %" PRId64, what, *id,
+                         limit - 1);
     r->largest = *id > r->largest ? *id : r->largest;
     return EW_OK;
 }
@@ -52,7 +57,8 @@ static ew_status unwrap_attributes(const reader *r, text *field)
     else if (text_starts(*field, key) && field->end[-1] == '}')
         *field = text_trim((text){field->begin + strlen(key), field->end - 1});
     else
-        return LINE_FAIL(r->l, "of the attributes %s, only {'weight': number} can be read", text_excerpt(*field).text);
+        return LINE_FAIL(r->l, "of the attributes %s, only {'weight': number} can be read",
+                         text_excerpt(*field).text);
     return EW_OK;
 }
 
@@ -64,11 +70,14 @@ static ew_status read_weight(reader *r, text field, double *weight)
     const char mark = mark_in(field);
     const number_result result = parse_real(field, mark ? mark : '.', weight);
     if (result != NUMBER_OK)
-        return LINE_FAIL(r->l, "the weight '%s' %s", text_excerpt(field).text, number_problem(result));
+        return LINE_FAIL(r->l, "the weight '%s' %s", text_excerpt(field).text,
+                         number_problem(result));
     if (!mark)
         return EW_OK;
     if (r->first_mark && mark != r->first_mark)
-        return LINE_FAIL(r->l, "the weight '%s' has '%c' as its decimal mark, but earlier ones have '%c'; write them one way, without thousands separators",
+        return LINE_FAIL(r->l,
+                         "the weight '%s' has '%c' as its decimal mark, but earlier ones have "
+                         "'%c'; write them one way, without thousands separators",
                          text_excerpt(field).text, mark, r->first_mark);
     r->first_mark = mark;
     /* Semicolons go with a decimal comma, and the other separators with a point. */
@@ -85,7 +94,8 @@ static bool repeats_header(const reader *r)
 {
     const text line = text_trim(r->l->line);
     const size_t length = (size_t)(line.end - line.begin);
-    return !is_digit(*line.begin) && length == strlen(r->columns.header) && memcmp(line.begin, r->columns.header, length) == 0;
+    return !is_digit(*line.begin) && length == strlen(r->columns.header) &&
+           memcmp(line.begin, r->columns.header, length) == 0;
 }
 
 static ew_status read_edge(reader *r, edge_store *store)
@@ -130,11 +140,16 @@ ew_status read_edge_list(lines *l, int64_t num_nodes, edge_store *store)
             TRY(read_edge(&r, store));
         }
     if (e->num_edges < promised)
-        return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": %" PRId64 " edges are promised, but the file holds fewer; if it was cut on purpose, remove that line",
+        return FAIL(EW_ERROR_FORMAT,
+                    "line %" PRId64 ": %" PRId64 " edges are promised, but the file holds fewer; "
+                    "if it was cut on purpose, remove that line",
                     r.columns.promised_at, promised);
     if (r.doubt_at && !r.mark)
-        return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": the weight '%s' could have a decimal mark or a thousands separator; "
-                    "write a decimal comma in a semicolon file, a point in any other, and no thousands separator",
+        return FAIL(EW_ERROR_FORMAT,
+                    "line %" PRId64
+                    ": the weight '%s' could have a decimal mark or a thousands separator; "
+                    "write a decimal comma in a semicolon file, a point in any other, and no "
+                    "thousands separator",
                     r.doubt_at, r.doubt.text);
     e->num_src = e->num_dst = num_nodes < 0 ? r.largest + 1 : num_nodes;
     return EW_OK;

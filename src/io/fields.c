@@ -5,7 +5,8 @@
 /* A spreadsheet's error, such as #N/A, stands where a value should. */
 static bool starts_comment(const char *at, const char *end)
 {
-    static const char *const errors[] = {"#n/a", "#ref!", "#value!", "#div/0!", "#name?", "#num!", "#null!"};
+    static const char *const errors[] = {"#n/a",   "#ref!", "#value!", "#div/0!",
+                                         "#name?", "#num!", "#null!"};
     if (*at != '#')
         return false;
     for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
@@ -23,7 +24,8 @@ static bool holds_no_data(text t)
     if (at == t.end)
         return true;
     t.begin += !text_empty(t) && *t.begin == '"';
-    return !text_empty(t) && (starts_comment(t.begin, t.end) || *t.begin == '%' || text_starts(t, "//"));
+    return !text_empty(t) &&
+           (starts_comment(t.begin, t.end) || *t.begin == '%' || text_starts(t, "//"));
 }
 
 char guess_separator(text line)
@@ -32,11 +34,13 @@ char guess_separator(text line)
     const char *best = by_rank + 4;
     bool quoted = false;
     line = text_trim(line);
-    for (const char *at = line.begin; at < line.end && (quoted || (!starts_comment(at, line.end) && *at != '{')); at++) {
+    for (const char *at = line.begin;
+         at < line.end && (quoted || (!starts_comment(at, line.end) && *at != '{')); at++) {
         quoted ^= *at == '"';
         const char *found = quoted ? NULL : strchr(by_rank, *at);
         /* A tab beside a comma is padding. */
-        const bool pads = *at == '\t' && (strchr(",|", at[-1]) || (at + 1 < line.end && strchr(",|", at[1])));
+        const bool pads =
+            *at == '\t' && (strchr(",|", at[-1]) || (at + 1 < line.end && strchr(",|", at[1])));
         if (found && found < best && !pads)
             best = found;
     }

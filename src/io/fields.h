@@ -7,9 +7,9 @@
 enum { MAX_FIELDS = 64 };
 
 typedef struct fields {
-    int count;      /* without the empty ones at the end; 0 for a blank line or a comment */
-    char separator; /* ';', '\t', ',', '|', or ' ' for runs of blanks */
-    bool unclosed;  /* a quote is never closed */
+    int count;           /* without the empty ones at the end; 0 for a blank line or a comment */
+    char separator;      /* ';', '\t', ',', '|', or ' ' for runs of blanks */
+    bool unclosed;       /* a quote is never closed */
     text at[MAX_FIELDS]; /* trimmed and unquoted; the last holds the rest of a longer line */
 } fields;
 

@@ -98,8 +98,9 @@ static ew_status take_gzip(input *in, unsigned char *buffer, size_t wanted, size
 static ew_status start_gzip(input *in)
 {
     (void)in;
-    return FAIL(EW_ERROR_UNSUPPORTED,
-                "is gzipped, but this build has no zlib; gunzip it, or rebuild with -Dzlib=enabled");
+    return FAIL(
+        EW_ERROR_UNSUPPORTED,
+        "is gzipped, but this build has no zlib; gunzip it, or rebuild with -Dzlib=enabled");
 }
 #endif
 
@@ -136,7 +137,8 @@ static ew_status start(input *in, const char *path)
     TRY(refill(in));
     for (size_t i = 0; i < sizeof archives / sizeof *archives; i++)
         if (starts_with(in, archives[i][0]))
-            return FAIL(EW_ERROR_FORMAT, "is a %s; unpack or export it first (gzip is read as it is)",
+            return FAIL(EW_ERROR_FORMAT,
+                        "is a %s; unpack or export it first (gzip is read as it is)",
                         archives[i][1]);
     if (!starts_with(in, "\x1f\x8b"))
         return EW_OK;

@@ -47,7 +47,8 @@ static ew_status refill(lines *l)
     l->next = 0;
     const size_t wanted = (BUFFER_BYTES - l->filled) / 4 * 4;
     if (wanted == 0)
-        return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": the line is longer than 1 MB", l->number + 1);
+        return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": the line is longer than 1 MB",
+                    l->number + 1);
     size_t got = 0;
     const ew_status status = input_read(l->in, l->buffer + l->filled, wanted, &got);
     if (status != EW_OK)
@@ -56,7 +57,8 @@ static ew_status refill(lines *l)
     if (l->unit == 0)
         detect_encoding(l, got);
     if (got % (size_t)l->unit != 0)
-        return FAIL(EW_ERROR_FORMAT, "the file is no text, or UTF-%d that is cut short", l->unit * 8);
+        return FAIL(EW_ERROR_FORMAT, "the file is no text, or UTF-%d that is cut short",
+                    l->unit * 8);
     l->filled += l->unit > 1 ? narrow_units(l, l->buffer + l->filled, got) : got;
     if (l->ended && l->filled > l->next && l->buffer[l->filled - 1] == END_OF_FILE_MARK)
         l->filled--;
@@ -164,7 +166,9 @@ excerpt text_excerpt(text t)
     excerpt e = {""};
     size_t used = 0;
     for (; t.begin < t.end && used < sizeof e.text - 4; t.begin++)
-        e.text[used++] = (char)(*t.begin == '\t' ? ' ' : *t.begin >= ' ' && *t.begin <= '~' ? *t.begin : '?');
+        e.text[used++] = (char)(*t.begin == '\t'                     ? ' '
+                                : *t.begin >= ' ' && *t.begin <= '~' ? *t.begin
+                                                                     : '?');
     if (t.begin < t.end)
         memcpy(e.text + used, "...", 3);
     return e;

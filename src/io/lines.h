@@ -1,4 +1,5 @@
-/* The lines of a text file in UTF-8, a one-byte encoding, UTF-16 or UTF-32, with any line ending. */
+/* The lines of a text file in UTF-8, a one-byte encoding, UTF-16 or UTF-32, with any line ending.
+ */
 #ifndef EW_IO_LINES_H
 #define EW_IO_LINES_H
 

@@ -39,48 +39,57 @@ static ew_status read_banner(const lines *l, header *h)
     const text field = text_word(&rest);
     const text kind = text_word(&rest);
     if (!text_equals(object, "matrix"))
-        return LINE_FAIL(l, "the object is '%s', but only a matrix is a graph", text_excerpt(object).text);
+        return LINE_FAIL(l, "the object is '%s', but only a matrix is a graph",
+                         text_excerpt(object).text);
     h->dense = text_equals(format, "array");
     if (!h->dense && !text_equals(format, "coordinate"))
-        return LINE_FAIL(l, "the format is '%s', but must be coordinate or array", text_excerpt(format).text);
+        return LINE_FAIL(l, "the format is '%s', but must be coordinate or array",
+                         text_excerpt(format).text);
     if (text_equals(field, "complex"))
         return LINE_FAIL(l, "complex values cannot be edge weights; save their real part or size");
     h->pattern = text_equals(field, "pattern") && !h->dense;
     h->integer = text_equals(field, "integer") || text_equals(field, "unsigned-integer");
     if (!h->pattern && !h->integer && !text_equals(field, "real") && !text_equals(field, "double"))
-        return LINE_FAIL(l, "the field is '%s', but must be real, integer or, for coordinates, pattern",
-                         text_excerpt(field).text);
+        return LINE_FAIL(
+            l, "the field is '%s', but must be real, integer or, for coordinates, pattern",
+            text_excerpt(field).text);
     if (text_equals(kind, "symmetric") || text_equals(kind, "hermitian"))
         h->symmetry = SYMMETRIC;
     else if (text_equals(kind, "skew-symmetric") && !h->pattern)
         h->symmetry = SKEW;
     else if (!text_equals(kind, "general"))
-        return LINE_FAIL(l, "the symmetry is '%s', but must be general, symmetric or, with values, skew-symmetric",
-                         text_excerpt(kind).text);
+        return LINE_FAIL(
+            l,
+            "the symmetry is '%s', but must be general, symmetric or, with values, skew-symmetric",
+            text_excerpt(kind).text);
     return EW_OK;
 }
 
-/* Moves past comments and blank lines, which real files have anywhere. `begin` is NULL at the end. */
+/* Moves past comments and blank lines, which real files have anywhere. `begin` is NULL at the end.
+ */
 static ew_status next_content(lines *l, text *content)
 {
     do {
         TRY(lines_next(l));
         *content = l->line.begin ? text_trim(l->line) : l->line;
-    } while (content->begin && (text_empty(*content) || *content->begin == '%' || *content->begin == '#'));
+    } while (content->begin &&
+             (text_empty(*content) || *content->begin == '%' || *content->begin == '#'));
     return EW_OK;
 }
 
-static ew_status take_integer(const lines *l, text *rest, const char *what, int64_t low, int64_t high,
-                              int64_t *value)
+static ew_status take_integer(const lines *l, text *rest, const char *what, int64_t low,
+                              int64_t high, int64_t *value)
 {
     const text word = text_word(rest);
     if (text_empty(word))
         return LINE_FAIL(l, "the %s is missing", what);
     const number_result result = parse_integer(word, '.', value);
     if (result != NUMBER_OK)
-        return LINE_FAIL(l, "the %s '%s' %s", what, text_excerpt(word).text, number_problem(result));
+        return LINE_FAIL(l, "the %s '%s' %s", what, text_excerpt(word).text,
+                         number_problem(result));
     if (*value < low || *value > high)
-        return LINE_FAIL(l, "the %s is %" PRId64 ", but must be %" PRId64 " to %" PRId64, what, *value, low, high);
+        return LINE_FAIL(l, "the %s is %" PRId64 ", but must be %" PRId64 " to %" PRId64, what,
+                         *value, low, high);
     return EW_OK;
 }
 
@@ -89,7 +98,8 @@ static ew_status expect_end(const lines *l, text rest)
     rest = text_trim(rest);
     if (text_empty(rest) || *rest.begin == '%' || *rest.begin == '#')
         return EW_OK;
-    return LINE_FAIL(l, "'%s' follows the last field that the banner allows", text_excerpt(rest).text);
+    return LINE_FAIL(l, "'%s' follows the last field that the banner allows",
+                     text_excerpt(rest).text);
 }
 
 static ew_status read_size(lines *l, header *h)
@@ -108,13 +118,17 @@ static ew_status read_size(lines *l, header *h)
         h->stored = h->rows * (h->rows + (h->symmetry == SKEW ? -1 : 1)) / 2;
     TRY(expect_end(l, rest));
     if (h->symmetry != GENERAL && h->rows != h->columns)
-        return LINE_FAIL(l, "a symmetric matrix must be square, not %" PRId64 " by %" PRId64, h->rows, h->columns);
+        return LINE_FAIL(l, "a symmetric matrix must be square, not %" PRId64 " by %" PRId64,
+                         h->rows, h->columns);
     const int shortest_entry = h->dense ? 2 : h->pattern ? 4 : 6;
     if (h->stored > input_capacity(l->in) / shortest_entry)
-        return LINE_FAIL(l, "%" PRId64 " entries are promised, but the file is too short to hold them", h->stored);
+        return LINE_FAIL(l,
+                         "%" PRId64 " entries are promised, but the file is too short to hold them",
+                         h->stored);
     const double bytes = (double)h->stored * (h->pattern ? 8 : 16) + (double)h->rows * 8;
     const ew_status status = require_host_memory(bytes, "a graph of this size");
-    return status == EW_OK ? EW_OK : FAIL(status, "line %" PRId64 ": %s", l->number, ew_last_error());
+    return status == EW_OK ? EW_OK
+                           : FAIL(status, "line %" PRId64 ": %s", l->number, ew_last_error());
 }
 
 static ew_status take_value(const lines *l, const header *h, text *rest, double *value)
@@ -148,7 +162,8 @@ static void step_dense(const header *h, cursor *at)
     at->row = h->symmetry == GENERAL ? 1 : at->column + (h->symmetry == SKEW);
 }
 
-static ew_status read_entry(const lines *l, const header *h, text rest, cursor *at, edge_store *store)
+static ew_status read_entry(const lines *l, const header *h, text rest, cursor *at,
+                            edge_store *store)
 {
     double value = 1;
     if (h->dense) {
@@ -174,7 +189,8 @@ static ew_status read_entry(const lines *l, const header *h, text rest, cursor *
 
 static int compare_keys(const void *a, const void *b)
 {
-    return (*(const int64_t *)a > *(const int64_t *)b) - (*(const int64_t *)a < *(const int64_t *)b);
+    return (*(const int64_t *)a > *(const int64_t *)b) -
+           (*(const int64_t *)a < *(const int64_t *)b);
 }
 
 /* A symmetric file may use both triangles, but one that has an entry and its mirror image probably
@@ -199,10 +215,12 @@ static ew_status refuse_mirrored(const ew_edges *e, int64_t mixed_at)
     free(keys);
     if (both < 0)
         return EW_OK;
-    return FAIL(EW_ERROR_FORMAT,
-                "line %" PRId64 ": from here on this symmetric file uses both triangles, and it has (%" PRId64
-                ", %" PRId64 ") as well as its mirror image; if it holds the whole matrix, change its banner to general",
-                mixed_at, (both >> 32) + 1, ((both & UINT32_MAX) >> 1) + 1);
+    return FAIL(
+        EW_ERROR_FORMAT,
+        "line %" PRId64
+        ": from here on this symmetric file uses both triangles, and it has (%" PRId64 ", %" PRId64
+        ") as well as its mirror image; if it holds the whole matrix, change its banner to general",
+        mixed_at, (both >> 32) + 1, ((both & UINT32_MAX) >> 1) + 1);
 }
 
 ew_status read_matrix_market(lines *l, edge_store *store)
@@ -218,12 +236,14 @@ ew_status read_matrix_market(lines *l, edge_store *store)
     for (int64_t entry = 0; entry < h.stored; entry++) {
         TRY(next_content(l, &content));
         if (!content.begin)
-            return LINE_FAIL(l, "the file ends after %" PRId64 " of its %" PRId64 " entries", entry, h.stored);
+            return LINE_FAIL(l, "the file ends after %" PRId64 " of its %" PRId64 " entries", entry,
+                             h.stored);
         TRY(read_entry(l, &h, content, &at, store));
     }
     TRY(next_content(l, &content));
     if (content.begin)
-        return LINE_FAIL(l, "there are more entries than the %" PRId64 " of the size line", h.stored);
+        return LINE_FAIL(l, "there are more entries than the %" PRId64 " of the size line",
+                         h.stored);
     /* Every cell of an array is an entry, the zeros that a skew-symmetric one omits too. */
     for (int64_t i = 0; h.dense && h.symmetry == SKEW && i < h.rows; i++)
         TRY(edges_add(store, i, i, 0));

@@ -21,7 +21,8 @@ static ew_status read_exactly(input *in, void *buffer, size_t bytes, const char 
     size_t got = 0;
     TRY(input_read(in, buffer, bytes, &got));
     if (got < bytes)
-        return FAIL(EW_ERROR_FORMAT, "the file ends after %zu of the %zu bytes of its %s", got, bytes, what);
+        return FAIL(EW_ERROR_FORMAT, "the file ends after %zu of the %zu bytes of its %s", got,
+                    bytes, what);
     return EW_OK;
 }
 
@@ -31,7 +32,8 @@ static text value_of(text header, const char *key)
     const size_t length = strlen(key);
     for (text rest = header; rest.end - rest.begin > (ptrdiff_t)length + 2; rest.begin++) {
         const char quote = *rest.begin;
-        if ((quote != '\'' && quote != '"') || memcmp(rest.begin + 1, key, length) != 0 || rest.begin[length + 1] != quote)
+        if ((quote != '\'' && quote != '"') || memcmp(rest.begin + 1, key, length) != 0 ||
+            rest.begin[length + 1] != quote)
             continue;
         const text value = text_trim((text){rest.begin + length + 2, rest.end});
         if (text_starts(value, ":"))
@@ -43,7 +45,8 @@ static text value_of(text header, const char *key)
 static ew_status parse_dtype(text value, npy_header *h)
 {
     const char *d = value.begin;
-    if (value.end - d >= 5 && d[0] == d[4] && d[1] && strchr("<>|=", d[1]) && d[3] && strchr("1248", d[3])) {
+    if (value.end - d >= 5 && d[0] == d[4] && d[1] && strchr("<>|=", d[1]) && d[3] &&
+        strchr("1248", d[3])) {
         h->swapped = d[1] == '>';
         h->kind = d[2];
         h->size = (size_t)(d[3] - '0');
@@ -53,13 +56,16 @@ static ew_status parse_dtype(text value, npy_header *h)
     else if (h->kind == 'i' || h->kind == 'u' || (h->kind == 'b' && h->size == 1))
         h->tensor.dtype = h->size + (h->kind == 'u') > 4 ? EW_I64 : EW_I32;
     else
-        return FAIL(EW_ERROR_FORMAT, "the dtype is no float, integer or boolean: %s", text_excerpt(value).text);
+        return FAIL(EW_ERROR_FORMAT, "the dtype is no float, integer or boolean: %s",
+                    text_excerpt(value).text);
     return EW_OK;
 }
 
 static ew_status parse_shape(text value, ew_tensor *t)
 {
-    const char *close = text_starts(value, "(") ? memchr(value.begin, ')', (size_t)(value.end - value.begin)) : NULL;
+    const char *close = text_starts(value, "(")
+                            ? memchr(value.begin, ')', (size_t)(value.end - value.begin))
+                            : NULL;
     if (!close)
         return FAIL(EW_ERROR_FORMAT, "the header has no shape");
     for (text rest = text_trim((text){value.begin + 1, close}); !text_empty(rest);) {
@@ -69,7 +75,8 @@ static ew_status parse_shape(text value, ew_tensor *t)
         if (t->ndim == EW_MAX_DIMS)
             return FAIL(EW_ERROR_FORMAT, "the array has more than %d axes", EW_MAX_DIMS);
         if (parse_integer(length, '.', &t->shape[t->ndim++]) != NUMBER_OK)
-            return FAIL(EW_ERROR_FORMAT, "the shape has the length '%s'", text_excerpt(length).text);
+            return FAIL(EW_ERROR_FORMAT, "the shape has the length '%s'",
+                        text_excerpt(length).text);
         rest = text_trim((text){comma ? comma + 1 : rest.end, rest.end});
     }
     return tensor_check_shape("the array", t) == EW_OK ? EW_OK : EW_ERROR_FORMAT;
@@ -103,7 +110,8 @@ static ew_status read_header(input *in, npy_header *h)
     if (start[6] < 1 || start[6] > 3)
         return FAIL(EW_ERROR_FORMAT, "has .npy version %d, but only 1 to 3 are known", start[6]);
     TRY(read_exactly(in, start + 8, start[6] == 1 ? 2 : 4, "header's length"));
-    const size_t length = start[8] | (size_t)start[9] << 8 | (size_t)start[10] << 16 | (size_t)start[11] << 24;
+    const size_t length =
+        start[8] | (size_t)start[9] << 8 | (size_t)start[10] << 16 | (size_t)start[11] << 24;
     if (length > LONGEST_HEADER)
         return FAIL(EW_ERROR_FORMAT, "the header claims to be %zu bytes long", length);
     char *header = malloc(length + 1);
@@ -127,7 +135,7 @@ static ew_status decode(const npy_header *h, int64_t count)
         uint64_t bits = 0;
         for (size_t k = 0; k < h->size; k++)
             bits = bits << 8 | data[i * h->size + (h->swapped ? k : h->size - 1 - k)];
-        const uint64_t top = (uint64_t)1 << (h->size * 8 - 1);
+        const uint64_t top = (uint64_t)1 << ((h->size * 8 - 1) & 63);
         if (h->kind == 'u' && bits > INT64_MAX)
             return FAIL(EW_ERROR_FORMAT, "element %zu is %" PRIu64 ", beyond an i64", i, bits);
         bits = h->kind == 'i' ? (bits ^ top) - top : bits;
@@ -143,7 +151,8 @@ static ew_status read_array(input *in, npy_header *h)
     const int64_t stored = count * (int64_t)h->size;
     const size_t bytes = (size_t)count * ew_dtype_size(h->tensor.dtype);
     if (stored > input_capacity(in))
-        return FAIL(EW_ERROR_FORMAT, "the shape %s is promised, but the file is too short to hold it",
+        return FAIL(EW_ERROR_FORMAT,
+                    "the shape %s is promised, but the file is too short to hold it",
                     shape_to_text(h->tensor.ndim, h->tensor.shape).text);
     TRY(require_host_memory((double)bytes, "the array"));
     if (posix_memalign(&h->tensor.data, 64, bytes + 1) != 0)

@@ -20,10 +20,12 @@ static bool write_header(FILE *file, const ew_tensor *t)
 {
     char header[512] = "\x93NUMPY\x01";
     size_t used = PREFIX_BYTES;
-    used += (size_t)snprintf(header + used, sizeof header - used, "{'descr': '<%c%zu', 'fortran_order': False, 'shape': (",
+    used += (size_t)snprintf(header + used, sizeof header - used,
+                             "{'descr': '<%c%zu', 'fortran_order': False, 'shape': (",
                              dtype_is_float(t->dtype) ? 'f' : 'i', ew_dtype_size(written_dtype(t)));
     for (int32_t axis = 0; axis < t->ndim; axis++)
-        used += (size_t)snprintf(header + used, sizeof header - used, "%" PRId64 ", ", t->shape[axis]);
+        used +=
+            (size_t)snprintf(header + used, sizeof header - used, "%" PRId64 ", ", t->shape[axis]);
     used += (size_t)snprintf(header + used, sizeof header - used, "), }");
     while ((used + 1) % HEADER_ALIGNMENT != 0)
         header[used++] = ' ';
@@ -55,7 +57,8 @@ static bool write_array(FILE *file, const void *content)
             if (t.dtype == EW_BF16)
                 buffer[filled] = bf16_to_float(((const uint16_t *)t.data)[at]);
             else
-                memcpy((char *)buffer + filled * size, (const char *)t.data + at * (int64_t)size, size);
+                memcpy((char *)buffer + filled * size, (const char *)t.data + at * (int64_t)size,
+                       size);
         }
         if (fwrite(buffer, size, filled, file) != filled)
             return false;
@@ -67,11 +70,13 @@ static ew_status write_npy(const char *path, const ew_tensor *tensor)
 {
     TRY(tensor_check("tensor", tensor));
     if (tensor->device.type != EW_DEVICE_CPU)
-        return FAIL(EW_ERROR_ARGUMENT, "tensor is on %s; copy it to the host first", device_to_text(tensor->device).text);
+        return FAIL(EW_ERROR_ARGUMENT, "tensor is on %s; copy it to the host first",
+                    device_to_text(tensor->device).text);
     return write_whole_file(path, write_array, tensor);
 }
 
 ew_status ew_npy_write(const char *path, const ew_tensor *tensor)
 {
-    return path ? error_prefix(write_npy(path, tensor), path) : error_prefix(error_null("path"), "npy_write");
+    return path ? error_prefix(write_npy(path, tensor), path)
+                : error_prefix(error_null("path"), "npy_write");
 }

@@ -122,7 +122,8 @@ number_result parse_real(text t, char mark, double *value)
     number_result result = NUMBER_OK;
     /* Both operands are exact, so the one operation rounds correctly. */
     if (d.significant <= EXACT_DIGITS && llabs(d.exponent) <= EXACT_POWER)
-        *value = d.exponent < 0 ? (double)d.digits / powers[-d.exponent] : (double)d.digits * powers[d.exponent];
+        *value = d.exponent < 0 ? (double)d.digits / powers[-d.exponent]
+                                : (double)d.digits * powers[d.exponent];
     else
         result = parse_slowly(t, mark, value);
     if (result == NUMBER_OK && d.negative)

@@ -18,7 +18,8 @@ static ew_status failure(int error)
 /* Closes the file, and returns 0 or the first errno. */
 static int finish(FILE *file, bool written, bool durable)
 {
-    const int error = written && fflush(file) == 0 && (!durable || fsync(fileno(file)) == 0) ? 0 : errno;
+    const int error =
+        written && fflush(file) == 0 && (!durable || fsync(fileno(file)) == 0) ? 0 : errno;
     return fclose(file) != 0 && !error ? errno : error;
 }
 
@@ -28,14 +29,15 @@ static FILE *open_temporary(const char *target, char *name, size_t size)
     const char *slash = strrchr(target, '/');
     FILE *file = NULL;
     do {
-        snprintf(name, size, "%.*s.edgewise-%ld-%u.tmp", slash ? (int)(slash + 1 - target) : 0, target,
-                 (long)getpid(), atomic_fetch_add(&serial, 1));
+        snprintf(name, size, "%.*s.edgewise-%ld-%u.tmp", slash ? (int)(slash + 1 - target) : 0,
+                 target, (long)getpid(), atomic_fetch_add(&serial, 1));
         file = fopen(name, "wbxe");
     } while (!file && errno == EEXIST);
     return file;
 }
 
-ew_status write_whole_file(const char *path, bool (*write)(FILE *file, const void *content), const void *content)
+ew_status write_whole_file(const char *path, bool (*write)(FILE *file, const void *content),
+                           const void *content)
 {
     struct stat old;
     const bool exists = stat(path, &old) == 0;

@@ -8,6 +8,7 @@
 
 /* `write` fills a temporary file beside `path`, which then takes its place; it returns false, with
  * errno set, when a write fails. A pipe or a device is written directly. */
-ew_status write_whole_file(const char *path, bool (*write)(FILE *file, const void *content), const void *content);
+ew_status write_whole_file(const char *path, bool (*write)(FILE *file, const void *content),
+                           const void *content);
 
 #endif

@@ -41,11 +41,11 @@ ew_status call_begin(call *c, ew_context *context, const char *name);
 ew_status call_end(call *c, ew_status status);
 
 /* The whole of a public function: `body` is an expression that uses the call `c`. */
-#define RETURN_CALL(context, name, body)                            \
-    do {                                                            \
-        call c;                                                     \
-        const ew_status begun = call_begin(&c, context, name);      \
-        return call_end(&c, begun == EW_OK ? (body) : begun);       \
+#define RETURN_CALL(context, name, body)                       \
+    do {                                                       \
+        call c;                                                \
+        const ew_status begun = call_begin(&c, context, name); \
+        return call_end(&c, begun == EW_OK ? (body) : begun);  \
     } while (0)
 
 /* Makes the context's GPU current. call_begin does that unless the context is on the CPU. */
@@ -100,8 +100,8 @@ ew_status call_write_back(call *c);
 /* ---- Checks of indices ---- */
 
 /* Describes the check of a declared vector against `limit`, which messages call `limit_name`. */
-ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit, const char *limit_name,
-                         ew_check_job *job);
+ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                         const char *limit_name, ew_check_job *job);
 
 /* Whether call_verdict leaves the host able to read what the checks wrote. */
 bool call_sees_checks(const call *c);

@@ -23,8 +23,8 @@ ew_status call_report(call *c, check_report **report)
     return EW_OK;
 }
 
-ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit, const char *limit_name,
-                         ew_check_job *job)
+ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                         const char *limit_name, ew_check_job *job)
 {
     check_report *report = NULL;
     ew_tensor view;

@@ -168,7 +168,8 @@ const char *ew_context_last_kernel(ew_context *context)
     const size_t size = sizeof context->kernel_text;
     size_t used = (size_t)snprintf(text, size, "%s_%s", note->name, note->variant);
     for (size_t i = 0; i < 4 && note->keys[i] && used < size; i++)
-        used += (size_t)snprintf(text + used, size - used, " %s=%d", note->keys[i], note->values[i]);
+        used +=
+            (size_t)snprintf(text + used, size - used, " %s=%d", note->keys[i], note->values[i]);
     return text;
 }
 

@@ -23,8 +23,9 @@ struct ew_context {
     int32_t threads;
     ew_check check;
     ew_tuning tuning;
-    timeline *timeline; /* on `compute`; behind it, those of earlier streams that are still needed */
-    pthread_t thread;   /* that last queued work */
+    timeline
+        *timeline;    /* on `compute`; behind it, those of earlier streams that are still needed */
+    pthread_t thread; /* that last queued work */
     check_report *report; /* made on first need */
     ew_kernel_note kernel;
     char kernel_text[160];

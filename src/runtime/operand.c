@@ -15,8 +15,8 @@ static ew_status check_device(const ew_context *context, const char *name, const
 
 ew_status call_declare(call *c, const char *name, const ew_tensor *tensor, int use)
 {
-    if (!tensor && (use & USE_OPTIONAL))
-        return EW_OK;
+    if (!tensor)
+        return use & USE_OPTIONAL ? EW_OK : error_null(name);
     TRY(tensor_check(name, tensor));
     TRY(check_device(c->context, name, tensor, use));
     if ((use & USE_WRITE) && tensor_overlaps_itself(tensor))

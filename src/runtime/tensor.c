@@ -228,9 +228,10 @@ static byte_range reach(const ew_tensor *t, const void *origin, int64_t period)
 static bool interleave(const ew_tensor *a, const ew_tensor *b)
 {
     for (int32_t axis = 0; axis < a->ndim; axis++) {
-        if (a->shape[axis] == 1 || a->strides[axis] == 0)
+        const int64_t period =
+            a->shape[axis] == 1 ? 0 : llabs(a->strides[axis]) * (int64_t)ew_dtype_size(a->dtype);
+        if (period == 0)
             continue;
-        const int64_t period = llabs(a->strides[axis]) * (int64_t)ew_dtype_size(a->dtype);
         const byte_range in_a = reach(a, a->data, period);
         const byte_range in_b = reach(b, a->data, period);
         const int64_t gap = ((in_b.first - in_a.first) % period + period) % period;

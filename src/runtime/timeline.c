@@ -108,7 +108,8 @@ bool timeline_inherit(timeline *heir, timeline *closed)
     if (awaits_blocks || !timeline_done(closed, false))
         return false;
     heir->captured |= closed->captured;
-    for (memory_block *block = closed->allocator.allocate ? NULL : take_everything(closed); block;) {
+    for (memory_block *block = closed->allocator.allocate ? NULL : take_everything(closed);
+         block;) {
         memory_block *next = block->next;
         block->owner = heir;
         block->next = heir->cache;

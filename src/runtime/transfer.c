@@ -44,9 +44,9 @@ static ew_transfer take_block(ew_tensor *to, ew_tensor *from)
 static ew_status prepare_transfer(call *c, const char *name)
 {
     TRY(call_enter_gpu(c));
-    return error_prefix(call_may_wait(c, c->context->fallback ? "computing on the CPU"
-                                                              : "a tensor on the host"),
-                        name);
+    return error_prefix(
+        call_may_wait(c, c->context->fallback ? "computing on the CPU" : "a tensor on the host"),
+        name);
 }
 
 ew_status transfer(call *c, const char *name, ew_tensor to, ew_tensor from)
@@ -108,7 +108,8 @@ ew_status mirror_create(call *c, const char *name, const ew_tensor *tensor, int 
     /* An input with small gaps travels fastest with them. An output's gaps are not ours to write.
      */
     int64_t below = 0;
-    const bool with_gaps = !(use & USE_WRITE) && span(tensor, &below) / 4 <= tensor_elements(tensor);
+    const bool with_gaps =
+        !(use & USE_WRITE) && span(tensor, &below) / 4 <= tensor_elements(tensor);
     ew_tensor m = *tensor;
     m.device = c->context->compute->info.device;
     if (!with_gaps)

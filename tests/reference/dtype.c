@@ -37,21 +37,23 @@ double reference_round(ew_dtype dtype, double value)
 
 static uint16_t encode_half(ew_dtype dtype, double value)
 {
-    const int bits = fraction_bits(dtype);
+    const int bits = dtype == EW_F16 ? 10 : 7;
     const int sign = signbit(value) ? 0x8000 : 0;
     const double size = fabs(reference_round(dtype, value));
     if (!isfinite(size))
         return (uint16_t)(sign | (isnan(size) ? 0x7fff : 0x7fff >> bits << bits));
     const int exponent = exponent_of(dtype, size);
-    return (uint16_t)(sign | (((exponent + exponent_bias(dtype) - 1) << bits) + (int)ldexp(size, bits - exponent)));
+    return (uint16_t)(sign | (((exponent + exponent_bias(dtype) - 1) << bits) +
+                              (int)ldexp(size, bits - exponent)));
 }
 
 static double decode_half(ew_dtype dtype, uint16_t half)
 {
-    const int bits = fraction_bits(dtype);
+    const int bits = dtype == EW_F16 ? 10 : 7;
     const int field = (half & 0x7fff) >> bits;
     const int fraction = half & ((1 << bits) - 1);
-    double size = ldexp(fraction + (field ? 1 << bits : 0), (field ? field : 1) - exponent_bias(dtype) - bits);
+    double size = ldexp(fraction + (field ? 1 << bits : 0),
+                        (field ? field : 1) - exponent_bias(dtype) - bits);
     if (field == 0x7fff >> bits)
         size = fraction ? NAN : INFINITY;
     return half & 0x8000 ? -size : size;
@@ -79,5 +81,6 @@ double reference_decode(ew_dtype dtype, const void *element)
         return *(const double *)element;
     if (dtype == EW_I32)
         return *(const int32_t *)element;
-    return dtype == EW_I64 ? (double)*(const int64_t *)element : decode_half(dtype, *(const uint16_t *)element);
+    return dtype == EW_I64 ? (double)*(const int64_t *)element
+                           : decode_half(dtype, *(const uint16_t *)element);
 }

@@ -28,7 +28,8 @@ void reference_spmm(const edge_set *edges, const double *x, const double *weight
         degrees[edges->dst[e]]++;
         for (int64_t column = 0; column < width; column++) {
             const int64_t i = edges->dst[e] * width + column;
-            const double message = reference_round(real, x[edges->src[e] * width + column] * (weights ? weights[e] : 1));
+            const double message = reference_round(real, x[edges->src[e] * width + column] *
+                                                             (weights ? weights[e] : 1));
             if (sums) {
                 result->values[i] += message;
                 result->slack[i] += fabs(message);

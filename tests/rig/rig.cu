@@ -48,7 +48,7 @@ GPU_KERNEL void wait_kernel(rig_gate *gate, long long ticks)
 #if defined(SIMT_VENDOR_H)
 uintptr_t thread_state()
 {
-    return static_cast<uintptr_t>(simt::current_device() + 1);
+    return static_cast<uintptr_t>(simt::current_device());
 }
 
 int device_is_set_up(int device)
@@ -58,7 +58,8 @@ int device_is_set_up(int device)
 
 void (*const fail_allocations_after)(int64_t) = simt::fail_allocations_after;
 #elif defined(EW_CUDA_NVIDIA_H)
-template <class... Arguments> void call_driver(const char *name, Arguments... arguments)
+template <class... Arguments>
+void call_driver(const char *name, Arguments... arguments)
 {
     static void *const library = dlopen("libcuda.so.1", RTLD_NOW);
     reinterpret_cast<int (*)(Arguments...)>(dlsym(library, name))(arguments...);
@@ -128,6 +129,26 @@ bool gate_open(rig_gate *gate)
     return !gate->gave_up;
 }
 
+void delay(void *stream)
+{
+    must(vendor::launch(wait_kernel, dim3(1), 1, as_stream(stream),
+                        static_cast<rig_gate *>(nullptr), delay_ticks));
+}
+
+bool gates_hold()
+{
+    static const bool hold = [] {
+        void *other = stream_create();
+        rig_gate *gate = gate_close(nullptr);
+        delay(other);
+        must(GPU(StreamSynchronize)(as_stream(other)));
+        const bool held = gate_open(gate);
+        must(GPU(StreamDestroy)(as_stream(other)));
+        return held;
+    }();
+    return hold;
+}
+
 void *capture_end(void *stream)
 {
     GPU(Graph_t) graph = nullptr;
@@ -155,17 +176,20 @@ const test_rig *test_rig_table(void)
         [](void *to, const void *from, size_t bytes, void *stream) {
             must(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDeviceToDevice), as_stream(stream)));
         },
-        [](void *stream) {
-            must(vendor::launch(wait_kernel, dim3(1), 1, as_stream(stream), static_cast<rig_gate *>(nullptr), delay_ticks));
-        },
+        delay,
         gate_close,
         gate_open,
-        [](void *stream) { must(GPU(StreamBeginCapture)(as_stream(stream), GPU(StreamCaptureModeGlobal))); },
+        gates_hold,
+        [](void *stream) {
+            must(GPU(StreamBeginCapture)(as_stream(stream), GPU(StreamCaptureModeGlobal)));
+        },
         capture_end,
         [](void *captured, void *stream) {
             must(GPU(GraphLaunch)(static_cast<GPU(GraphExec_t)>(captured), as_stream(stream)));
         },
-        [](void *captured) { must(GPU(GraphExecDestroy)(static_cast<GPU(GraphExec_t)>(captured))); },
+        [](void *captured) {
+            must(GPU(GraphExecDestroy)(static_cast<GPU(GraphExec_t)>(captured)));
+        },
         fail_allocations_after,
     };
     return &table;

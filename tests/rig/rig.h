@@ -28,13 +28,16 @@ typedef struct test_rig {
      * held, which means that nobody waited for it. */
     rig_gate *(*gate_close)(void *stream);
     bool (*gate_open)(rig_gate *gate);
+    /* False under tools, such as compute-sanitizer, that run one kernel at a time. */
+    bool (*gates_hold)(void);
 
     void (*capture_begin)(void *stream);
     void *(*capture_end)(void *stream); /* NULL if the capture was spoiled */
     void (*replay)(void *captured, void *stream);
     void (*capture_free)(void *captured);
 
-    /* Emulator only, else NULL: makes the runtime's allocations fail after so many; -1 for never. */
+    /* Emulator only, else NULL: makes the runtime's allocations fail after so many; -1 for never.
+     */
     void (*fail_allocations_after)(int64_t count);
 } test_rig;
 

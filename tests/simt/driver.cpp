@@ -48,8 +48,9 @@ Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<
         const uint64_t mask = (uint64_t{1} << bits) - 1;
         std::vector<size_t> order(static_cast<size_t>(count));
         std::iota(order.begin(), order.end(), 0);
-        std::stable_sort(order.begin(), order.end(),
-                         [&](size_t a, size_t b) { return (keys.current[a] & mask) < (keys.current[b] & mask); });
+        std::stable_sort(order.begin(), order.end(), [&](size_t a, size_t b) {
+            return (keys.current[a] & mask) < (keys.current[b] & mask);
+        });
         for (size_t i = 0; i < order.size(); i++) {
             keys.spare[i] = keys.current[order[i]];
             values.spare[i] = values.current[order[i]];

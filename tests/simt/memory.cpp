@@ -101,7 +101,9 @@ size_t allocated_bytes(int device)
 int device_of(const void *memory)
 {
     for (int device = 0; device < device_count; device++)
-        if (reinterpret_cast<uintptr_t>(memory) - reinterpret_cast<uintptr_t>(arena_of(device).base) < device_bytes)
+        if (reinterpret_cast<uintptr_t>(memory) -
+                reinterpret_cast<uintptr_t>(arena_of(device).base) <
+            device_bytes)
             return device;
     return -1;
 }

@@ -89,12 +89,15 @@ int device_in_use()
 
 Stream &resolve(Stream *handle)
 {
-    Stream &stream = !handle                         ? state.default_streams.at(device_in_use())
+    Stream &stream = !handle                        ? state.default_streams.at(device_in_use())
                      : handle == &per_thread_handle ? per_thread_streams.at(device_in_use())
                                                     : *handle;
     if (!stream.queue) {
-        const auto unused = [](const auto &queue) { return queue.use_count() == 1 && queue->pending.empty(); };
-        state.queues.erase(std::remove_if(state.queues.begin(), state.queues.end(), unused), state.queues.end());
+        const auto unused = [](const auto &queue) {
+            return queue.use_count() == 1 && queue->pending.empty();
+        };
+        state.queues.erase(std::remove_if(state.queues.begin(), state.queues.end(), unused),
+                           state.queues.end());
         stream.queue = state.queues.emplace_back(std::make_shared<Queue>());
         stream.queue->device = device_in_use();
     }
@@ -119,7 +122,10 @@ simtError_t refuse_in_capture(Stream &stream)
 
 bool may_allocate()
 {
-    return state.allocations_left < 0 || (state.allocations_left > 0 && state.allocations_left-- > 0);
+    if (state.allocations_left <= 0)
+        return state.allocations_left < 0;
+    state.allocations_left--;
+    return true;
 }
 
 void run_device(int device)
@@ -170,9 +176,13 @@ Stream *const simtStreamPerThread = &per_thread_handle;
 
 const char *simtGetErrorString(simtError_t error)
 {
-    static const std::array<const char *, 7> messages = {
-        "no error",  "invalid value", "out of memory", "not ready", "the handle belongs to another device",
-        "not permitted during a capture", "no kernel image"};
+    static const std::array<const char *, 7> messages = {"no error",
+                                                         "invalid value",
+                                                         "out of memory",
+                                                         "not ready",
+                                                         "the handle belongs to another device",
+                                                         "not permitted during a capture",
+                                                         "no kernel image"};
     return messages.at(error);
 }
 
@@ -243,20 +253,23 @@ simtError_t simtMemsetAsync(void *memory, int byte, size_t bytes, simtStream_t s
     return enqueue(stream, [=] { memset(memory, byte, bytes); });
 }
 
-simtError_t simtMemcpyAsync(void *to, const void *from, size_t bytes, simtMemcpyKind kind, simtStream_t stream)
+simtError_t simtMemcpyAsync(void *to, const void *from, size_t bytes, simtMemcpyKind kind,
+                            simtStream_t stream)
 {
     return simtMemcpy2DAsync(to, bytes, from, bytes, bytes, 1, kind, stream);
 }
 
-simtError_t simtMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t bytes,
-                              size_t height, simtMemcpyKind kind, simtStream_t stream)
+simtError_t simtMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                              size_t bytes, size_t height, simtMemcpyKind kind, simtStream_t stream)
 {
-    if (to_pitch < bytes || from_pitch < bytes || (device_of(to) < 0) != (kind == simtMemcpyDeviceToHost) ||
+    if (to_pitch < bytes || from_pitch < bytes ||
+        (device_of(to) < 0) != (kind == simtMemcpyDeviceToHost) ||
         (device_of(from) < 0) != (kind == simtMemcpyHostToDevice))
         return simtErrorInvalidValue;
     return enqueue(stream, [=] {
         for (size_t row = 0; row < height; row++)
-            memcpy(static_cast<char *>(to) + row * to_pitch, static_cast<const char *>(from) + row * from_pitch, bytes);
+            memcpy(static_cast<char *>(to) + row * to_pitch,
+                   static_cast<const char *>(from) + row * from_pitch, bytes);
     });
 }
 
@@ -347,7 +360,8 @@ simtError_t simtThreadExchangeStreamCaptureMode(simtStreamCaptureMode *mode)
     return simtSuccess;
 }
 
-simtError_t simtStreamGetCaptureInfo(simtStream_t handle, simtStreamCaptureStatus *status, unsigned long long *id)
+simtError_t simtStreamGetCaptureInfo(simtStream_t handle, simtStreamCaptureStatus *status,
+                                     unsigned long long *id)
 {
     const Locked locked;
     const Stream &stream = resolve(handle);
@@ -375,7 +389,8 @@ simtError_t simtStreamEndCapture(simtStream_t stream, simtGraph_t *graph)
     return *graph ? simtSuccess : simtErrorCapture;
 }
 
-simtError_t simtGraphInstantiateWithFlags(simtGraphExec_t *executable, simtGraph_t graph, unsigned /*flags*/)
+simtError_t simtGraphInstantiateWithFlags(simtGraphExec_t *executable, simtGraph_t graph,
+                                          unsigned /*flags*/)
 {
     *executable = new Graph(*graph);
     return simtSuccess;

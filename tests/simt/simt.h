@@ -14,7 +14,10 @@
 
 struct dim3 {
     unsigned x, y, z;
-    dim3(unsigned across = 1, unsigned down = 1, unsigned deep = 1) : x(across), y(down), z(deep) {}
+    constexpr dim3(unsigned across = 1, unsigned down = 1, unsigned deep = 1) noexcept
+        : x(across), y(down), z(deep)
+    {
+    }
 };
 
 enum simtError_t : uint8_t {
@@ -27,9 +30,16 @@ enum simtError_t : uint8_t {
     simtErrorNoKernelImage,
 };
 
-enum simtMemcpyKind : uint8_t { simtMemcpyHostToDevice, simtMemcpyDeviceToHost, simtMemcpyDeviceToDevice };
+enum simtMemcpyKind : uint8_t {
+    simtMemcpyHostToDevice,
+    simtMemcpyDeviceToHost,
+    simtMemcpyDeviceToDevice
+};
 enum simtStreamCaptureMode : uint8_t { simtStreamCaptureModeGlobal, simtStreamCaptureModeRelaxed };
-enum simtStreamCaptureStatus : uint8_t { simtStreamCaptureStatusNone, simtStreamCaptureStatusActive };
+enum simtStreamCaptureStatus : uint8_t {
+    simtStreamCaptureStatusNone,
+    simtStreamCaptureStatusActive
+};
 constexpr unsigned simtStreamNonBlocking = 1;
 constexpr unsigned simtEventDisableTiming = 2;
 
@@ -96,9 +106,11 @@ simtError_t simtHostAlloc(void **memory, size_t bytes);
 simtError_t simtFreeHost(void *memory);
 simtError_t simtMemGetInfo(size_t *free, size_t *total);
 simtError_t simtMemsetAsync(void *memory, int byte, size_t bytes, simtStream_t stream);
-simtError_t simtMemcpyAsync(void *to, const void *from, size_t bytes, simtMemcpyKind kind, simtStream_t stream);
-simtError_t simtMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t bytes,
-                              size_t height, simtMemcpyKind kind, simtStream_t stream);
+simtError_t simtMemcpyAsync(void *to, const void *from, size_t bytes, simtMemcpyKind kind,
+                            simtStream_t stream);
+simtError_t simtMemcpy2DAsync(void *to, size_t to_pitch, const void *from, size_t from_pitch,
+                              size_t bytes, size_t height, simtMemcpyKind kind,
+                              simtStream_t stream);
 
 simtError_t simtStreamCreateWithFlags(simtStream_t *stream, unsigned flags);
 simtError_t simtStreamDestroy(simtStream_t stream);
@@ -112,10 +124,12 @@ simtError_t simtEventQuery(simtEvent_t event);
 simtError_t simtEventSynchronize(simtEvent_t event);
 
 simtError_t simtThreadExchangeStreamCaptureMode(simtStreamCaptureMode *mode);
-simtError_t simtStreamGetCaptureInfo(simtStream_t stream, simtStreamCaptureStatus *status, unsigned long long *id);
+simtError_t simtStreamGetCaptureInfo(simtStream_t stream, simtStreamCaptureStatus *status,
+                                     unsigned long long *id);
 simtError_t simtStreamBeginCapture(simtStream_t stream, simtStreamCaptureMode mode);
 simtError_t simtStreamEndCapture(simtStream_t stream, simtGraph_t *graph);
-simtError_t simtGraphInstantiateWithFlags(simtGraphExec_t *executable, simtGraph_t graph, unsigned flags);
+simtError_t simtGraphInstantiateWithFlags(simtGraphExec_t *executable, simtGraph_t graph,
+                                          unsigned flags);
 simtError_t simtGraphLaunch(simtGraphExec_t executable, simtStream_t stream);
 simtError_t simtGraphDestroy(simtGraph_t graph);
 simtError_t simtGraphExecDestroy(simtGraphExec_t executable);

@@ -73,7 +73,8 @@ inline void lane_synchronize(LaneMask mask)
     simt::exchange(mask, 0, __builtin_ctzll(mask));
 }
 
-template <class Word> Word load_constant(const Word *from)
+template <class Word>
+Word load_constant(const Word *from)
 {
     return *from;
 }
@@ -90,7 +91,8 @@ inline uint32_t arrive(uint32_t *counter, uint32_t last)
 using ::f16_to_float;
 using ::float_to_f16;
 
-template <class R> R max_or_nan(R a, R b)
+template <class R>
+R max_or_nan(R a, R b)
 {
     return b > a || b != b ? b : a;
 }
@@ -113,9 +115,11 @@ simtError_t launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, si
     static_assert((sizeof(Arguments) + ...) <= 4096);
     if (!has_kernels)
         return simtErrorNoKernelImage;
-    if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || threads > 1024 || uint64_t{grid.x} * threads > UINT32_MAX)
+    if (grid.x == 0 || grid.y == 0 || grid.y > 65535 || threads > 1024 ||
+        uint64_t{grid.x} * threads > UINT32_MAX)
         return simtErrorInvalidValue;
-    return simt::enqueue(stream, [=] { simt::run_grid(grid, threads, lanes, [&] { kernel(arguments...); }); });
+    return simt::enqueue(
+        stream, [=] { simt::run_grid(grid, threads, lanes, [&] { kernel(arguments...); }); });
 }
 
 } // namespace vendor

@@ -26,7 +26,9 @@ static void *allocate(void *user, size_t bytes, ew_device device, void *stream)
     test_allocator *a = user;
     void *memory = NULL;
     a->largest = bytes > a->largest ? bytes : a->largest;
-    return grant(&a->budget) && ew_allocate(a->source, bytes, &memory) == EW_OK ? count(&a->budget, memory) : NULL;
+    return grant(&a->budget) && ew_allocate(a->source, bytes, &memory) == EW_OK
+               ? count(&a->budget, memory)
+               : NULL;
 }
 
 static void release(void *user, void *memory, ew_device device, void *stream)
@@ -72,7 +74,8 @@ void *__wrap_realloc(void *memory, size_t bytes)
 
 int __wrap_posix_memalign(void **memory, size_t alignment, size_t bytes)
 {
-    const int error = grant(&host_budget) ? __real_posix_memalign(memory, alignment, bytes) : ENOMEM;
+    const int error =
+        grant(&host_budget) ? __real_posix_memalign(memory, alignment, bytes) : ENOMEM;
     host_budget.live += error == 0;
     return error;
 }

@@ -36,11 +36,13 @@ static void free_array(void *object)
     ew_free(a->context, a->whole.data);
 }
 
-array *array_new(ew_context *context, ew_dtype dtype, arrangement how, int32_t ndim, const int64_t *shape)
+array *array_new(ew_context *context, ew_dtype dtype, arrangement how, int32_t ndim,
+                 const int64_t *shape)
 {
     const int64_t size = (int64_t)ew_dtype_size(dtype);
     array *a = test_memory(1, sizeof *a);
-    *a = (array){ew_dense(NULL, ew_context_device(context), dtype, ndim, shape), context, 1, .origin = GUARD_BYTES / size};
+    *a = (array){ew_dense(NULL, ew_context_device(context), dtype, ndim, shape), context, 1,
+                 .origin = GUARD_BYTES / size};
     for (int32_t axis = 0; axis < ndim; axis++)
         a->count *= shape[axis];
     a->values = test_memory(a->count, sizeof *a->values);
@@ -52,9 +54,11 @@ array *array_new(ew_context *context, ew_dtype dtype, arrangement how, int32_t n
     return a;
 }
 
-array *matrix_of(ew_context *context, ew_dtype dtype, int64_t width, int64_t count, const double *values)
+array *matrix_of(ew_context *context, ew_dtype dtype, int64_t width, int64_t count,
+                 const double *values)
 {
-    array *a = width ? array_new(context, dtype, DENSE, SHAPE(count / width, width)) : array_new(context, dtype, DENSE, SHAPE(count));
+    array *a = width ? array_new(context, dtype, DENSE, SHAPE(count / width, width))
+                     : array_new(context, dtype, DENSE, SHAPE(count));
     memcpy(a->values, values, (size_t)count * sizeof *values);
     return array_upload(a);
 }
@@ -64,7 +68,8 @@ array *array_of(ew_context *context, ew_dtype dtype, int64_t count, const double
     return matrix_of(context, dtype, 0, count, values);
 }
 
-array *array_of_indices(ew_context *context, ew_dtype dtype, arrangement how, int64_t count, const int64_t *indices)
+array *array_of_indices(ew_context *context, ew_dtype dtype, arrangement how, int64_t count,
+                        const int64_t *indices)
 {
     array *a = array_new(context, dtype, how, SHAPE(count));
     for (int64_t i = 0; i < count; i++)
@@ -79,7 +84,9 @@ array *array_randomize(array *a, flavour taste)
         if (taste == SMOOTH)
             a->values[i] = (double)random_below(INT64_C(1) << 53) * 0x1p-52 - 1;
         else
-            a->values[i] = taste == EXTREME && random_below(24) == 0 ? PICK(extremes) : (double)(random_below(7) - 3);
+            a->values[i] = taste == EXTREME && random_below(24) == 0
+                               ? PICK(extremes)
+                               : (double)(random_below(7) - 3);
     }
     return array_upload(a);
 }
@@ -136,12 +143,14 @@ const double *array_download(array *a)
     for (int64_t i = 0; i < a->count; i++)
         memset(element(a, image, i), POISON, ew_dtype_size(a->tensor.dtype));
     for (int64_t i = 0; i < a->whole.shape[0] * 4; i++)
-        REQUIRE(image[i] == POISON, "byte %" PRId64 " of the allocation is outside the tensor, but was written", i);
+        REQUIRE(image[i] == POISON,
+                "byte %" PRId64 " of the allocation is outside the tensor, but was written", i);
     scope_close(scope);
     return a->values;
 }
 
-void array_expect(const char *file, int line, array *a, int64_t count, const double *wanted, const double *slack)
+void array_expect(const char *file, int line, array *a, int64_t count, const double *wanted,
+                  const double *slack)
 {
     const ew_dtype dtype = a->tensor.dtype;
     const double *got = array_download(a);
@@ -149,8 +158,10 @@ void array_expect(const char *file, int line, array *a, int64_t count, const dou
         fail_at(file, line, "there are %" PRId64 " elements, not %" PRId64, a->count, count);
     for (int64_t i = 0; i < count; i++) {
         const double room = slack && isfinite(wanted[i]) ? slack[i] : 0;
-        const bool close = got[i] >= reference_round(dtype, wanted[i] - room) && got[i] <= reference_round(dtype, wanted[i] + room);
+        const bool close = got[i] >= reference_round(dtype, wanted[i] - room) &&
+                           got[i] <= reference_round(dtype, wanted[i] + room);
         if (!close && !(isnan(got[i]) && isnan(wanted[i])))
-            fail_at(file, line, "element %" PRId64 " is %.17g, not %.17g within %g", i, got[i], wanted[i], room);
+            fail_at(file, line, "element %" PRId64 " is %.17g, not %.17g within %g", i, got[i],
+                    wanted[i], room);
     }
 }

@@ -21,24 +21,35 @@ typedef struct array {
     ew_tensor tensor;
     ew_context *context;
     int64_t count;
-    double *values; /* row-major; what array_upload sends and array_download fetches */
+    double *values;  /* row-major; what array_upload sends and array_download fetches */
     ew_tensor whole; /* the allocation, guards included, as i32 */
     int64_t origin;  /* of the tensor's data within it, in elements */
 } array;
 
 /* ndim and shape. */
-#define SHAPE(...) (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (const int64_t[]){__VA_ARGS__}
+#define SHAPE(...)                                                                   \
+    (int32_t)(sizeof((int64_t[]){__VA_ARGS__}) / sizeof(int64_t)), (const int64_t[]) \
+    {                                                                                \
+        __VA_ARGS__                                                                  \
+    }
 
 /* A count and an array of doubles. */
-#define VALUES(...) (int64_t)(sizeof((double[]){__VA_ARGS__}) / sizeof(double)), (const double[]){__VA_ARGS__}
+#define VALUES(...)                                                               \
+    (int64_t)(sizeof((double[]){__VA_ARGS__}) / sizeof(double)), (const double[]) \
+    {                                                                             \
+        __VA_ARGS__                                                               \
+    }
 
 /* All poison. */
-array *array_new(ew_context *context, ew_dtype dtype, arrangement how, int32_t ndim, const int64_t *shape);
+array *array_new(ew_context *context, ew_dtype dtype, arrangement how, int32_t ndim,
+                 const int64_t *shape);
 
 /* A dense vector, or a matrix with rows of `width`, of these values. */
 array *array_of(ew_context *context, ew_dtype dtype, int64_t count, const double *values);
-array *matrix_of(ew_context *context, ew_dtype dtype, int64_t width, int64_t count, const double *values);
-array *array_of_indices(ew_context *context, ew_dtype dtype, arrangement how, int64_t count, const int64_t *indices);
+array *matrix_of(ew_context *context, ew_dtype dtype, int64_t width, int64_t count,
+                 const double *values);
+array *array_of_indices(ew_context *context, ew_dtype dtype, arrangement how, int64_t count,
+                        const int64_t *indices);
 
 typedef enum flavour {
     SMOOTH,  /* uniform in (-1, 1) */
@@ -58,10 +69,12 @@ void array_poison(const array *a);
 const double *array_download(array *a);
 
 /* Downloads and compares. With `slack`, allows that plus one rounding to the array's dtype. */
-#define EXPECT_CLOSE(a, wanted, slack) array_expect(__FILE__, __LINE__, a, (a)->count, wanted, slack)
+#define EXPECT_CLOSE(a, wanted, slack) \
+    array_expect(__FILE__, __LINE__, a, (a)->count, wanted, slack)
 #define EXPECT_EQUAL(a, wanted) EXPECT_CLOSE(a, wanted, NULL)
 #define EXPECT_VALUES(a, ...) array_expect(__FILE__, __LINE__, a, VALUES(__VA_ARGS__), NULL)
-void array_expect(const char *file, int line, array *a, int64_t count, const double *wanted, const double *slack);
+void array_expect(const char *file, int line, array *a, int64_t count, const double *wanted,
+                  const double *slack);
 
 extern const ew_dtype float_dtypes[4];
 extern const ew_dtype index_dtypes[2];

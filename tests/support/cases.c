@@ -48,7 +48,8 @@ static edge_set cook(const recipe *r)
     const edge_set edges = allocate_edges(r->num_src, r->num_dst, r->count);
     for (int64_t e = 0; e < r->count; e++) {
         edges.src[e] = random_below(100) < r->hub_percent ? 0 : random_below(r->num_src);
-        edges.dst[e] = random_below(100) < r->hub_percent ? r->num_dst - 1 : random_below(r->num_dst);
+        edges.dst[e] =
+            random_below(100) < r->hub_percent ? r->num_dst - 1 : random_below(r->num_dst);
     }
     if (r->order == ROW_ORDER)
         put_in_row_order(&edges);
@@ -88,7 +89,8 @@ edge_set random_edges(int64_t most)
     return cook(&r);
 }
 
-edge_set edges_of(int64_t num_src, int64_t num_dst, int64_t count, const double *src, int64_t same_count, const double *dst)
+edge_set edges_of(int64_t num_src, int64_t num_dst, int64_t count, const double *src,
+                  int64_t same_count, const double *dst)
 {
     REQUIRE(count == same_count, "the lists differ in length");
     const edge_set edges = allocate_edges(num_src, num_dst, count);
@@ -119,7 +121,8 @@ ew_graph *graph_of(ew_context *context, const edge_set *edges)
 {
     const ew_tensor src = ew_vector(edges->src, ew_cpu(), EW_I64, edges->count);
     const ew_tensor dst = ew_vector(edges->dst, ew_cpu(), EW_I64, edges->count);
-    const ew_graph_args args = {sizeof args, edges->num_src, edges->num_dst, &src, &dst, NULL, &(int64_t){-1}};
+    const ew_graph_args args = {sizeof args, edges->num_src, edges->num_dst, &src,
+                                &dst,        NULL,           &(int64_t){-1}};
     ew_graph *graph = NULL;
     OK(ew_graph_from_coo(context, &args, &graph));
     return own_graph(graph);
@@ -143,7 +146,8 @@ static const named_tuning cpu_strategies[] = {
     {"16-byte vectors", {.vector_bytes = 16, .piece_edges = 16, .staging = 2}},
     {"AVX2", {.vector_bytes = 32, .piece_edges = 32, .staging = 2}},
     {"AVX-512", {.vector_bytes = 64, .piece_edges = 32, .staging = 2}},
-    {"narrow tiles, passes, wide ids", {.piece_edges = 2, .wide_edge_ids = 1, .tile_vectors = 1, .staging = 1, .partial_bytes = 1}},
+    {"narrow tiles, passes, wide ids",
+     {.piece_edges = 2, .wide_edge_ids = 1, .tile_vectors = 1, .staging = 1, .partial_bytes = 1}},
     {"tiles of three", {.tile_vectors = 3}},
 };
 
@@ -152,9 +156,16 @@ static const named_tuning gpu_strategies[] = {
     {"direct, one slot", {.piece_edges = 16, .edge_slots = 1, .staging = 1}},
     {"direct, whole warps", {.tile_vectors = 2, .edge_slots = 64, .staging = 1}},
     {"staged, one slot", {.tile_vectors = 64, .edge_slots = 1, .staging = 2}},
-    {"staged, whole warps", {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2}},
+    {"staged, whole warps",
+     {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2}},
     {"element loads", {.vector_bytes = 2, .edge_slots = 2}},
-    {"many launches, wide ids", {.piece_edges = 2, .wide_edge_ids = 1, .tile_vectors = 8, .edge_slots = 1, .launch_blocks = 3, .partial_bytes = 1}},
+    {"many launches, wide ids",
+     {.piece_edges = 2,
+      .wide_edge_ids = 1,
+      .tile_vectors = 8,
+      .edge_slots = 1,
+      .launch_blocks = 3,
+      .partial_bytes = 1}},
 };
 
 static const named_tuning *strategies(void)
@@ -176,14 +187,17 @@ const ew_tuning *strategy(int i)
 {
     const ew_device_info *cpu = NULL;
     OK(ew_device_describe(ew_cpu(), &cpu));
-    const int widest = strcmp(cpu->target, "avx512") == 0 ? 64 : strcmp(cpu->target, "avx2") == 0 ? 32 : 16;
+    const int widest = strcmp(cpu->target, "avx512") == 0 ? 64
+                       : strcmp(cpu->target, "avx2") == 0 ? 32
+                                                          : 16;
     const ew_tuning *tuning = &strategies()[i].tuning;
     return tuning->vector_bytes > widest ? NULL : tuning;
 }
 
 ew_context *exact_context(const ew_tuning *tuning)
 {
-    ew_context *context = test_context((ew_context_args){.allocator = &counting_allocator()->allocator});
+    ew_context *context =
+        test_context((ew_context_args){.allocator = &counting_allocator()->allocator});
     ew_context_set_tuning(context, tuning);
     return context;
 }

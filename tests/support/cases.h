@@ -12,7 +12,8 @@ edge_set graph_case(int i);
 edge_set random_edges(int64_t most);
 
 /* Edges from their two lists of ends. */
-edge_set edges_of(int64_t num_src, int64_t num_dst, int64_t count, const double *src, int64_t same_count, const double *dst);
+edge_set edges_of(int64_t num_src, int64_t num_dst, int64_t count, const double *src,
+                  int64_t same_count, const double *dst);
 edge_set reversed(edge_set edges);
 
 /* With -1 as the ignored index. */

@@ -35,10 +35,12 @@ void fail_at(const char *file, int line, const char *format, ...)
     abort();
 }
 
-void expect_failure(const char *file, int line, ew_status got, ew_status wanted, const char *const *words)
+void expect_failure(const char *file, int line, ew_status got, ew_status wanted,
+                    const char *const *words)
 {
     if (got != wanted)
-        fail_at(file, line, "expected %s, got %s: %s", ew_status_name(wanted), ew_status_name(got), got ? ew_last_error() : "");
+        fail_at(file, line, "expected %s, got %s: %s", ew_status_name(wanted), ew_status_name(got),
+                got ? ew_last_error() : "");
     for (; *words; words++)
         if (!strstr(ew_last_error(), *words))
             fail_at(file, line, "the message lacks '%s': %s", *words, ew_last_error());

@@ -40,19 +40,22 @@ void note_skip(const char *reason);
     } while (0)
 
 /* Check's own assertions write to a file even when they pass, which is too slow for loops. */
-#define REQUIRE(condition, ...)                          \
-    do {                                                 \
-        if (!(condition))                                \
-            fail_at(__FILE__, __LINE__, __VA_ARGS__);    \
+#define REQUIRE(condition, ...)                       \
+    do {                                              \
+        if (!(condition))                             \
+            fail_at(__FILE__, __LINE__, __VA_ARGS__); \
     } while (0)
 
 #define OK(call) REQUIRE((call) == EW_OK, "%s: %s", #call, ew_last_error())
 
 /* The call fails with `status`, and the message contains each of the strings. */
-#define FAILS(call, status, ...) expect_failure(__FILE__, __LINE__, call, status, (const char *const[]){__VA_ARGS__, NULL})
+#define FAILS(call, status, ...) \
+    expect_failure(__FILE__, __LINE__, call, status, (const char *const[]){__VA_ARGS__, NULL})
 
-_Noreturn void fail_at(const char *file, int line, const char *format, ...) __attribute__((format(printf, 3, 4)));
-void expect_failure(const char *file, int line, ew_status got, ew_status wanted, const char *const *words);
+_Noreturn void fail_at(const char *file, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+void expect_failure(const char *file, int line, ew_status got, ew_status wanted,
+                    const char *const *words);
 
 /* Says what the test is doing, for the message if it fails. */
 void describe(const char *format, ...) __attribute__((format(printf, 1, 2)));

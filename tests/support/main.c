@@ -10,10 +10,11 @@ static const struct {
     const test_entry *tests;
     bool by_default;
 } suites[] = {
-    {"runtime", runtime_tests, false}, {"read", read_tests, false},    {"npy", npy_tests, false},
-    {"copy", copy_tests, true},        {"graph", graph_tests, true},   {"spmm", spmm_tests, true},
-    {"contract", contract_tests, true}, {"faults", fault_tests, true}, {"fallback", fallback_tests, true},
-    {"large", large_tests, false},
+    {"runtime", runtime_tests, false},  {"read", read_tests, false},
+    {"npy", npy_tests, false},          {"copy", copy_tests, true},
+    {"graph", graph_tests, true},       {"spmm", spmm_tests, true},
+    {"contract", contract_tests, true}, {"faults", fault_tests, true},
+    {"fallback", fallback_tests, true}, {"large", large_tests, false},
 };
 
 device_under_test tested;
@@ -29,7 +30,9 @@ void note_skip(const char *reason)
 
 static void find_device(const char *name)
 {
-    tested = (device_under_test){.name = name, .is_cpu = strcmp(name, "cpu") == 0, .is_emulated = strncmp(name, "simt", 4) == 0};
+    tested = (device_under_test){.name = name,
+                                 .is_cpu = strcmp(name, "cpu") == 0,
+                                 .is_emulated = strncmp(name, "simt", 4) == 0};
     tested.small_tier = tested.is_emulated || getenv("EDGEWISE_TEST_SMALL");
     absence = "there is no such backend";
     for (int32_t i = 0; i < ew_backend_count(); i++) {
@@ -37,7 +40,8 @@ static void find_device(const char *name)
         if (ew_backend_describe(i, &backend) != EW_OK || strcmp(backend->name, name) != 0)
             continue;
         tested.count = backend->device_count;
-        const bool found = ew_device_describe((ew_device){backend->device_type, 0}, &tested.info) == EW_OK;
+        const bool found =
+            ew_device_describe((ew_device){backend->device_type, 0}, &tested.info) == EW_OK;
         absence = found ? NULL : backend->reason;
     }
     if (tested.info)
@@ -73,7 +77,8 @@ static void run_one(const char *suite, const test_entry *entry, int i)
     skipped_because = absence;
     char *failure = absence ? NULL : run_with_check(suite, *entry->test, i);
     *(failure ? &failed : skipped_because ? &skipped : &passed) += 1;
-    printf("%sok %d - %s %s:%s", failure ? "not " : "", passed + failed + skipped, tested.name, suite, (*entry->test)->name);
+    printf("%sok %d - %s %s:%s", failure ? "not " : "", passed + failed + skipped, tested.name,
+           suite, (*entry->test)->name);
     if (entry->label)
         printf(" (%s)", entry->label(i));
     else if (entry->runs)
@@ -92,10 +97,13 @@ static void run_matching(const char *wanted)
 {
     const size_t length = wanted ? strcspn(wanted, ":") : 0;
     for (int s = 0; s < COUNT_OF(suites); s++) {
-        if (wanted ? strlen(suites[s].name) != length || strncmp(suites[s].name, wanted, length) != 0 : !suites[s].by_default)
+        if (wanted
+                ? strlen(suites[s].name) != length || strncmp(suites[s].name, wanted, length) != 0
+                : !suites[s].by_default)
             continue;
         for (const test_entry *entry = suites[s].tests; entry->test; entry++)
-            if (!wanted || !wanted[length] || strcmp(wanted + length + 1, (*entry->test)->name) == 0)
+            if (!wanted || !wanted[length] ||
+                strcmp(wanted + length + 1, (*entry->test)->name) == 0)
                 for (int i = 0; i < (entry->runs ? entry->runs() : 1); i++)
                     run_one(suites[s].name, entry, i);
     }
@@ -116,6 +124,7 @@ int main(int argc, char **argv)
     }
     for (int i = 2; i < argc || i == 2; i++)
         run_matching(argv[i]);
-    printf("1..%d\n# %d passed, %d failed, %d skipped\n", passed + failed + skipped, passed, failed, skipped);
+    printf("1..%d\n# %d passed, %d failed, %d skipped\n", passed + failed + skipped, passed, failed,
+           skipped);
     return failed > 0 || passed + skipped == 0;
 }

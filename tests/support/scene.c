@@ -8,7 +8,8 @@ const char *operation_name(int i)
 /* With a hub on each side that a GPU splits, and a destination without edges. */
 edge_set scene_edges(void)
 {
-    const edge_set edges = {SOURCES, DESTINATIONS, EDGES, test_memory(EDGES, 8), test_memory(EDGES, 8)};
+    const edge_set edges = {SOURCES, DESTINATIONS, EDGES, test_memory(EDGES, 8),
+                            test_memory(EDGES, 8)};
     for (int64_t e = 0; e < EDGES; e++) {
         edges.src[e] = e % 2 ? 3 : e * 7 % SOURCES;
         edges.dst[e] = e % 3 ? 2 : 1 + e * 5 % (DESTINATIONS - 1);
@@ -32,7 +33,9 @@ static array *make_operand(ew_context *context, const operand_spec *spec)
         else if (i == a->count - 1)
             a->values[i] = (double)spec->limit;
         else if (i > 0)
-            a->values[i] = a->values[i - 1] + (double)random_below((spec->limit - (int64_t)a->values[i - 1]) * 2 / 3 + 1);
+            a->values[i] =
+                a->values[i - 1] +
+                (double)random_below((spec->limit - (int64_t)a->values[i - 1]) * 2 / 3 + 1);
     }
     return array_upload(a);
 }

@@ -10,7 +10,8 @@ const test_rig *rig(void)
         return table;
     const char *folder = getenv("EDGEWISE_TEST_RIGS");
     REQUIRE(folder, "EDGEWISE_TEST_RIGS is not set; run the tests through meson test");
-    void *module = dlopen(test_text("%s/rig-%s.so", folder, tested.is_emulated ? "simt" : tested.name), RTLD_NOW);
+    void *module = dlopen(
+        test_text("%s/rig-%s.so", folder, tested.is_emulated ? "simt" : tested.name), RTLD_NOW);
     REQUIRE(module, "%s", dlerror());
     const test_rig *(*entry)(void) = NULL;
     *(void **)&entry = dlsym(module, "test_rig_table");

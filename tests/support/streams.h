@@ -6,6 +6,7 @@
 #include "support/harness.h"
 
 #define SKIP_ON_CPU() SKIP_IF(tested.is_cpu, "the CPU has no streams")
+#define SKIP_WITHOUT_GATES() SKIP_IF(!rig()->gates_hold(), "a tool runs one kernel at a time")
 #define SKIP_IN_FALLBACK() SKIP_IF(!tested.info->usable, "a fallback waits for its stream")
 
 const test_rig *rig(void);

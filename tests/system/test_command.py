@@ -130,7 +130,9 @@ class Graph(Case):
     def test_gzip_whole_joined_cut_and_damaged(self):
         whole = gzip.compress(b"0 1\n" * 5000)
         if not self.has_zlib:
-            self.assertIn("no zlib", self.edgewise("graph", self.write("a", whole), status=1).stderr)
+            self.assertIn(
+                "no zlib", self.edgewise("graph", self.write("a", whole), status=1).stderr
+            )
             return
         joined = self.write("a", whole + whole + bytes(9))
         self.assertEqual(self.edgewise_json("graph", joined)["entries"], 10000)

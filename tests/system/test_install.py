@@ -49,7 +49,9 @@ class Install(Case):
         (self.folder / "user/subprojects").mkdir()
         (self.folder / "user/subprojects/edgewise").symlink_to(SOURCE)
         options = ["--force-fallback-for=edgewise", "-Dedgewise:backends=cpu"]
-        self.run_program("meson", "setup", "b", "user", *QUICK, *options, "-Dedgewise:optimization=0")
+        self.run_program(
+            "meson", "setup", "b", "user", *QUICK, *options, "-Dedgewise:optimization=0"
+        )
         self.run_program("meson", "compile", "-C", "b")
         self.assertIn("1.5 3 1.5 0", self.run_program("b/user").stdout)
 
