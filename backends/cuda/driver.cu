@@ -8,11 +8,17 @@ namespace vendor {
 
 namespace {
 
+template <class Argument>
+int absent(Argument /*unused*/)
+{
+    return 1;
+}
+
 // The runtime can only set a current device, which creates a context on it. The driver can save
 // and restore a thread that has none, or one of the caller's own.
 struct Driver {
-    int (*get_current)(void **context) = [](void **) { return 1; };
-    int (*set_current)(void *context) = [](void *) { return 1; };
+    int (*get_current)(void **context) = absent;
+    int (*set_current)(void *context) = absent;
 
     Driver()
     {

@@ -50,7 +50,7 @@ GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
 
 GPU_FUNCTION float f16_to_float(uint16_t half)
 {
-    return __builtin_bit_cast(_Float16, half);
+    return static_cast<float>(__builtin_bit_cast(_Float16, half));
 }
 
 GPU_FUNCTION uint16_t float_to_f16(float value)
