@@ -68,9 +68,18 @@ typedef struct ratios {
 void ratios_add(ratios *r, double ratio);
 void ratios_print(const ratios *r, const char *what);
 
+/* Starts a line for each graph and width, which `measure_case` ends with these columns. */
+void for_each_case(const settings *s, const char *columns,
+                   void (*measure_case)(const settings *s, const workload *w, int64_t width,
+                                        ratios *results),
+                   ratios *results);
+
 /* ---- The benchmarks ---- */
 
 void bench_spmm(const settings *s);
+void bench_sddmm(const settings *s);
+void bench_backward(const settings *s);
+void bench_segments(const settings *s);
 void bench_graph(const settings *s);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct calls {
     ew_graph *graph;
     ew_spmm_args args;
     call bare;
-    ew_spmm_job job;
+    ew_reduce_job job;
 } calls;
 
 static void call_public(const void *job)
@@ -25,16 +25,17 @@ static void call_public(const void *job)
 static void call_backend(const void *job)
 {
     calls *c = (calls *)job;
-    must(c->bare.backend->spmm(&c->bare.exec, &c->job));
+    must(c->bare.backend->reduce(&c->bare.exec, &c->job));
 }
 
 static double time_bare(const settings *s, calls *c)
 {
     ew_layout layout;
-    c->job = (ew_spmm_job){.layout = &layout,
-                           .width = WIDTH,
-                           .x = {c->args.x->data, WIDTH, EW_F32},
-                           .out = {c->args.out->data, WIDTH, EW_F32}};
+    const ew_term x = {.rows = {c->args.x->data, WIDTH, EW_F32}, .repeat = 1};
+    c->job = (ew_reduce_job){.layout = &layout,
+                             .message = {.dtype = EW_F32, .a = x, .fold = 1},
+                             .width = WIDTH,
+                             .out = {c->args.out->data, WIDTH, EW_F32}};
     must(call_begin(&c->bare, c->context, "bare"));
     must(graph_layout(&c->bare, c->graph, BY_DESTINATION, &layout));
     const double time = measure(s, call_backend, c);

@@ -8,7 +8,11 @@
 static const struct {
     const char *name;
     void (*run)(const settings *s);
-} benchmarks[] = {{"spmm", bench_spmm}, {"graph", bench_graph}};
+} benchmarks[] = {{"spmm", bench_spmm},
+                  {"sddmm", bench_sddmm},
+                  {"backward", bench_backward},
+                  {"segments", bench_segments},
+                  {"graph", bench_graph}};
 
 static int usage(void)
 {

@@ -64,6 +64,8 @@ double measure(const settings *s, void (*run)(const void *job), const void *job)
 static double *sample(const settings *s, const ew_tensor *t, int64_t *count)
 {
     ew_tensor from = *t;
+    from.shape[1] = from.ndim > 1 ? from.shape[1] : 1;
+    from.ndim = 2;
     const int64_t step = from.shape[0] * from.shape[1] / COMPARED_ELEMENTS + 1;
     from.shape[0] = (from.shape[0] + step - 1) / step;
     from.strides[0] *= step;

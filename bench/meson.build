@@ -1,4 +1,13 @@
-bench_sources = files('graph.c', 'main.c', 'measure.c', 'spmm.c', 'standin.c', 'workload.c')
+# A shared library, so that frameworks.py gets the same graphs.
+suite_library = shared_library(
+  'edgewise-suite',
+  'measure.c',
+  'standin.c',
+  'workload.c',
+  dependencies: [edgewise_dep, libm, openmp],
+)
+
+bench_sources = files('graph.c', 'main.c', 'scatter.c', 'sddmm.c', 'spmm.c')
 peers = []
 
 cusparse = dependency('', required: false)
@@ -31,6 +40,7 @@ executable(
     '-DBENCH_CUSPARSE=@0@'.format(cusparse.found().to_int()),
     '-DBENCH_MKL=@0@'.format((mkl_path != '').to_int()),
   ],
+  link_with: suite_library,
   dependencies: [edgewise_dep, libm, openmp, peers],
 )
 executable(

@@ -16,6 +16,10 @@ typedef peer_result spmm_peer(const settings *s, const workload *w, const ew_ten
 spmm_peer cusparse_spmm;
 spmm_peer mkl_spmm;
 
+/* The milliseconds of the dot products of x, by source, and y, by destination, into `out`. */
+double cusparse_sddmm(const settings *s, const workload *w, const ew_tensor *x, const ew_tensor *y,
+                      const ew_tensor *out);
+
 /* Whether a warm algorithm is worth measuring: one run takes under twice the best so far, plus the
  * cost of waiting for it. */
 static inline bool could_win(const settings *s, const peer_result *best,

@@ -62,6 +62,14 @@ static cusparseSpMatDescr_t sparse(const workload *w, bool coo)
     return matrix;
 }
 
+static void release(const settings *s, const product *p)
+{
+    ew_free(s->context, p->buffer);
+    cusparseDestroySpMat(p->a);
+    cusparseDestroyDnMat(p->x);
+    cusparseDestroyDnMat(p->y);
+}
+
 static cusparseStatus_t try_spmm(const product *p)
 {
     return cusparseSpMM(handle(), as_is, as_is, p->one, p->a, p->x, p->zero, p->y, p->compute,
@@ -113,10 +121,42 @@ peer_result cusparse_spmm(const settings *s, const workload *w, const ew_tensor 
             keep_fastest(&best, measure(s, run_spmm, &p), ways[i].name);
             must_agree(s, expected, out, ways[i].name);
         }
-        ew_free(s->context, p.buffer);
-        cusparseDestroySpMat(p.a);
-        cusparseDestroyDnMat(p.x);
-        cusparseDestroyDnMat(p.y);
+        release(s, &p);
     }
     return best;
+}
+
+static void run_sddmm(const void *job)
+{
+    const product *p = job;
+    must_succeed(cusparseSDDMM(handle(), as_is, CUSPARSE_OPERATION_TRANSPOSE, p->one, p->y, p->x,
+                               p->zero, p->a, p->compute, CUSPARSE_SDDMM_ALG_DEFAULT, p->buffer));
+}
+
+double cusparse_sddmm(const settings *s, const workload *w, const ew_tensor *x, const ew_tensor *y,
+                      const ew_tensor *out)
+{
+    static const float factors[] = {1, 0};
+    workload pattern_only = *w;
+    pattern_only.weights = *out;
+    must(ew_copy(s->context, out, &w->weights));
+    product p = {sparse(&pattern_only, false),
+                 dense(x),
+                 dense(y),
+                 CUSPARSE_SPMM_ALG_DEFAULT,
+                 CUDA_R_32F,
+                 factors,
+                 factors + 1,
+                 NULL};
+    size_t bytes = 0;
+    must_succeed(cusparseSDDMM_bufferSize(handle(), as_is, CUSPARSE_OPERATION_TRANSPOSE, p.one, p.y,
+                                          p.x, p.zero, p.a, p.compute, CUSPARSE_SDDMM_ALG_DEFAULT,
+                                          &bytes));
+    must(ew_allocate(s->context, bytes + 256, &p.buffer));
+    must_succeed(cusparseSDDMM_preprocess(handle(), as_is, CUSPARSE_OPERATION_TRANSPOSE, p.one, p.y,
+                                          p.x, p.zero, p.a, p.compute, CUSPARSE_SDDMM_ALG_DEFAULT,
+                                          p.buffer));
+    const double milliseconds = measure(s, run_sddmm, &p);
+    release(s, &p);
+    return milliseconds;
 }

@@ -1,7 +1,6 @@
 /* SpMM beside the device's peer, and max and min beside our own sum. */
 #include "peer.h"
 
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -32,9 +31,10 @@ static spmm_peer *peer_of(const settings *s)
     return NULL;
 }
 
-static void measure_width(const settings *s, const workload *w, int64_t width, ratios *speedups,
-                          ratios *extremes)
+static void measure_width(const settings *s, const workload *w, int64_t width, ratios *results)
 {
+    ratios *speedups = &results[0];
+    ratios *extremes = &results[1];
     const ew_tensor x = random_matrix(s, w->cols, width, 101);
     const ew_tensor ours = device_matrix(s, s->dtype, w->rows, width);
     const ew_tensor theirs = device_matrix(s, s->dtype, w->rows, width);
@@ -53,11 +53,10 @@ static void measure_width(const settings *s, const workload *w, int64_t width, r
     const peer_result peer = peer_of(s) ? peer_of(s)(s, w, &x, &theirs, &ours) : (peer_result){0};
     if (peer.algorithm)
         ratios_add(speedups, peer.milliseconds / sum);
-    printf("%5" PRId64 " %9.4f %9.4f %-8s %7.2f %7.2f %7.2f  %s\n", width, sum,
+    printf("%9.4f %9.4f %-8s %7.2f %7.2f %7.2f  %s\n", sum,
            peer.algorithm ? peer.milliseconds : NAN, peer.algorithm ? peer.algorithm : "none",
            peer.algorithm ? peer.milliseconds / sum : NAN, max / sum, min / sum,
            ew_context_last_kernel(s->context));
-    fflush(stdout);
     ew_free(s->context, x.data);
     ew_free(s->context, ours.data);
     ew_free(s->context, theirs.data);
@@ -65,21 +64,9 @@ static void measure_width(const settings *s, const workload *w, int64_t width, r
 
 void bench_spmm(const settings *s)
 {
-    ratios speedups = {0};
-    ratios extremes = {0};
-    printf("%-14s width   ours ms   peer ms peer     speedup max/sum min/sum  kernel\n", "graph");
-    pattern p;
-    int next = 0;
-    for (const char *name; (name = next_workload(s, &next, &p));) {
-        workload w;
-        upload_workload(s, &p, &w);
-        free_pattern(&p);
-        for (int i = 0; i < s->width_count; i++) {
-            printf("%-14s ", name);
-            measure_width(s, &w, s->widths[i], &speedups, &extremes);
-        }
-        free_workload(s, &w);
-    }
-    ratios_print(&speedups, "speedup over the peer");
-    ratios_print(&extremes, "time of max and min over sum");
+    ratios results[2] = {0};
+    for_each_case(s, "  ours ms   peer ms peer     speedup max/sum min/sum  kernel", measure_width,
+                  results);
+    ratios_print(&results[0], "speedup over the peer");
+    ratios_print(&results[1], "time of max and min over sum");
 }

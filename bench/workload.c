@@ -196,3 +196,24 @@ void free_workload(const settings *s, workload *w)
     if (s->shuffled)
         ew_free(s->context, w->edge_data.data);
 }
+
+void for_each_case(const settings *s, const char *columns,
+                   void (*measure_case)(const settings *s, const workload *w, int64_t width,
+                                        ratios *results),
+                   ratios *results)
+{
+    printf("%-14s width %s\n", "graph", columns);
+    pattern p;
+    int next = 0;
+    for (const char *name; (name = next_workload(s, &next, &p));) {
+        workload w;
+        upload_workload(s, &p, &w);
+        free_pattern(&p);
+        for (int i = 0; i < s->width_count; i++) {
+            printf("%-14s %5lld ", name, (long long)s->widths[i]);
+            measure_case(s, &w, s->widths[i], results);
+            fflush(stdout);
+        }
+        free_workload(s, &w);
+    }
+}

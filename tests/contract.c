@@ -46,6 +46,7 @@ END_TEST
 
 START_TEST(never_waits_once_warm)
 {
+    SKIP_IF_IT_WAITS();
     SKIP_ON_CPU();
     SKIP_WITHOUT_GATES();
     SKIP_IN_FALLBACK();
@@ -182,6 +183,7 @@ static void replay_with_new_inputs(const scene *s, void *stream)
 
 START_TEST(replays_from_a_capture)
 {
+    SKIP_IF_IT_WAITS();
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
@@ -192,6 +194,7 @@ END_TEST
 
 START_TEST(plan_first_made_under_capture_is_not_kept)
 {
+    SKIP_IF_IT_WAITS();
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
@@ -207,6 +210,22 @@ START_TEST(plan_first_made_under_capture_is_not_kept)
     scene_verify(s, solved);
     rig()->replay(captured, stream);
     scene_verify(s, solved);
+}
+END_TEST
+
+START_TEST(what_reads_a_size_back_refuses_a_capture)
+{
+    SKIP_ON_CPU();
+    void *stream = test_stream();
+    for (int i = 0; i < operation_count(); i++) {
+        if (!(operations[i].traits & WAITS))
+            continue;
+        const scene *s = scene_new(&operations[i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
+        rig()->capture_begin(stream);
+        const ew_status status = scene_run(s);
+        captured_from(stream);
+        FAILS(status, EW_ERROR_UNSUPPORTED, "captured");
+    }
 }
 END_TEST
 
@@ -316,6 +335,7 @@ const test_entry contract_tests[] = {
     EACH_OPERATION(context_moves_between_streams_and_threads),
     EACH_OPERATION(replays_from_a_capture),
     EACH_OPERATION(plan_first_made_under_capture_is_not_kept),
+    {&what_reads_a_size_back_refuses_a_capture, NULL, NULL},
     EACH_OPERATION(leaves_a_capture_on_another_stream_unspoiled),
     EACH_OPERATION(device_1_works_while_device_0_is_current),
     EACH_OPERATION(forked_child_computes_on_the_cpu),

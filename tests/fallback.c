@@ -61,6 +61,7 @@ END_TEST
 
 START_TEST(is_an_error_under_capture)
 {
+    SKIP_IF_IT_WAITS();
     SKIP_IF_USABLE();
     void *stream = test_stream();
     const scene *s = scene_new(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE), 1);

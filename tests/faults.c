@@ -68,7 +68,8 @@ static const char *damage(const scene *s, int index, fault f, ew_tensor *t)
         t->data = (char *)s->tensors[index ? index - 1 : s->count - 1]->data;
         t->data = (char *)t->data - (uintptr_t)t->data % 8;
         *t = ew_dense(t->data, t->device, t->dtype, t->ndim, t->shape);
-        return spec->kind == OUTPUT && s->count > 1 ? "overlaps" : NULL;
+        return spec->kind == OUTPUT && s->count > 1 && !(spec->flags & OWN_CALL) ? "overlaps"
+                                                                                 : NULL;
     default:
         return NULL;
     }
@@ -109,7 +110,7 @@ static bool commit(const scene *good, const scene *solved, int index, fault f)
     describe("fault %d in %s", (int)f, spec->name);
     if (f == NULL_TENSOR && !(spec->flags & OPTIONAL)) {
         FAILS(scene_run(&s), EW_ERROR_ARGUMENT, test_text("%s is NULL", spec->name));
-    } else if (f == TOO_SHORT && spec->kind != INDICES) {
+    } else if (f == TOO_SHORT && spec->kind != INDICES && !(spec->flags & SETS_SIZE)) {
         t.shape[0]--;
         FAILS(scene_run(&s), EW_ERROR_ARGUMENT, test_text("%" PRId64, t.shape[0]));
     } else if (f == NULL_CONTEXT || (f == NULL_GRAPH && s.graph)) {
@@ -202,6 +203,7 @@ END_TEST
 
 START_TEST(fault_in_a_replay_is_reported_once)
 {
+    SKIP_IF_IT_WAITS();
     SKIP_IF(!takes_indices(&operations[_i]), "it takes no raw indices");
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();

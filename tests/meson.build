@@ -28,21 +28,29 @@ test_program = executable(
   'fallback.c',
   'faults.c',
   'graph.c',
+  'graph_tools.c',
   'large.c',
+  'message.c',
   'npy.c',
   'operations.c',
   'read.c',
   'reference/dtype.c',
   'reference/graph.c',
+  'reference/message.c',
+  'reference/softmax.c',
   'reference/spmm.c',
   'runtime.c',
+  'scatter.c',
+  'softmax.c',
   'spmm.c',
   'support/allocators.c',
   'support/array.c',
   'support/cases.c',
+  'support/groups.c',
   'support/harness.c',
   'support/main.c',
   'support/scene.c',
+  'support/slopes.c',
   'support/streams.c',
   c_args: '-Wno-missing-field-initializers',
   include_directories: backend_include,
@@ -51,7 +59,7 @@ test_program = executable(
   dependencies: [check, library_dependencies],
 )
 
-device_suites = ['copy', 'graph', 'spmm', 'contract', 'faults']
+device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax', 'contract', 'faults']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

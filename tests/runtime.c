@@ -84,6 +84,15 @@ START_TEST(argument_structs_have_no_tail_padding)
     ENDS_WITH(ew_prepare_args, size);
     ENDS_WITH(ew_read_args, user);
     ENDS_WITH(ew_spmm_args, reserved);
+    ENDS_WITH(ew_spmm_backward_args, op);
+    ENDS_WITH(ew_sddmm_args, swap);
+    ENDS_WITH(ew_sddmm_backward_args, swap);
+    ENDS_WITH(ew_scatter_args, accumulate);
+    ENDS_WITH(ew_scatter_backward_args, reserved);
+    ENDS_WITH(ew_gather_args, out);
+    ENDS_WITH(ew_softmax_args, log);
+    ENDS_WITH(ew_softmax_backward_args, log);
+    ENDS_WITH(ew_normalize_args, reserved);
 }
 END_TEST
 

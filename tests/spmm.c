@@ -53,8 +53,7 @@ static void compare_with_reference(ew_context *context, const ew_graph *graph,
     describe("%" PRId64 " edges, %s, mode %d, width %" PRId64 ", %s", edges->count,
              ew_dtype_name(dtype), mode, width, ew_context_last_kernel(context));
 
-    const reference_result wanted = {test_memory(out->count, 8), test_memory(out->count, 8),
-                                     test_memory(out->count, 8)};
+    const reference_result wanted = result_room(out->count);
     reference_spmm(edges, x->values, weights ? weights->values : NULL, width, args.reduce, real,
                    &wanted);
     EXPECT_CLOSE(out, wanted.values, wanted.slack);

@@ -10,7 +10,9 @@ const ew_backend *ew_backend_table(void)
         .device = &cpu_device_ops,
         .graph = &cpu_graph_ops,
         .copy = cpu_copy,
-        .spmm = cpu_spmm,
+        .reduce = cpu_reduce,
+        .map = cpu_map,
+        .gather = cpu_gather,
     };
     return &table;
 }

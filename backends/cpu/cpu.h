@@ -51,6 +51,10 @@ ew_status cpu_check_indices(ew_exec *exec, const ew_check_job *job, int32_t *out
 ew_status cpu_check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
 ew_status cpu_sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
 ew_status cpu_copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
-ew_status cpu_spmm(ew_exec *exec, const ew_spmm_job *job);
+ew_status cpu_compact(ew_exec *exec, const ew_compact_job *job);
+ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job);
+ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job); /* cpu_reduce hands over */
+ew_status cpu_map(ew_exec *exec, const ew_map_job *job);
+ew_status cpu_gather(ew_exec *exec, const ew_gather_job *job);
 
 #endif

@@ -128,4 +128,5 @@ const ew_graph_ops cpu_graph_ops = {
     .degrees = degrees,
     .plan_bytes = cpu_plan_bytes,
     .plan = cpu_make_plan,
+    .compact = cpu_compact,
 };

@@ -1,16 +1,20 @@
 cpu_sources = files(
   'backend.c',
   'check.c',
+  'compact.c',
   'copy.c',
   'device.c',
   'graph.c',
   'isa.c',
+  'map.c',
   'parallel.c',
   'plan.c',
+  'reduce.c',
+  'softmax.c',
   'sort.c',
-  'spmm.c',
+  'spans.c',
 )
-cpu_templates = files('spmm_tmpl.c')
+cpu_templates = files('message_tmpl.c', 'sddmm_tmpl.c', 'spmm_tmpl.c')
 
 # Name: [bytes in a vector, flags]. The order and the names are those of variants.h.
 cpu_isas = {'scalar': [0, []], 'baseline': [16, []]}
@@ -33,6 +37,8 @@ foreach isa, settings : cpu_isas
       cpu_templates,
       c_args: settings[1] + [
         '-ffp-contract=fast',
+        '-fno-math-errno',
+        '-fno-trapping-math',
         '-DTMPL_BYTES=@0@'.format(settings[0]),
         f'-DTMPL_ISA=@isa@',
         f'-DTMPL_DTYPE=@dtype@',

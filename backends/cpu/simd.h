@@ -7,6 +7,7 @@
 
 #include "common/half.h"
 
+#include <math.h>
 #include <string.h>
 
 #if defined(__x86_64__)
@@ -77,6 +78,21 @@ ALWAYS_INLINE stored narrow(real value)
 #else
     return value;
 #endif
+}
+
+/* An element of rows that hold either stored elements or reals. */
+ALWAYS_INLINE real load_real(ew_rows rows, int64_t at)
+{
+    return sizeof(stored) == 2 && rows.dtype == EW_F32 ? ((const real *)rows.data)[at]
+                                                       : widen(((const stored *)rows.data)[at]);
+}
+
+ALWAYS_INLINE void store_real(ew_rows rows, int64_t at, real value)
+{
+    if (sizeof(stored) == 2 && rows.dtype == EW_F32)
+        ((real *)rows.data)[at] = value;
+    else
+        ((stored *)rows.data)[at] = narrow(value);
 }
 
 ALWAYS_INLINE vec vec_all(real value)
@@ -203,6 +219,52 @@ ALWAYS_INLINE vec vec_max(vec a, vec b)
     return vmaxq_f32(a, b);
 #else
     return a > b ? a : b;
+#endif
+}
+
+/* The sum of the lanes: of the 16-byte parts first, and then within one. */
+ALWAYS_INLINE real vec_total(vec v)
+{
+#if TMPL_BYTES
+    typedef real part __attribute__((vector_size(16)));
+    const union {
+        vec whole;
+        part parts[TMPL_BYTES / 16];
+    } split = {v};
+    part sum = split.parts[0];
+    UNROLLED
+    for (int i = 1; i < TMPL_BYTES / 16; i++)
+        sum += split.parts[i];
+#ifdef TMPL_F64
+    return sum[0] + sum[1];
+#else
+    return (sum[0] + sum[2]) + (sum[1] + sum[3]);
+#endif
+#else
+    return v;
+#endif
+}
+
+/* In f32, 2^n exp(r) with n the integer nearest to x / ln 2, and Taylor's series for the small r.
+ * The power comes in two halves, so that overflow and subnormal results are right too. */
+ALWAYS_INLINE vec vec_exp(vec x)
+{
+#if defined(TMPL_F64) || !TMPL_BYTES
+    for (int lane = 0; lane < LANES; lane++)
+        LANE(x, lane) = (real)exp(LANE(x, lane));
+    return x;
+#else
+    x = vec_select(x < -110, vec_all(-110), vec_select(x > 100, vec_all(100), x));
+    const vec rounded = x * 1.442695041F + 0x1.8p23F;
+    const vec n = rounded - 0x1.8p23F;
+    const vec r = x - n * 0x1.62ep-1F - n * 0x1.0bfbe8p-15F;
+    vec series = vec_all(1.0F / 5040);
+    UNROLLED
+    for (int factorial = 720, k = 6; k >= 0; factorial /= k ? k : 1, k--)
+        series = series * r + 1.0F / (float)factorial;
+    const ivec power = (vec_bits(rounded) & 0x1ff) - ((vec_bits(rounded) & 0x100) << 1);
+    return series * (vec)((((power >> 1) + 127) & 0xff) << 23) *
+           (vec)(((power - (power >> 1) + 127) & 0xff) << 23);
 #endif
 }
 

@@ -1,10 +1,10 @@
-/* SpMM for one instruction set and dtype.
+/* Weighted rows, the usual SpMM, for one instruction set and dtype.
  *
  * A row's columns go in tiles of a few vectors, which stay in registers while its edges pass. Where
  * the width is no multiple of the vector, the last vector overlaps the one before, so nothing needs
  * a mask. Min is the negated max of negated messages, and the sign rides on the weight. */
+#include "kernels.h"
 #include "simd.h"
-#include "spmm.h"
 
 #include <math.h>
 
@@ -33,12 +33,10 @@ typedef struct result {
     ivec places[MOST_VECTORS]; /* counted from the first edge */
 } result;
 
-/* Where a range of rows, or one piece, goes. */
 typedef struct target {
-    const spmm_panel *panel;
+    const panel *panel;
+    const span *span;
     int64_t column;
-    int64_t first, last; /* rows */
-    int64_t piece;       /* or this, if it is not -1 */
 } target;
 
 ALWAYS_INLINE int64_t start_of(tile t, int i, int vectors)
@@ -154,11 +152,11 @@ ALWAYS_INLINE void max_edges(tile t, int64_t begin, int64_t end, int vectors, re
 static __attribute__((noinline)) void store_args(const target *to, int64_t row, int64_t start,
                                                  int64_t begin, ivec places)
 {
-    const spmm_panel *p = to->panel;
+    const panel *p = to->panel;
     for (int lane = 0; lane < LANES; lane++) {
         const int64_t column = to->column + start + lane;
-        if (to->piece >= 0)
-            p->partial_args[to->piece * p->width + column] = begin + LANE(places, lane);
+        if (to->span->piece >= 0)
+            p->partial_args[to->span->piece * p->width + column] = begin + LANE(places, lane);
         else
             store_arg(p->layout, p->arg, row * p->arg.stride + column, begin + LANE(places, lane));
     }
@@ -166,12 +164,12 @@ static __attribute__((noinline)) void store_args(const target *to, int64_t row, 
 
 ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
 {
-    const spmm_panel p = *to->panel;
-    const cpu_plan *plan = p.layout->plan;
-    const bool partial = to->piece >= 0;
-    const int64_t *offsets = partial ? plan->pieces[to->piece].bounds : p.layout->offsets;
+    const panel p = *to->panel;
+    const bool partial = to->span->piece >= 0;
+    const int64_t *offsets = to->span->offsets;
+    const real sign = p.reduce == EW_REDUCE_MIN || (k == KIND_SUM && p.message->negate) ? -1 : 1;
     const int64_t longest = p.layout->piece_edges;
-    for (int64_t row = to->first, last = to->last; row < last; row++) {
+    for (int64_t row = to->span->first, last = to->span->last; row < last; row++) {
         const int64_t begin = offsets[row];
         const int64_t end = offsets[row + 1];
         if (end - begin > longest)
@@ -187,22 +185,27 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
         UNROLLED
         for (int i = 0; i < vectors; i++) {
             const int64_t start = start_of(t, i, vectors);
-            vec value = r.values[i];
+            vec value = k == KIND_SUM ? r.values[i] * sign : r.values[i];
             if (k == KIND_ARG)
                 store_args(to, row, start, begin < end ? begin : -1, r.places[i]);
             if (partial) {
-                memcpy((real *)p.partials + to->piece * p.width + to->column + start, &value,
+                memcpy((real *)p.partials + to->span->piece * p.width + to->column + start, &value,
                        sizeof value);
                 continue;
             }
             if (k != KIND_SUM)
-                value = begin < end ? value * t.sign : vec_all(0);
+                value = begin < end ? value * sign : vec_all(0);
             else if (p.reduce == EW_REDUCE_MEAN && begin < end)
                 value /= (real)(end - begin);
+            r.values[i] = p.accumulate ? vec_load(out + start) + value : value;
+        }
+        /* Only now, because the last vector may overlap the one before. */
+        UNROLLED
+        for (int i = 0; i < vectors && !partial; i++) {
             if (p.stream)
-                vec_stream(out + start, value);
+                vec_stream(out + start_of(t, i, vectors), r.values[i]);
             else
-                vec_store(out + start, value);
+                vec_store(out + start_of(t, i, vectors), r.values[i]);
         }
     }
 }
@@ -228,10 +231,11 @@ ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, int vectors
         reduce_tile(t, to, k, 8);
 }
 
-static void reduce_columns(target to)
+static void reduce_span(const void *shared, const span *s)
 {
     static const real one = 1;
-    const spmm_panel *p = to.panel;
+    const panel *p = shared;
+    target to = {p, s, 0};
     const int64_t most = p->arg.data ? MOST_ARG_VECTORS : MOST_VECTORS;
     const int64_t usual = p->tile_vectors ? min64(p->tile_vectors, most) : most;
     while (to.column < p->width) {
@@ -243,11 +247,11 @@ static void reduce_columns(target to)
         const int vectors = (int)divide_up(columns, LANES);
         const tile t = {.x = (const stored *)p->x.data + to.column,
                         .stride = p->x.stride,
-                        .columns = p->layout->columns,
+                        .columns = p->sources,
                         .weights = p->weights ? p->weights : &one,
                         .weight_mask = p->weights ? -1 : 0,
                         .last = columns - LANES,
-                        .sign = p->reduce == EW_REDUCE_MIN ? -1 : 1};
+                        .sign = (p->reduce == EW_REDUCE_MIN) != p->message->negate ? -1 : 1};
         if (p->arg.data)
             reduce_any_tile(t, &to, KIND_ARG, vectors);
         else if (p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN)
@@ -260,43 +264,4 @@ static void reduce_columns(target to)
         vec_stream_fence();
 }
 
-static void reduce_rows(const spmm_panel *panel, int64_t first, int64_t last)
-{
-    reduce_columns((target){panel, 0, first, last, -1});
-}
-
-static void reduce_piece(const spmm_panel *panel, int64_t piece)
-{
-    reduce_columns((target){panel, 0, 0, 1, piece});
-}
-
-static void merge_pieces(const spmm_panel *p, int64_t piece)
-{
-    const int64_t row = ((const cpu_plan *)p->layout->plan)->pieces[piece].row;
-    const int64_t degree = p->layout->offsets[row + 1] - p->layout->offsets[row];
-    const int64_t count = divide_up(degree, p->layout->piece_edges);
-    const bool sums = p->reduce == EW_REDUCE_SUM || p->reduce == EW_REDUCE_MEAN;
-    real *totals = (real *)p->partials + piece * p->width;
-    int64_t *args = p->partial_args ? p->partial_args + piece * p->width : NULL;
-    for (int64_t at = p->width; at < count * p->width; at += p->width)
-        for (int64_t column = 0; column < p->width; column++) {
-            const real value = totals[at + column];
-            if (sums) {
-                totals[column] += value;
-            } else if (!(value <= totals[column]) && !isnan(totals[column])) {
-                totals[column] = value;
-                if (args)
-                    args[column] = args[at + column];
-            }
-        }
-    const real divisor = p->reduce == EW_REDUCE_MEAN  ? (real)degree
-                         : p->reduce == EW_REDUCE_MIN ? -1
-                                                      : 1;
-    for (int64_t column = 0; column < p->width; column++) {
-        ((stored *)p->out.data)[row * p->out.stride + column] = narrow(totals[column] / divisor);
-        if (args)
-            store_arg(p->layout, p->arg, row * p->arg.stride + column, args[column]);
-    }
-}
-
-const spmm_kernels TMPL_NAME(spmm) = {reduce_rows, reduce_piece, merge_pieces};
+const spmm_kernels TMPL_NAME(spmm) = {reduce_span};

@@ -12,7 +12,9 @@ const ew_backend *ew_backend_table(void)
         t.stream = gpu::stream_ops();
         t.graph = gpu::graph_ops();
         t.copy = gpu::copy;
-        t.spmm = gpu::spmm;
+        t.reduce = gpu::reduce;
+        t.map = gpu::map;
+        t.gather = gpu::gather;
         return t;
     }();
     return &table;

@@ -43,6 +43,9 @@ struct Buffers {
 Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<uint64_t> &values,
                    int64_t count, int bits, void *stream);
 
+// Replaces each value with the sum of those up to and with it. `space` is as for the sort.
+Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count, void *stream);
+
 } // namespace vendor
 
 namespace gpu {
@@ -60,6 +63,22 @@ ew_status scratch(ew_exec *exec, int64_t count, T *&memory)
 {
     memory = static_cast<T *>(exec->scratch(exec, count, sizeof(T)));
     return memory ? EW_OK : EW_ERROR_MEMORY;
+}
+
+// Calls a vendor's primitive twice: for the size of its working space, and then with it.
+template <class Primitive>
+ew_status with_space(ew_exec *exec, const char *what, Primitive primitive)
+{
+    size_t bytes = 0;
+    char *space = nullptr;
+    vendor::Failure failure = primitive(space, bytes);
+    if (!failure) {
+        TRY(scratch(exec, static_cast<int64_t>(bytes), space));
+        failure = primitive(space, bytes);
+    }
+    return failure
+               ? exec->fail(EW_ERROR_DEVICE, "%s failed on GPU %d: %s", what, exec->device, failure)
+               : EW_OK;
 }
 
 // The number of bits that `value` takes, which is 0 for 0.
@@ -91,7 +110,9 @@ ew_status sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool 
 int64_t plan_bytes(ew_exec *exec, ew_layout *layout);
 ew_status make_plan(ew_exec *exec, const ew_layout *layout);
 ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
-ew_status spmm(ew_exec *exec, const ew_spmm_job *job);
+ew_status reduce(ew_exec *exec, const ew_reduce_job *job);
+ew_status map(ew_exec *exec, const ew_map_job *job);
+ew_status gather(ew_exec *exec, const ew_gather_job *job);
 
 } // namespace gpu
 

@@ -2,6 +2,8 @@
 // wherever a loop over a row or over empty rows could be long.
 #include "gpu/launch.h"
 
+#include "common/compact.h"
+
 namespace gpu {
 
 namespace {
@@ -76,13 +78,26 @@ ew_status degrees(ew_exec *exec, const ew_layout *layout, int64_t *out)
                     [=] GPU_LAMBDA(int64_t row) { out[row] = offsets[row + 1] - offsets[row]; });
 }
 
+ew_status compact(ew_exec *exec, const ew_compact_job *given)
+{
+    const ew_compact_job job = *given;
+    const int64_t count = job.from.count;
+    int64_t *kept = nullptr;
+    TRY(scratch(exec, count, kept));
+    TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { kept[i] = pair_stays(&job, i); }));
+    TRY(with_space(exec, "a scan", [&](void *space, size_t &bytes) {
+        return vendor::running_sums(space, bytes, kept, count, exec->stream);
+    }));
+    return for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { place_pair(&job, i, kept[i]); });
+}
+
 } // namespace
 
 const ew_graph_ops *graph_ops()
 {
     static const ew_graph_ops ops = {check_indices, check_offsets, mark_padding, sort_pairs,
                                      find_offsets,  expand,        edge_ids,     degrees,
-                                     plan_bytes,    make_plan};
+                                     plan_bytes,    make_plan,     compact};
     return &ops;
 }
 

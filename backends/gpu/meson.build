@@ -3,9 +3,13 @@ gpu_sources = files(
   'check.cu',
   'copy.cu',
   'graph.cu',
+  'map.cu',
+  'message.cu',
   'plan.cu',
   'reduce.cu',
   'runtime.cu',
+  'sddmm.cu',
+  'softmax.cu',
   'sort.cu',
   'spmm.cu',
 )

@@ -4,7 +4,7 @@
 
 #include "gpu/gpu.h"
 
-#include "common/half.h"
+#include "common/convert.h"
 
 #include <type_traits>
 
@@ -62,6 +62,68 @@ GPU_FUNCTION T load_constant(const T *from)
     T value;
     __builtin_memcpy(&value, &word, sizeof value);
     return value;
+}
+
+template <class R, int N>
+GPU_FUNCTION Vector<R, N> filled(R value)
+{
+    Vector<R, N> v;
+    GPU_UNROLL
+    for (R &element : v.at)
+        element = value;
+    return v;
+}
+
+// Both take rows that hold either T or, beside halves, floats.
+template <class T, int N>
+GPU_FUNCTION Vector<Real<T>, N> load_reals(const ew_rows &rows, int64_t at)
+{
+    if constexpr (sizeof(T) == 2) {
+        if (rows.dtype != EW_F32) {
+            const auto stored =
+                *reinterpret_cast<const Vector<T, N> *>(static_cast<const T *>(rows.data) + at);
+            Vector<float, N> reals;
+            GPU_UNROLL
+            for (int i = 0; i < N; i++)
+                reals.at[i] = widen(stored.at[i]);
+            return reals;
+        }
+    }
+    return *reinterpret_cast<const Vector<Real<T>, N> *>(static_cast<const Real<T> *>(rows.data) +
+                                                         at);
+}
+
+template <class T, int N>
+GPU_FUNCTION void store_reals(const ew_rows &rows, int64_t at, const Vector<Real<T>, N> &reals)
+{
+    if constexpr (sizeof(T) == 2) {
+        if (rows.dtype != EW_F32) {
+            Vector<T, N> stored;
+            GPU_UNROLL
+            for (int i = 0; i < N; i++)
+                stored.at[i] = narrow<T>(reals.at[i]);
+            *reinterpret_cast<Vector<T, N> *>(static_cast<T *>(rows.data) + at) = stored;
+            return;
+        }
+    }
+    *reinterpret_cast<Vector<Real<T>, N> *>(static_cast<Real<T> *>(rows.data) + at) = reals;
+}
+
+// The most elements, up to a power of two `limit`, that runs of `length` in these rows move in.
+inline int aligned_elements(const ew_rows &rows, int64_t length, int limit)
+{
+    const uint64_t bits =
+        reinterpret_cast<uintptr_t>(rows.data) / static_cast<uint64_t>(dtype_bytes(rows.dtype)) |
+        static_cast<uint64_t>(rows.stride | length | limit);
+    return static_cast<int>(bits & (~bits + 1));
+}
+
+template <class T>
+int widest_vector(const ew_exec *exec)
+{
+    const int forced = exec->tuning.vector_bytes;
+    return static_cast<int>(
+        max64((forced > 0 && forced < 16 ? forced : 16) / static_cast<int>(sizeof(T)), 1));
 }
 
 template <class T>

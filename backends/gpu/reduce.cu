@@ -1,8 +1,6 @@
 // The host's half of the reduction engine: the shape of a team, and the launches.
 #include "gpu/reduce.h"
 
-#include "common/convert.h"
-
 namespace gpu {
 
 namespace {
@@ -40,13 +38,15 @@ bool wants_more_slots(const ew_exec *exec, const ew_layout &layout, const TeamSh
 } // namespace
 
 TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
-                       int vector_bytes)
+                       int vector_bytes, bool gathers)
 {
     const ew_tuning &forced = exec->tuning;
     const int64_t degree = layout.num_edges / layout.num_rows;
     const int warp_log2 = log2_up(exec->traits->lanes);
-    const int64_t tile =
-        forced.tile_vectors ? forced.tile_vectors : tile_bytes(exec, layout, degree) / vector_bytes;
+    const int64_t tile = forced.tile_vectors ? forced.tile_vectors
+                                             : (gathers ? tile_bytes(exec, layout, degree)
+                                                        : 2 * int64_t{tuning::tile_bytes}) /
+                                                   vector_bytes;
     TeamShape shape = {static_cast<int>(min64(log2_up(min64(tile, vectors)), warp_log2)), 0, false};
     while (shape.columns_log2 + shape.slots_log2 < warp_log2 &&
            (forced.edge_slots ? 1 << shape.slots_log2 < forced.edge_slots
@@ -57,11 +57,29 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
     return shape;
 }
 
-int vector_bytes_for(const ew_rows &rows, int64_t width, int limit)
+// A slot has four lanes at least, takes four edges at a time, and loops over a long row.
+TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
+                               int vector_bytes)
 {
-    const auto bits = reinterpret_cast<uintptr_t>(rows.data) | static_cast<uintptr_t>(limit) |
-                      static_cast<uintptr_t>((rows.stride | width) * dtype_bytes(rows.dtype));
-    return static_cast<int>(bits & (~bits + 1));
+    const int warp_log2 = log2_up(exec->traits->lanes);
+    TeamShape shape = choose_shape(exec, layout, vectors, vector_bytes, false);
+    const int team_log2 = shape.columns_log2 + shape.slots_log2;
+    const bool long_rows = layout.num_edges / layout.num_rows >= tuning::high_degree;
+    if (long_rows && !exec->tuning.tile_vectors)
+        shape.columns_log2 = static_cast<int>(
+            min64(shape.columns_log2, log2_up(tuning::tile_bytes / 2 / vector_bytes)));
+    shape.columns_log2 = static_cast<int>(max64(shape.columns_log2, 2));
+    shape.slots_log2 = static_cast<int>(max64(min64(team_log2, warp_log2) - shape.columns_log2, 0));
+    shape.staged = false;
+    return shape;
+}
+
+void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int vector_bytes)
+{
+    exec->kernel = {exec->kernel.name,
+                    variant,
+                    {"vector_bytes", "tile_lanes", "edge_slots", "staged"},
+                    {vector_bytes, 1 << shape.columns_log2, 1 << shape.slots_log2, shape.staged}};
 }
 
 ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartReduction start,
@@ -69,7 +87,7 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
 {
     constexpr int64_t most_tiles = 65535;
     const ew_tuning &forced = exec->tuning;
-    const int64_t slots = slot_count(r.layout);
+    const int64_t slots = state_bytes ? slot_count(r.layout) : 0;
     const int64_t tile = int64_t{1} << r.shape.columns_log2;
     const int64_t budget = forced.partial_bytes ? forced.partial_bytes : tuning::partial_bytes;
     const int64_t affordable = budget / max64(slots * tile * static_cast<int64_t>(state_bytes), 1);

@@ -8,7 +8,8 @@
 // A Message has:
 //   Element, width          the stored type, and the elements in a lane's vector
 //   Edge edge(position)     what identifies an edge's operands
-//   bind(column)            says which vector of the row this lane handles
+//   batch                   edges whose loads a lane has in flight
+//   bind(row, column)       says which vector of which row this lane handles
 //   Loaded load(Edge)       the operands, still in their stored type
 //   value(Edge, Loaded, i)  element i of the message
 #ifndef EW_GPU_REDUCE_H
@@ -31,7 +32,9 @@ struct Reduction {
     ew_layout layout;
     ew_rows out;
     ew_rows arg;
+    ew_rows factor;
     ew_reduce reduce;
+    bool accumulate, log_factor;
     TeamShape shape;
     int piece_log2;
     // This launch's share:
@@ -41,14 +44,29 @@ struct Reduction {
     uint32_t *arrivals; // [slots][tiles]
 };
 
-// From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`.
-TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
-                       int vector_bytes);
+// The piece of this thread's team; its row is -1 if there is none.
+GPU_FUNCTION Piece own_piece(const Reduction &r)
+{
+    const int64_t index =
+        r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
+    return index < r.last_piece ? load_constant(static_cast<const Piece *>(r.layout.plan) + index)
+                                : Piece{0, -1, 0};
+}
 
-// The widest vector, in bytes, that every row of an operand can be read in.
-int vector_bytes_for(const ew_rows &rows, int64_t width, int limit);
+// From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`. If the job
+// `gathers` the rows of columns, narrow tiles can keep them in the cache.
+TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
+                       int vector_bytes, bool gathers);
+TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
+                               int vector_bytes);
+void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int vector_bytes);
+
+// What `reduce` hands over to.
+ew_status reduce_any(ew_exec *exec, const ew_reduce_job &job);
+ew_status reduce_logsumexp(ew_exec *exec, const ew_reduce_job &job);
 
 // Covers the pieces and the vectors with as few calls of `start` as grids and scratch allow.
+// A map has no state.
 using StartReduction = ew_status (*)(ew_exec *, const Reduction &, dim3 grid, const void *message);
 ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartReduction start,
                         const void *message);
@@ -58,7 +76,7 @@ class Reducer {
     using Edge = typename Message::Edge;
     using T = typename Message::Element;
     static constexpr int width = Message::width;
-    static constexpr int batch = tuning::loads_in_flight;
+    static constexpr int batch = Message::batch;
 
 public:
     GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece)
@@ -70,7 +88,7 @@ public:
                                (team_.rank() & ((1 << r.shape.columns_log2) - 1));
         stores_ = slot_ == 0 && vector < r.vectors;
         vector_ = static_cast<int>(min64(vector, r.vectors - 1));
-        message_.bind((r.first_vector + vector_) * width);
+        message_.bind(piece.row, (r.first_vector + vector_) * width);
         clear();
     }
 
@@ -215,25 +233,38 @@ private:
     GPU_FUNCTION void store(int64_t begin, int64_t degree) const
     {
         const int64_t column = (r_.first_vector + vector_) * width;
-        Vector<T, width> result;
+        const int64_t at = piece_.row * r_.out.stride + column;
+        Vector<Real<T>, width> result = state_.value;
         GPU_UNROLL
         for (int i = 0; i < width; i++) {
-            Real<T> value = state_.value.at[i];
-            if (State::is_max)
+            Real<T> &value = result.at[i];
+            if constexpr (State::has_sums) {
+                if (r_.factor.data)
+                    static_cast<Real<T> *>(
+                        r_.factor.data)[piece_.row * r_.factor.stride + column + i] =
+                        state_.factor(i, r_.log_factor);
+                else
+                    value = state_.result(i);
+            } else if (State::is_max) {
                 value = degree == 0 ? 0 : r_.reduce == EW_REDUCE_MIN ? -value : value;
-            else if (r_.reduce == EW_REDUCE_MEAN && degree > 0)
+            } else if (r_.reduce == EW_REDUCE_MEAN && degree > 0) {
                 value /= static_cast<Real<T>>(degree);
-            result.at[i] = narrow<T>(value);
+            }
             if constexpr (State::has_arg) {
-                const int64_t at = state_.position.at[i];
-                store_arg(&r_.layout, r_.arg, piece_.row * r_.arg.stride + column + i,
-                          degree == 0               ? -1
-                          : at == State::first_edge ? begin
-                                                    : at);
+                const int64_t winner =
+                    state_.position.at[i] == State::first_edge ? begin : state_.position.at[i];
+                if (r_.arg.data)
+                    store_arg(&r_.layout, r_.arg, piece_.row * r_.arg.stride + column + i,
+                              degree == 0 ? -1 : winner);
             }
         }
-        *reinterpret_cast<Vector<T, width> *>(static_cast<T *>(r_.out.data) +
-                                              piece_.row * r_.out.stride + column) = result;
+        if (r_.accumulate) {
+            const auto old = load_reals<T, width>(r_.out, at);
+            GPU_UNROLL
+            for (int i = 0; i < width; i++)
+                result.at[i] += old.at[i];
+        }
+        store_reals<T>(r_.out, at, result);
     }
 
     const Reduction &r_;
@@ -248,22 +279,19 @@ private:
 };
 
 // The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads.
-template <class State, bool Staged>
-constexpr int resident_blocks =
-    sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 && !State::has_arg ? (Staged ? 9 : 12)
-    : sizeof(State) <= 48                                                     ? (Staged ? 7 : 8)
-                                                                              : 4;
+template <class Message, class State, bool Staged>
+constexpr int resident_blocks = Message::batch < tuning::loads_in_flight || sizeof(State) > 48 ? 4
+                                : sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 &&
+                                        !State::has_arg
+                                    ? (Staged ? 9 : 12)
+                                    : (Staged ? 7 : 8);
 
 template <class Message, class State, bool Staged>
 GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
-                      (resident_blocks<State, Staged>)) void reduce_kernel(Reduction r,
-                                                                           Message message)
+                      (resident_blocks<Message, State, Staged>)) void reduce_kernel(Reduction r,
+                                                                                    Message message)
 {
-    const int64_t index =
-        r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
-    if (index >= r.last_piece)
-        return;
-    const Piece piece = load_constant(static_cast<const Piece *>(r.layout.plan) + index);
+    const Piece piece = own_piece(r);
     if (piece.row < 0)
         return;
     Reducer<Message, State> reducer(r, message, piece);
@@ -274,50 +302,45 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
     reducer.finish();
 }
 
-template <class Message, class State, bool Staged>
-ew_status start_reduction(ew_exec *exec, const Reduction &r, dim3 grid, const void *message)
+template <class Message>
+ew_status run_kernel(ew_exec *exec, const Reduction &r, size_t state_bytes,
+                     void (*kernel)(Reduction, Message), const Message &message)
 {
-    return launch(exec, reduce_kernel<Message, State, Staged>, grid, tuning::reduce_threads, r,
-                  *static_cast<const Message *>(message));
+    struct Bound {
+        void (*kernel)(Reduction, Message);
+        const Message &message;
+    };
+    const Bound bound = {kernel, message};
+    const auto start = [](ew_exec *on, const Reduction &share, dim3 grid, const void *given) {
+        const Bound &b = *static_cast<const Bound *>(given);
+        return launch(on, b.kernel, grid, tuning::reduce_threads, share, b.message);
+    };
+    return run_reduction(exec, r, state_bytes, start, &bound);
 }
 
-template <class State, class Message>
-ew_status reduce_with(ew_exec *exec, Reduction r, const Message &message)
+// For min, the message has to be negated already. Staging needs an Edge that `shares` between
+// lanes.
+template <class State, bool CanStage = false, class Message>
+ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &message, bool gathers,
+                      bool shares = false)
 {
     constexpr int vector_bytes = Message::width * sizeof(typename Message::Element);
-    r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes);
-    StartReduction start = start_reduction<Message, State, false>;
-    if constexpr (vector_bytes == 16 && !State::has_arg)
-        start = r.shape.staged ? start_reduction<Message, State, true> : start;
-    else
-        r.shape.staged = false;
-    exec->kernel.variant = State::name;
-    const char *const keys[] = {"vector_bytes", "tile_lanes", "edge_slots", "staged"};
-    const int values[] = {vector_bytes, 1 << r.shape.columns_log2, 1 << r.shape.slots_log2,
-                          r.shape.staged};
-    for (int i = 0; i < 4; i++) {
-        exec->kernel.keys[i] = keys[i];
-        exec->kernel.values[i] = values[i];
-    }
-    return run_reduction(exec, r, sizeof(State), start, &message);
-}
-
-// Reduces messages `width` elements wide. For min, the message has to be negated already.
-template <class Message>
-ew_status reduce(ew_exec *exec, const ew_spmm_job &job, const Message &message)
-{
-    using R = Real<typename Message::Element>;
     Reduction r = {};
     r.layout = *job.layout;
     r.out = job.out;
     r.arg = job.arg;
+    r.factor = job.factor;
     r.reduce = job.reduce;
+    r.accumulate = job.accumulate;
+    r.log_factor = job.log_factor;
     r.vectors = job.width / Message::width;
-    if (job.arg.data)
-        return reduce_with<ArgMax<R, Message::width>>(exec, r, message);
-    if (job.reduce == EW_REDUCE_MAX || job.reduce == EW_REDUCE_MIN)
-        return reduce_with<Max<R, Message::width>>(exec, r, message);
-    return reduce_with<Sum<R, Message::width>>(exec, r, message);
+    r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes, gathers);
+    r.shape.staged &= CanStage && shares;
+    note_shape(exec, State::name, r.shape, vector_bytes);
+    void (*kernel)(Reduction, Message) = reduce_kernel<Message, State, false>;
+    if (r.shape.staged)
+        kernel = reduce_kernel<Message, State, CanStage>;
+    return run_kernel(exec, r, sizeof(State), kernel, message);
 }
 
 } // namespace gpu

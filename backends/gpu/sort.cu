@@ -12,17 +12,10 @@ ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t 
     vendor::Buffers<uint64_t> value_buffers = {values, nullptr};
     TRY(scratch(exec, count, key_buffers.spare));
     TRY(scratch(exec, count, value_buffers.spare));
-    size_t bytes = 0;
-    char *space = nullptr;
-    vendor::Failure failure =
-        vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
-    if (!failure) {
-        TRY(scratch(exec, static_cast<int64_t>(bytes), space));
-        failure =
-            vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits, exec->stream);
-    }
-    if (failure)
-        return exec->fail(EW_ERROR_DEVICE, "a sort failed on GPU %d: %s", exec->device, failure);
+    TRY(with_space(exec, "a sort", [&](void *space, size_t &bytes) {
+        return vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits,
+                                  exec->stream);
+    }));
     keys = key_buffers.current;
     values = value_buffers.current;
     return EW_OK;

@@ -5,6 +5,7 @@
 #include <iostream> // rocPRIM uses both without including them
 
 #include <rocprim/device/device_radix_sort.hpp>
+#include <rocprim/device/device_scan.hpp>
 
 namespace vendor {
 
@@ -20,6 +21,15 @@ Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<
                                   static_cast<unsigned>(bits), static_cast<hipStream_t>(stream));
     keys = {key_pair.current(), key_pair.alternate()};
     values = {value_pair.current(), value_pair.alternate()};
+    return error == hipSuccess ? nullptr : hipGetErrorString(error);
+}
+
+Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count, void *stream)
+{
+    static_cast<void>(hipGetLastError());
+    const hipError_t error =
+        rocprim::inclusive_scan(space, bytes, values, values, static_cast<size_t>(count),
+                                rocprim::plus<int64_t>(), static_cast<hipStream_t>(stream));
     return error == hipSuccess ? nullptr : hipGetErrorString(error);
 }
 

@@ -119,9 +119,10 @@ typedef struct ew_layout {
     int64_t num_columns;
     int64_t num_edges;
     int64_t *offsets;
-    int32_t *columns; /* followed by EW_COLUMN_PADDING zeros, for prefetchers */
+    int32_t *columns; /* followed by EW_COLUMN_PADDING zeros, for prefetchers; NULL in an index */
     void *edge_ids;   /* of each position: uint32_t, or int64_t if wide; NULL for the identity */
     bool wide_edge_ids;
+    bool may_pad;        /* false if there is known to be no padding */
     int32_t piece_edges; /* this and the plan belong to the backend */
     void *plan;
 } ew_layout;
@@ -134,6 +135,16 @@ typedef struct ew_pairs {
     int64_t num_rows;
 } ew_pairs;
 
+/* Keeps the pairs that are no padding (a negative column) and either no loop or no repeat of the
+ * one before. There is one pair at least. */
+typedef struct ew_compact_job {
+    ew_pairs from, to;
+    bool drop_loops;
+    int64_t *ids;     /* of each pair of `from`, or NULL for the identity */
+    int64_t *new_ids; /* by those ids: the position in `to` of the pair or of its twin, or -1 */
+    int64_t *kept;    /* mapped memory */
+} ew_compact_job;
+
 /* ---- Operations ---- */
 
 /* A matrix whose rows are contiguous; `data` is NULL if the operand is absent. */
@@ -143,16 +154,81 @@ typedef struct ew_rows {
     ew_dtype dtype;
 } ew_rows;
 
-/* The layout has rows, and the width is not 0. */
-typedef struct ew_spmm_job {
+/* Whose row of an operand an edge reads: that of its column, of its row, or of its id. */
+typedef enum ew_place { EW_AT_COLUMN, EW_AT_ROW, EW_AT_EDGE } ew_place;
+
+/* An operand of a message, whose column j reads element map[j], or without a map j / repeat. Its
+ * dtype is the message's, or f32 beside halves. */
+typedef struct ew_term {
+    ew_rows rows;
+    ew_place place;
+    int64_t repeat;
+    const int64_t *map;
+} ew_term;
+
+/* Those that do not name c are multiplied by it, if it is present. */
+typedef enum ew_formula {
+    EW_A,
+    EW_A_PLUS_B,
+    EW_A_MINUS_B,
+    EW_A_TIMES_B,
+    EW_A_OVER_B,
+    EW_QUOTIENT_SLOPE,    /* -a / b / b */
+    EW_EXP_SHIFTED,       /* exp(a - b), and 0 where b is -inf */
+    EW_INVERSE,           /* 1 / a, and 0 where a is 0 */
+    EW_INVERSE_ROOTS,     /* 1 / sqrt(a) / sqrt(b), and 0 where either is 0 */
+    EW_SHIFTED_TWICE,     /* a - b - c, and -inf where b is -inf */
+    EW_LOG_SOFTMAX_SLOPE, /* a - b exp(c) */
+} ew_formula;
+
+/* A row of values for each edge. Every operation and gradient is a reduction or a map of one, and
+ * backends recognise the common forms. */
+typedef struct ew_message {
+    ew_formula formula;
+    ew_dtype dtype;
+    ew_term a, b, c;
+    ew_term winners; /* if present, edge ids: a column that names another edge is exactly 0 */
+    const int64_t *mean_offsets; /* if not NULL, divides by the degree of the node at mean_place */
+    ew_place mean_place;
+    bool negate;
+    /* Result j sums `fold` columns, which may be 0: members[j * fold + k], or else j * fold + k. */
+    int64_t fold;
+    const int64_t *members;
+} ew_message;
+
+/* Reduces the messages of each row. The layout has rows, and the width is not 0. Outputs have the
+ * message's dtype, or f32 beside halves. */
+typedef struct ew_reduce_job {
     const ew_layout *layout;
+    ew_message message; /* for logsumexp, EW_A alone with a whole term at EW_AT_EDGE */
     int64_t width;
-    ew_rows x;
-    ew_rows weights; /* one a row, by edge id */
     ew_rows out;
     ew_rows arg;
     ew_reduce reduce;
-} ew_spmm_job;
+    bool accumulate;
+    /* If present, logsumexp comes in two parts: the maximum in `out`, and here the inverse or the
+     * log of the sum of exp(message - maximum). The inverse of 0 is 0. */
+    ew_rows factor;
+    bool log_factor;
+} ew_reduce_job;
+
+/* Writes each edge's message by edge id, and 0 for padding. There are edges and columns. */
+typedef struct ew_map_job {
+    const ew_layout *layout;
+    ew_message message;
+    int64_t width;
+    ew_rows out;
+} ew_map_job;
+
+/* out[i] = x[index[i]], or 0 where that is -1, in any dtype. There are rows and columns. */
+typedef struct ew_gather_job {
+    const void *index;
+    bool wide; /* i64, not i32 */
+    int64_t count;
+    int64_t width;
+    ew_rows x;
+    ew_rows out;
+} ew_gather_job;
 
 /* ---- The table ---- */
 
@@ -220,6 +296,7 @@ typedef struct ew_graph_ops {
     /* Sets piece_edges from the sizes alone and returns the plan's size; `plan` then fills it. */
     int64_t (*plan_bytes)(ew_exec *exec, ew_layout *layout);
     ew_status (*plan)(ew_exec *exec, const ew_layout *layout);
+    ew_status (*compact)(ew_exec *exec, const ew_compact_job *job);
 } ew_graph_ops;
 
 typedef struct ew_backend {
@@ -232,7 +309,9 @@ typedef struct ew_backend {
     const ew_graph_ops *graph;
     /* Two tensors of one shape on the device, with at least one axis and one element. */
     ew_status (*copy)(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
-    ew_status (*spmm)(ew_exec *exec, const ew_spmm_job *job);
+    ew_status (*reduce)(ew_exec *exec, const ew_reduce_job *job);
+    ew_status (*map)(ew_exec *exec, const ew_map_job *job);
+    ew_status (*gather)(ew_exec *exec, const ew_gather_job *job);
 } ew_backend;
 
 /* The one symbol that a module exports. */

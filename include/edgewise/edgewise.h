@@ -6,9 +6,14 @@
 #include <edgewise/context.h>
 #include <edgewise/device.h>
 #include <edgewise/graph.h>
+#include <edgewise/graph_tools.h>
+#include <edgewise/index.h>
 #include <edgewise/io.h>
 #include <edgewise/log.h>
 #include <edgewise/memory.h>
+#include <edgewise/scatter.h>
+#include <edgewise/sddmm.h>
+#include <edgewise/softmax.h>
 #include <edgewise/spmm.h>
 #include <edgewise/tensor.h>
 

@@ -68,11 +68,145 @@ static ew_status spmm(trial *t)
     return ew_spmm(t->context, t->graph, &args);
 }
 
+/* Variants: mul, add and sub of vectors on the edges, and weights for each head. */
+static ew_status general_spmm(trial *t)
+{
+    ew_spmm_args args = EW_SPMM_ARGS_INIT;
+    args.op = (ew_op)(t->variant % 3);
+    args.reduce = t->variant == 1 ? EW_REDUCE_MAX : EW_REDUCE_SUM;
+    const int64_t edge_width = t->variant == 3 ? 1 : t->width;
+    args.x = TRIAL_INPUT(t, TRIAL_SOURCES, 2, t->width);
+    args.edge_data = TRIAL_INPUT(t, TRIAL_EDGES, 2, edge_width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, 2, t->width);
+    args.arg = t->variant == 1 ? TRIAL_OUTPUT(t, EW_I32, TRIAL_DESTINATIONS, 2, t->width) : NULL;
+    const ew_status status = ew_spmm(t->context, t->graph, &args);
+    ew_spmm_backward_args back = {sizeof back,           args.x,       args.edge_data, args.arg,
+                                  .reduce = args.reduce, .op = args.op};
+    back.grad_out = TRIAL_INPUT(t, TRIAL_DESTINATIONS, 2, t->width);
+    back.grad_x = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, 2, t->width);
+    back.grad_edge_data = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, 2, edge_width);
+    return status == EW_OK ? ew_spmm_backward(t->context, t->graph, &back) : status;
+}
+
+static ew_status sddmm(trial *t)
+{
+    ew_sddmm_args args = EW_SDDMM_ARGS_INIT;
+    args.op = t->variant ? EW_OP_SUB : EW_OP_DOT;
+    args.x_src = TRIAL_INPUT(t, TRIAL_SOURCES, t->width);
+    args.x_dst = TRIAL_INPUT(t, TRIAL_DESTINATIONS, t->width);
+    const int64_t shape[] = {TRIAL_EDGES, t->width};
+    args.out = trial_output(t, t->dtype, 1 + t->variant, shape);
+    const ew_status status = ew_sddmm(t->context, t->graph, &args);
+    ew_sddmm_backward_args back = {sizeof back, args.x_src, args.x_dst, .op = args.op};
+    back.grad_out = trial_input(t, 1 + t->variant, shape);
+    back.grad_x_src = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, t->width);
+    back.grad_x_dst = TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, t->width);
+    return status == EW_OK ? ew_sddmm_backward(t->context, t->graph, &back) : status;
+}
+
+/* Variants: by destination and by source, and the log over segments. */
+static ew_status softmax(trial *t)
+{
+    ew_softmax_args args = EW_SOFTMAX_ARGS_INIT;
+    args.by = t->variant == 1 ? EW_BY_SRC : EW_BY_DST;
+    args.log = t->variant == 2;
+    args.num_groups = TRIAL_SOURCES;
+    args.groups.index = args.log ? trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES) : NULL;
+    args.x = TRIAL_INPUT(t, TRIAL_EDGES, t->width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, t->width);
+    const ew_status status = args.log ? ew_segment_softmax(t->context, &args)
+                                      : ew_edge_softmax(t->context, t->graph, &args);
+    /* Any values can stand for the result, and these are the same on both devices. */
+    ew_softmax_backward_args back = {sizeof back, args.groups, args.num_groups, args.x,
+                                     .by = args.by};
+    back.grad_out = TRIAL_INPUT(t, TRIAL_EDGES, t->width);
+    back.grad_x = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, t->width);
+    if (status != EW_OK)
+        return status;
+    return args.log ? ew_segment_softmax_backward(t->context, &back)
+                    : ew_edge_softmax_backward(t->context, t->graph, &back);
+}
+
+/* Variants: each reduction. The gradient of the sum is a gather. */
+static ew_status scatter(trial *t)
+{
+    ew_scatter_args args = EW_SCATTER_ARGS_INIT;
+    args.reduce = (ew_reduce)t->variant;
+    args.groups.index = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    args.x = TRIAL_INPUT(t, TRIAL_EDGES, t->width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, t->width);
+    if (args.reduce == EW_REDUCE_MAX || args.reduce == EW_REDUCE_MIN)
+        args.arg = TRIAL_OUTPUT(t, EW_I64, TRIAL_SOURCES, t->width);
+    const ew_status status = ew_scatter(t->context, &args);
+    ew_scatter_backward_args back = {sizeof back, args.groups, args.x, .arg = args.arg,
+                                     .reduce = args.reduce};
+    back.out = TRIAL_INPUT(t, TRIAL_SOURCES, t->width);
+    back.grad_out = TRIAL_INPUT(t, TRIAL_SOURCES, t->width);
+    back.grad_x = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, t->width);
+    return status == EW_OK ? ew_scatter_backward(t->context, &back) : status;
+}
+
+static ew_status segments(trial *t)
+{
+    const ew_tensor *offsets = TRIAL_OUTPUT(t, EW_I32, TRIAL_SOURCES + 1);
+    ew_index *index = NULL;
+    ew_status status = ew_index_create(
+        t->context, &(ew_groups){.index = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES)},
+        TRIAL_EDGES, TRIAL_SOURCES, &index);
+    if (status == EW_OK)
+        status =
+            ew_index_sort(t->context, index, NULL, TRIAL_OUTPUT(t, EW_I64, TRIAL_EDGES), offsets);
+    ew_index_free(index);
+    ew_scatter_args args = EW_SCATTER_ARGS_INIT;
+    args.groups.offsets = offsets;
+    args.x = TRIAL_INPUT(t, TRIAL_EDGES, t->width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, t->width);
+    if (status == EW_OK)
+        status = ew_segment_reduce(t->context, &args);
+    const ew_gather_args gather = {sizeof gather, args.groups, args.out,
+                                   TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, t->width)};
+    return status == EW_OK ? ew_gather(t->context, &gather) : status;
+}
+
+/* Variants: each tool, on a square graph, and then the normalisation of the original. */
+static ew_status graph_tools(trial *t)
+{
+    ew_graph_args args = EW_GRAPH_ARGS_INIT;
+    args.num_src = TRIAL_SOURCES;
+    args.src = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    args.dst = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    ew_status (*const tools[])(ew_context *, const ew_graph *, const ew_tensor *, ew_graph **) = {
+        ew_graph_make_symmetric, ew_graph_coalesce, ew_graph_remove_self_loops,
+        ew_graph_in_storage_order};
+    ew_graph *square = NULL;
+    ew_graph *result = NULL;
+    ew_status status = ew_graph_from_coo(t->context, &args, &square);
+    if (status == EW_OK && t->variant == 4)
+        status = ew_graph_add_self_loops(t->context, square, &result);
+    else if (status == EW_OK)
+        status = tools[t->variant](
+            t->context, square,
+            TRIAL_OUTPUT(t, EW_I64, (int64_t)TRIAL_EDGES * (t->variant ? 1 : 2)), &result);
+    if (status == EW_OK)
+        status = ew_graph_out_degrees(t->context, result, TRIAL_OUTPUT(t, EW_I64, TRIAL_SOURCES));
+    ew_graph_free(square);
+    ew_graph_free(result);
+    const ew_normalize_args norm = {sizeof norm, NULL, TRIAL_OUTPUT(t, EW_F64, TRIAL_EDGES),
+                                    (ew_norm)(t->variant % 2), 0};
+    return status == EW_OK ? ew_graph_normalize(t->context, t->graph, &norm) : status;
+}
+
 const trial_kind trial_kinds[] = {
     {"graph formats", graph_formats, 2, false},
     {"degrees", degrees, 2, false},
     {"bad index", bad_index, 1, false},
     {"copy", copy, 2, true},
     {"spmm", spmm, 6, true},
+    {"general spmm", general_spmm, 4, true},
+    {"sddmm", sddmm, 2, true},
+    {"softmax", softmax, 3, true},
+    {"scatter", scatter, 5, true},
+    {"segments", segments, 1, true},
+    {"graph tools", graph_tools, 5, false},
     {NULL, NULL, 0, false},
 };

@@ -1,15 +1,24 @@
 /* A graph's edges and degrees, written into the caller's tensors. */
 #include "graph/graph.h"
 
-/* Declares an optional vector of indices up to `largest`. */
-static ew_status declare_indices(call *c, const char *name, const ew_tensor *t, int64_t length,
-                                 const char *what, int64_t largest)
+ew_status declare_indices(call *c, const char *name, const ew_tensor *t, int64_t length,
+                          const char *what, int64_t largest)
 {
     if (!t)
         return EW_OK;
     TRY(call_declare(c, name, t, USE_WRITE | USE_HOST));
     TRY(tensor_expect_integer(name, t, largest));
     return tensor_expect_vector(name, t, length, what);
+}
+
+ew_status store_edge_ids(call *c, const ew_layout *layout, const ew_tensor *output)
+{
+    if (!output)
+        return EW_OK;
+    int64_t *ids = NULL;
+    TRY(call_allocate(c, NULL, layout->num_edges, sizeof *ids, (void *)&ids));
+    TRY(c->backend->graph->edge_ids(&c->exec, layout, ids));
+    return call_store(c, output, ids, EW_I64);
 }
 
 static ew_status to_coo(call *c, const ew_graph *graph, const ew_tensor *src, const ew_tensor *dst)
@@ -50,12 +59,7 @@ static ew_status to_compressed(call *c, const ew_graph *graph, grouping by,
     TRY(graph_layout(c, graph, by, &layout));
     TRY(call_store(c, offsets, layout.offsets, EW_I64));
     TRY(call_store(c, indices, layout.columns, EW_I32));
-    if (!edge_ids)
-        return EW_OK;
-    int64_t *ids = NULL;
-    TRY(call_allocate(c, NULL, edges, sizeof *ids, (void *)&ids));
-    TRY(c->backend->graph->edge_ids(&c->exec, &layout, ids));
-    return call_store(c, edge_ids, ids, EW_I64);
+    return store_edge_ids(c, &layout, edge_ids);
 }
 
 static ew_status to_degrees(call *c, const ew_graph *graph, grouping by, const ew_tensor *degrees)

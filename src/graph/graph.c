@@ -13,8 +13,12 @@ ew_status graph_check(const call *c, const ew_graph *graph)
     return EW_OK;
 }
 
-ew_status graph_from_side(call *c, graph_side *side, ew_graph **graph)
+ew_status graph_from_side(call *c, ew_status built, graph_side *side, ew_graph **graph)
 {
+    if (built != EW_OK) {
+        side_discard(c, side);
+        return built;
+    }
     ew_graph *g = malloc(sizeof *g);
     graph_storage *storage = malloc(sizeof *storage);
     graph_side *kept = malloc(sizeof *kept);
@@ -37,24 +41,37 @@ ew_status graph_from_side(call *c, graph_side *side, ew_graph **graph)
     return EW_OK;
 }
 
-static ew_status use_side(call *c, const graph_side *side, ew_layout *layout)
+ew_status graph_making_call(ew_context *context, const char *name,
+                            ew_status (*body)(call *c, const void *request, ew_graph **graph),
+                            const void *request, ew_graph **graph)
 {
-    *layout = side->layout;
-    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
+    if (!graph)
+        return error_prefix(error_null("the pointer for the new graph"), name);
+    *graph = NULL;
+    holdings_collect(NULL);
+    call c;
+    ew_status status = call_begin(&c, context, name);
+    status = call_end(&c, status == EW_OK ? body(&c, request, graph) : status);
+    if (status != EW_OK) {
+        ew_graph_free(*graph);
+        *graph = NULL;
+    }
+    return status;
 }
 
 /* Starts from the edges in the caller's order, so that edge ids rise within a row here too. */
 static ew_status build_by_source(call *c, const graph_storage *storage, bool keep, graph_side *side)
 {
     ew_layout forward;
-    TRY(use_side(c, atomic_load(&storage->sides[BY_DESTINATION]), &forward));
+    TRY(side_use(c, atomic_load(&storage->sides[BY_DESTINATION]), &forward));
     const ew_layout sizes = {.num_rows = forward.num_columns,
                              .num_columns = forward.num_rows,
-                             .num_edges = forward.num_edges};
+                             .num_edges = forward.num_edges,
+                             .may_pad = forward.may_pad};
     ew_pairs pairs;
     TRY(side_begin(c, side, keep, &sizes, &pairs));
     TRY(c->backend->graph->expand(&c->exec, &forward, pairs.columns, pairs.rows));
-    return side_finish(c, side, &pairs, false);
+    return side_finish(c, side, &pairs, ORDER_UNKNOWN);
 }
 
 /* Threads that race here each build the layout, and all but one discard theirs: a lock would be
@@ -93,7 +110,7 @@ ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *l
     }
     if (!atomic_load(slot))
         TRY(cache_by_source(c, storage));
-    return use_side(c, atomic_load(slot), layout);
+    return side_use(c, atomic_load(slot), layout);
 }
 
 static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *given)

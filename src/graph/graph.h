@@ -34,15 +34,43 @@ ew_status graph_check(const call *c, const ew_graph *graph);
 /* Gives a layout that the call's stream may use, building it if need be. */
 ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout);
 
-/* Makes a graph of a finished side, which it takes over even if it fails. */
-ew_status graph_from_side(call *c, graph_side *side, ew_graph **graph);
+/* The whole of a public function that makes a graph. */
+ew_status graph_making_call(ew_context *context, const char *name,
+                            ew_status (*body)(call *c, const void *request, ew_graph **graph),
+                            const void *request, ew_graph **graph);
 
-/* A side is built in three steps. side_begin gives the pairs for the caller to fill, in edge order
- * and with -1 for padding. side_finish sorts and plans them; if `ask_verdict`, it first reports the
- * caller's checks, and with that one wait learns whether it can skip the sort. After a failure of
- * any step, side_discard. */
+/* Makes a graph of a side whose building gave `built`. Takes the side over in any case. */
+ew_status graph_from_side(call *c, ew_status built, graph_side *side, ew_graph **graph);
+
+/* ---- side.c ---- */
+
+/* What is known of the order of pairs. */
+typedef enum pair_order {
+    ORDER_UNKNOWN,
+    ORDER_SORTED,
+    ORDER_CHECKED, /* unknown, but the one wait for the caller's checks can tell */
+} pair_order;
+
+/* side_begin gives the pairs for the caller to fill, in edge order and with -1 for padding, and
+ * side_finish sorts and plans them. After a failure of any step, side_discard. */
 ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *sizes, ew_pairs *pairs);
-ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, bool ask_verdict);
+ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
 void side_discard(call *c, graph_side *side);
+
+/* Their first and last steps: room for the offsets alone, and the plan of filled offsets. */
+ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes);
+ew_status side_plan(call *c, graph_side *side);
+
+/* Gives the layout of a kept side, ready for the call's stream. */
+ew_status side_use(call *c, const graph_side *side, ew_layout *layout);
+
+/* ---- export.c ---- */
+
+/* Declares an optional output: a vector of `length` of `what`, with integers up to `largest`. */
+ew_status declare_indices(call *c, const char *name, const ew_tensor *t, int64_t length,
+                          const char *what, int64_t largest);
+
+/* Writes the edge id of each position into such an output. */
+ew_status store_edge_ids(call *c, const ew_layout *layout, const ew_tensor *output);
 
 #endif

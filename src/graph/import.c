@@ -30,13 +30,10 @@ static ew_status read_end(call *c, const edge_end *end, int64_t edges, const int
                           int32_t *out)
 {
     const ew_graph_ops *ops = c->backend->graph;
+    if (!end->compressed)
+        return call_check_indices(c, end->name, end->tensor, end->nodes, end->size_name, ignored,
+                                  out);
     ew_check_job job;
-    if (!end->compressed) {
-        TRY(call_check_job(c, end->name, end->tensor, end->nodes, end->size_name, &job));
-        job.has_ignored = ignored != NULL;
-        job.ignored = ignored ? *ignored : 0;
-        return ops->check_indices(&c->exec, &job, out);
-    }
     ew_layout groups = {.num_rows = end->nodes, .num_edges = edges};
     TRY(call_check_job(c, end->name, end->tensor, edges, "the number of edges", &job));
     TRY(call_allocate(c, NULL, end->nodes + 1, sizeof *groups.offsets, (void *)&groups.offsets));
@@ -49,16 +46,24 @@ static ew_status build(call *c, const edge_end *src, const edge_end *dst, const 
 {
     const ew_layout sizes = {.num_rows = dst->nodes,
                              .num_columns = src->nodes,
-                             .num_edges = (src->compressed ? dst : src)->tensor->shape[0]};
+                             .num_edges = (src->compressed ? dst : src)->tensor->shape[0],
+                             .may_pad = ignored || call_defers_checks(c)};
     ew_pairs pairs;
     TRY(side_begin(c, side, true, &sizes, &pairs));
     TRY(read_end(c, src, sizes.num_edges, ignored, pairs.columns));
     TRY(read_end(c, dst, sizes.num_edges, ignored, pairs.rows));
-    return side_finish(c, side, &pairs, true);
+    return side_finish(c, side, &pairs, ORDER_CHECKED);
 }
 
-static ew_status import(call *c, format from, const ew_graph_args *given, ew_graph **graph)
+typedef struct request {
+    format from;
+    const ew_graph_args *args;
+} request;
+
+static ew_status import(call *c, const void *asked, ew_graph **graph)
 {
+    const format from = ((const request *)asked)->from;
+    const ew_graph_args *given = ((const request *)asked)->args;
     ew_graph_args args = EW_GRAPH_ARGS_INIT;
     TRY(read_args(given, &args, SIZE_THROUGH(ew_graph_args, ignore_index)));
     edge_end src = {"src", "num_src", args.src, args.num_src, false};
@@ -74,42 +79,24 @@ static ew_status import(call *c, format from, const ew_graph_args *given, ew_gra
     if (from == FORMAT_COO)
         TRY(tensor_expect_vector("dst", args.dst, args.src->shape[0], "as many as src"));
 
-    holdings_collect(NULL);
     graph_side side = {0};
-    const ew_status status = build(c, &src, &dst, args.ignore_index, &side);
-    if (status == EW_OK)
-        return graph_from_side(c, &side, graph);
-    side_discard(c, &side);
-    return status;
-}
-
-static ew_status import_call(ew_context *context, const char *name, format from,
-                             const ew_graph_args *args, ew_graph **graph)
-{
-    if (!graph)
-        return error_prefix(error_null("graph"), name);
-    *graph = NULL;
-    call c;
-    ew_status status = call_begin(&c, context, name);
-    status = call_end(&c, status == EW_OK ? import(&c, from, args, graph) : status);
-    if (status != EW_OK) {
-        ew_graph_free(*graph);
-        *graph = NULL;
-    }
-    return status;
+    return graph_from_side(c, build(c, &src, &dst, args.ignore_index, &side), &side, graph);
 }
 
 ew_status ew_graph_from_coo(ew_context *context, const ew_graph_args *args, ew_graph **graph)
 {
-    return import_call(context, "graph_from_coo", FORMAT_COO, args, graph);
+    return graph_making_call(context, "graph_from_coo", import, &(request){FORMAT_COO, args},
+                             graph);
 }
 
 ew_status ew_graph_from_csr(ew_context *context, const ew_graph_args *args, ew_graph **graph)
 {
-    return import_call(context, "graph_from_csr", FORMAT_CSR, args, graph);
+    return graph_making_call(context, "graph_from_csr", import, &(request){FORMAT_CSR, args},
+                             graph);
 }
 
 ew_status ew_graph_from_csc(ew_context *context, const ew_graph_args *args, ew_graph **graph)
 {
-    return import_call(context, "graph_from_csc", FORMAT_CSC, args, graph);
+    return graph_making_call(context, "graph_from_csc", import, &(request){FORMAT_CSC, args},
+                             graph);
 }

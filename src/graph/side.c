@@ -1,12 +1,12 @@
 /* From pairs of ends to a layout, in steps that the backend runs. */
 #include "graph/graph.h"
 
-ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *sizes, ew_pairs *pairs)
+ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes)
 {
-    const int64_t edges = sizes->num_edges;
     *side = (graph_side){.layout = {.num_rows = sizes->num_rows,
                                     .num_columns = sizes->num_columns,
-                                    .num_edges = edges}};
+                                    .num_edges = sizes->num_edges,
+                                    .may_pad = sizes->may_pad}};
     ew_layout *layout = &side->layout;
     if (keep) {
         side->memory = holding_create(c->context->compute);
@@ -14,8 +14,15 @@ ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *size
             return error_host_memory();
         TRY(holding_use(side->memory, c->context->timeline, &c->exec, c->capture));
     }
-    TRY(call_allocate(c, side->memory, layout->num_rows + 1, sizeof *layout->offsets,
-                      (void *)&layout->offsets));
+    return call_allocate(c, side->memory, layout->num_rows + 1, sizeof *layout->offsets,
+                         (void *)&layout->offsets);
+}
+
+ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *sizes, ew_pairs *pairs)
+{
+    const int64_t edges = sizes->num_edges;
+    ew_layout *layout = &side->layout;
+    TRY(side_open(c, side, keep, sizes));
     TRY(call_allocate(c, side->memory, edges + EW_COLUMN_PADDING, sizeof *layout->columns,
                       (void *)&layout->columns));
     *pairs = (ew_pairs){.columns = layout->columns, .count = edges, .num_rows = layout->num_rows};
@@ -25,8 +32,9 @@ ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *size
 }
 
 /* Marks the padding, and finds out whether the pairs are in order if that costs no extra wait. */
-static ew_status inspect(call *c, const ew_pairs *pairs, bool ask_verdict, bool *sorted)
+static ew_status inspect(call *c, const ew_pairs *pairs, pair_order order, bool *sorted)
 {
+    const bool ask_verdict = order == ORDER_CHECKED;
     check_report *report = NULL;
     if (ask_verdict ? call_sees_checks(c) : !c->backend->stream) {
         TRY(call_report(c, &report));
@@ -35,16 +43,16 @@ static ew_status inspect(call *c, const ew_pairs *pairs, bool ask_verdict, bool 
     TRY(c->backend->graph->mark_padding(&c->exec, pairs, report ? &report->unsorted : NULL));
     if (ask_verdict)
         TRY(call_verdict(c));
-    *sorted = pairs->count < 2 || (report && !report->unsorted);
+    *sorted = order == ORDER_SORTED || pairs->count < 2 || (report && !report->unsorted);
     return EW_OK;
 }
 
-ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, bool ask_verdict)
+ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order)
 {
     const ew_graph_ops *ops = c->backend->graph;
     ew_layout *layout = &side->layout;
     bool sorted = false;
-    TRY(inspect(c, pairs, ask_verdict, &sorted));
+    TRY(inspect(c, pairs, order, &sorted));
     if (!sorted) {
         layout->wide_edge_ids = layout->num_edges > UINT32_MAX || c->exec.tuning.wide_edge_ids;
         TRY(call_allocate(c, side->memory, layout->num_edges, layout->wide_edge_ids ? 8 : 4,
@@ -54,10 +62,23 @@ ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, bool ask
         call_release_to(c, mark);
     }
     TRY(ops->find_offsets(&c->exec, pairs, layout->offsets));
+    return side_plan(c, side);
+}
+
+ew_status side_plan(call *c, graph_side *side)
+{
+    const ew_graph_ops *ops = c->backend->graph;
+    ew_layout *layout = &side->layout;
     TRY(call_allocate(c, side->memory, ops->plan_bytes(&c->exec, layout), 1,
                       (void *)&layout->plan));
     TRY(ops->plan(&c->exec, layout));
     return side->memory ? holding_publish(side->memory, &c->exec, c->capture) : EW_OK;
+}
+
+ew_status side_use(call *c, const graph_side *side, ew_layout *layout)
+{
+    *layout = side->layout;
+    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
 }
 
 void side_discard(call *c, graph_side *side)

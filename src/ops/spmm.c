@@ -1,64 +1,59 @@
-#include "graph/graph.h"
+#include "ops/message.h"
 
-#include <string.h>
-
-static ew_status check_weights(const ew_spmm_args *args, const ew_graph *graph)
+static ew_status check_operands(call *c, const ew_graph *graph, const ew_tensor *x,
+                                const ew_tensor *edge_data, ew_op op, combination *k)
 {
-    const ew_dtype dtype = args->edge_data->dtype;
-    TRY(tensor_expect_vector("edge_data", args->edge_data, ew_graph_num_edges(graph),
-                             "one for each edge"));
-    if (dtype == args->x->dtype || (dtype == EW_F32 && dtype_is_half(args->x->dtype)))
-        return EW_OK;
-    return FAIL(EW_ERROR_ARGUMENT, "edge_data is %s, but x is %s", ew_dtype_name(dtype),
-                ew_dtype_name(args->x->dtype));
-}
-
-static ew_status check(call *c, const ew_graph *graph, const ew_spmm_args *args)
-{
-    TRY(graph_check(c, graph));
-    TRY(call_declare(c, "x", args->x, USE_READ));
-    TRY(call_declare(c, "edge_data", args->edge_data, USE_READ | USE_OPTIONAL));
-    TRY(call_declare(c, "out", args->out, USE_WRITE));
-    TRY(call_declare(c, "arg", args->arg, USE_WRITE | USE_OPTIONAL));
-    if ((unsigned)args->reduce > EW_REDUCE_MIN)
-        return FAIL(EW_ERROR_ARGUMENT, "reduce is %d, which is no ew_reduce", (int)args->reduce);
-    TRY(tensor_expect_float("x", args->x));
-    TRY(tensor_expect_rows("x", args->x, ew_graph_num_src(graph), "sources"));
-    if (args->edge_data)
-        TRY(check_weights(args, graph));
-    int64_t shape[EW_MAX_DIMS];
-    memcpy(shape, args->x->shape, sizeof shape);
-    shape[0] = ew_graph_num_dst(graph);
-    TRY(tensor_expect_shape("out", args->out, args->x->ndim, shape));
-    if (args->out->dtype != args->x->dtype)
-        return FAIL(EW_ERROR_ARGUMENT, "out is %s, but x is %s", ew_dtype_name(args->out->dtype),
-                    ew_dtype_name(args->x->dtype));
-    if (!args->arg)
-        return EW_OK;
-    if (args->reduce != EW_REDUCE_MAX && args->reduce != EW_REDUCE_MIN)
-        return FAIL(EW_ERROR_ARGUMENT, "arg is given, but only max and min have one");
-    TRY(tensor_expect_integer("arg", args->arg, ew_graph_num_edges(graph) - 1));
-    return tensor_expect_shape("arg", args->arg, args->x->ndim, shape);
+    const placed operands[] = {{"x", x, EW_AT_COLUMN}, {"edge_data", edge_data, EW_AT_EDGE}};
+    TRY(combination_check(c, graph, operands, 2, k));
+    if ((unsigned)op > EW_OP_COPY)
+        return FAIL(EW_ERROR_ARGUMENT, "op is %d, but must be mul, add, sub, div or copy", (int)op);
+    if (op == EW_OP_COPY && x && edge_data)
+        return FAIL(EW_ERROR_ARGUMENT, "copy takes x or edge_data, but both are given");
+    k->op = x && edge_data ? op : EW_OP_COPY;
+    return EW_OK;
 }
 
 static ew_status spmm(call *c, const ew_graph *graph, const ew_spmm_args *given)
 {
     ew_spmm_args args = EW_SPMM_ARGS_INIT;
+    combination k;
     TRY(read_args(given, &args, SIZE_THROUGH(ew_spmm_args, reserved)));
-    TRY(check(c, graph, &args));
-    if (tensor_elements(args.out) == 0)
-        return EW_OK;
+    TRY(check_operands(c, graph, args.x, args.edge_data, args.op, &k));
+    TRY(declare_like(c, "out", args.out, USE_WRITE | (args.accumulate ? USE_READ : 0), &k.shape,
+                     ew_graph_num_dst(graph)));
+    TRY(declare_arg(c, args.reduce, EW_REDUCE_MIN, args.arg, USE_WRITE, args.out,
+                    ew_graph_num_edges(graph)));
     ew_layout layout;
-    ew_spmm_job job = {.layout = &layout, .width = tensor_width(args.x), .reduce = args.reduce};
+    ew_reduce_job job = {.layout = &layout, .reduce = args.reduce, .accumulate = args.accumulate};
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
-    TRY(call_rows(c, args.x, &job.x));
-    TRY(call_rows(c, args.edge_data, &job.weights));
-    TRY(call_rows(c, args.out, &job.out));
-    TRY(call_rows(c, args.arg, &job.arg));
-    return c->backend->spmm(&c->exec, &job);
+    TRY(combination_message(c, &k, &job.message));
+    return run_reduce(c, &job, args.out, args.arg);
+}
+
+static ew_status spmm_backward(call *c, const ew_graph *graph, const ew_spmm_backward_args *given)
+{
+    ew_spmm_backward_args args = EW_SPMM_BACKWARD_ARGS_INIT;
+    combination k;
+    TRY(read_args(given, &args, SIZE_THROUGH(ew_spmm_backward_args, op)));
+    TRY(check_operands(c, graph, args.x, args.edge_data, args.op, &k));
+    TRY(declare_like(c, "grad_out", args.grad_out, USE_READ, &k.shape, ew_graph_num_dst(graph)));
+    TRY(declare_arg(c, args.reduce, EW_REDUCE_MIN, args.arg, USE_READ, args.grad_out,
+                    ew_graph_num_edges(graph)));
+    TRY(declare_gradient(c, "grad_x", args.grad_x, args.x));
+    TRY(declare_gradient(c, "grad_edge_data", args.grad_edge_data, args.edge_data));
+    const upstream up = {
+        {"grad_out", args.grad_out, EW_AT_ROW}, args.arg, args.reduce == EW_REDUCE_MEAN};
+    TRY(combination_gradient(c, graph, &k, &up, EW_AT_COLUMN, args.grad_x));
+    return combination_gradient(c, graph, &k, &up, EW_AT_EDGE, args.grad_edge_data);
 }
 
 ew_status ew_spmm(ew_context *context, const ew_graph *graph, const ew_spmm_args *args)
 {
     RETURN_CALL(context, "spmm", spmm(&c, graph, args));
+}
+
+ew_status ew_spmm_backward(ew_context *context, const ew_graph *graph,
+                           const ew_spmm_backward_args *args)
+{
+    RETURN_CALL(context, "spmm_backward", spmm_backward(&c, graph, args));
 }

@@ -103,6 +103,12 @@ ew_status call_write_back(call *c);
 ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                          const char *limit_name, ew_check_job *job);
 
+/* Runs the check of a declared vector of indices, narrowing them into `out`. */
+ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                             const char *limit_name, const int64_t *ignored, int32_t *out);
+
+bool call_defers_checks(const call *c);
+
 /* Whether call_verdict leaves the host able to read what the checks wrote. */
 bool call_sees_checks(const call *c);
 

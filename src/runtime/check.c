@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static bool is_deferred(const call *c)
+bool call_defers_checks(const call *c)
 {
     return c->capture || c->context->check == EW_CHECK_DEFERRED;
 }
@@ -35,18 +35,28 @@ ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int
                           .stride = view.strides[0],
                           .limit = limit,
                           .wide = view.dtype == EW_I64,
-                          .fault = is_deferred(c) ? &report->deferred : &report->immediate};
+                          .fault = call_defers_checks(c) ? &report->deferred : &report->immediate};
     ew_fault_names *names = &job->names;
     snprintf(names->operation, sizeof names->operation, "%s", c->name);
     snprintf(names->limit, sizeof names->limit, "%s", limit_name);
     snprintf(names->argument, sizeof names->argument, "%s", name);
-    c->unread_checks |= !is_deferred(c);
+    c->unread_checks |= !call_defers_checks(c);
     return EW_OK;
+}
+
+ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                             const char *limit_name, const int64_t *ignored, int32_t *out)
+{
+    ew_check_job job;
+    TRY(call_check_job(c, name, tensor, limit, limit_name, &job));
+    job.has_ignored = ignored != NULL;
+    job.ignored = ignored ? *ignored : 0;
+    return c->backend->graph->check_indices(&c->exec, &job, out);
 }
 
 bool call_sees_checks(const call *c)
 {
-    return !c->backend->stream || !is_deferred(c);
+    return !c->backend->stream || !call_defers_checks(c);
 }
 
 ew_status call_verdict(call *c)

@@ -11,6 +11,7 @@ typedef struct check_report {
     ew_fault immediate;
     ew_fault deferred;
     int32_t unsorted;
+    int64_t count;
 } check_report;
 
 struct ew_context {

@@ -132,6 +132,11 @@ ew_status tensor_expect_vector(const char *name, const ew_tensor *t, int64_t len
     return EW_OK;
 }
 
+ew_status tensor_expect_axis(const char *name, const ew_tensor *t)
+{
+    return t->ndim > 0 ? EW_OK : FAIL(EW_ERROR_ARGUMENT, "%s has no axis, but needs rows", name);
+}
+
 ew_status tensor_expect_float(const char *name, const ew_tensor *t)
 {
     if (dtype_is_float(t->dtype))

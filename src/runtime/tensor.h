@@ -21,6 +21,9 @@ ew_status tensor_expect_rows(const char *name, const ew_tensor *t, int64_t rows,
 ew_status tensor_expect_vector(const char *name, const ew_tensor *t, int64_t length,
                                const char *what);
 
+/* Whether it has an axis at least. */
+ew_status tensor_expect_axis(const char *name, const ew_tensor *t);
+
 ew_status tensor_expect_float(const char *name, const ew_tensor *t);
 
 /* Whether it has an integer dtype that can hold `largest`. */

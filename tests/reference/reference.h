@@ -39,4 +39,37 @@ typedef struct reference_result {
 void reference_spmm(const edge_set *edges, const double *x, const double *weights, int64_t width,
                     ew_reduce reduce, ew_dtype real, const reference_result *result);
 
+/* ---- message.c ---- */
+
+typedef enum reference_place { AT_SOURCE, AT_DESTINATION, AT_EDGE } reference_place;
+
+/* Shapes are the three axes after the first, filled up with ones. */
+typedef struct reference_operand {
+    const double *values;
+    reference_place at;
+    int64_t axes[3];
+} reference_operand;
+
+typedef struct reference_combination {
+    reference_operand operands[2];
+    ew_op op; /* dot is taken as mul */
+    int64_t axes[3];
+} reference_combination;
+
+/* A row for each edge, rounded to `real`; zeros for padding. */
+void reference_messages(const edge_set *edges, const reference_combination *k, ew_dtype real,
+                        double *messages);
+
+/* The `count` elements of one operand's gradient, from that of the messages. */
+void reference_gradient(const edge_set *edges, const reference_combination *k, int operand,
+                        const double *upstream, ew_dtype real, int64_t count,
+                        const reference_result *result);
+
+/* ---- softmax.c ---- */
+
+/* For each destination and column of x [edges, width]: the maximum, and the log of the sum of the
+ * exponentials shifted by it. */
+void reference_logsumexp(const edge_set *edges, const double *x, int64_t width, double *largest,
+                         double *logs);
+
 #endif

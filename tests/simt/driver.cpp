@@ -61,4 +61,13 @@ Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<
     return error == simtSuccess ? nullptr : simtGetErrorString(error);
 }
 
+Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count, void *stream)
+{
+    bytes = 1;
+    const auto add_up = [=] { std::partial_sum(values, values + count, values); };
+    return !space || simt::enqueue(static_cast<simtStream_t>(stream), add_up) == simtSuccess
+               ? nullptr
+               : "the stream refused";
+}
+
 } // namespace vendor

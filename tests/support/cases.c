@@ -106,6 +106,45 @@ edge_set reversed(edge_set edges)
     return (edge_set){edges.num_dst, edges.num_src, edges.count, edges.dst, edges.src};
 }
 
+edge_set small_edges(void)
+{
+    const edge_set edges = allocate_edges(13, 5, 26);
+    for (int64_t e = 0; e < edges.count; e++) {
+        edges.src[e] = e == 7 ? -1 : e / 2;
+        edges.dst[e] = e % 2 ? 4 : e % 3;
+    }
+    return edges;
+}
+
+edge_set edges_by_id(const edge_set *edges)
+{
+    const edge_set own = allocate_edges(edges->count, edges->num_dst, edges->count);
+    for (int64_t e = 0; e < edges->count; e++) {
+        own.src[e] = e;
+        own.dst[e] = edges->src[e] < 0 ? -1 : edges->dst[e];
+    }
+    return own;
+}
+
+const double *degrees_of(const edge_set *edges)
+{
+    double *degrees = test_memory(edges->num_dst, sizeof *degrees);
+    for (int64_t e = 0; e < edges->count; e++)
+        if (edges->src[e] >= 0 && edges->dst[e] >= 0)
+            degrees[edges->dst[e]]++;
+    return degrees;
+}
+
+reference_result result_room(int64_t count)
+{
+    return (reference_result){test_memory(count, 8), test_memory(count, 8), test_memory(count, 8)};
+}
+
+double exponential_slack(ew_dtype real, double n)
+{
+    return (reference_unit(real) + reference_unit(EW_F64)) * (32 + n);
+}
+
 static void free_graph(void *graph)
 {
     ew_graph_free(graph);

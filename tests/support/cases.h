@@ -16,6 +16,19 @@ edge_set edges_of(int64_t num_src, int64_t num_dst, int64_t count, const double 
                   int64_t same_count, const double *dst);
 edge_set reversed(edge_set edges);
 
+/* A few dozen edges with a hub, an empty row and padding, and no two between the same nodes. */
+edge_set small_edges(void);
+
+/* The same destinations, with each edge as its own source, and -1 as the destination of padding. */
+edge_set edges_by_id(const edge_set *edges);
+const double *degrees_of(const edge_set *edges);
+
+/* Three zeroed arrays. */
+reference_result result_room(int64_t count);
+
+/* The relative error of a sum of n exponentials of numbers below 16 in size, each rescaled once. */
+double exponential_slack(ew_dtype real, double n);
+
 /* With -1 as the ignored index. */
 ew_graph *graph_of(ew_context *context, const edge_set *edges);
 ew_graph *transpose_of(const ew_graph *graph);

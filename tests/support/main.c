@@ -10,11 +10,20 @@ static const struct {
     const test_entry *tests;
     bool by_default;
 } suites[] = {
-    {"runtime", runtime_tests, false},  {"read", read_tests, false},
-    {"npy", npy_tests, false},          {"copy", copy_tests, true},
-    {"graph", graph_tests, true},       {"spmm", spmm_tests, true},
-    {"contract", contract_tests, true}, {"faults", fault_tests, true},
-    {"fallback", fallback_tests, true}, {"large", large_tests, false},
+    {"runtime", runtime_tests, false},
+    {"read", read_tests, false},
+    {"npy", npy_tests, false},
+    {"copy", copy_tests, true},
+    {"graph", graph_tests, true},
+    {"spmm", spmm_tests, true},
+    {"graph_tools", graph_tool_tests, true},
+    {"message", message_tests, true},
+    {"scatter", scatter_tests, true},
+    {"softmax", softmax_tests, true},
+    {"contract", contract_tests, true},
+    {"faults", fault_tests, true},
+    {"fallback", fallback_tests, true},
+    {"large", large_tests, false},
 };
 
 device_under_test tested;

@@ -72,7 +72,10 @@ void scene_verify(const scene *s, const scene *solved)
 {
     for (int i = 0; i < s->count; i++)
         if (s->op->operands[i].kind == OUTPUT) {
-            EXPECT_EQUAL(s->arrays[i], solved->arrays[i]->values);
+            double *slack = test_memory(s->arrays[i]->count, sizeof *slack);
+            for (int64_t k = 0; (s->op->traits & ROUNDS) && k < s->arrays[i]->count; k++)
+                slack[k] = exponential_slack(EW_F64, EDGES);
+            EXPECT_CLOSE(s->arrays[i], solved->arrays[i]->values, slack);
             array_poison(s->arrays[i]);
         }
 }

@@ -17,6 +17,8 @@ typedef enum operand_kind {
 enum {
     OPTIONAL = 1,  /* NULL is legal */
     ANY_DTYPE = 2, /* both integers and floats are */
+    SETS_SIZE = 4, /* its length is the limit of the indices or offsets */
+    OWN_CALL = 8,  /* it goes to another call than the operand before it, cyclically */
 };
 
 typedef struct operand_spec {
@@ -29,12 +31,18 @@ typedef struct operand_spec {
     int flags;
 } operand_spec;
 
+enum {
+    ROUNDS = 1, /* its f64 results may differ between devices in the last digits */
+    WAITS = 2,  /* it reads a size back */
+};
+
 typedef struct operation {
     const char *name;
     /* Asserts nothing, since threads call it. `t` follows `operands`. */
     ew_status (*run)(ew_context *context, const ew_graph *graph, const ew_tensor *const *t);
     bool uses_graph;
     operand_spec operands[MOST_OPERANDS];
+    int traits;
 } operation;
 
 extern const operation operations[];
@@ -42,6 +50,8 @@ int operation_count(void);
 const char *operation_name(int i);
 
 #define EACH_OPERATION(test) {&(test), operation_count, operation_name}
+
+#define SKIP_IF_IT_WAITS() SKIP_IF(operations[_i].traits &WAITS, "it reads a size back")
 
 typedef struct scene {
     const operation *op;

@@ -1,0 +1,97 @@
+/* Reading a message, and recognising the forms that have kernels of their own. */
+#ifndef EW_COMMON_MESSAGE_H
+#define EW_COMMON_MESSAGE_H
+
+#include "common/convert.h"
+#include "common/layout.h"
+
+PORTABLE_FUNCTION int64_t at_place(ew_place place, int64_t row, int64_t column, int64_t id)
+{
+    return place == EW_AT_EDGE ? id : place == EW_AT_ROW ? row : column;
+}
+
+/* The element of its row that a term gives to a column of the message. */
+PORTABLE_FUNCTION int64_t term_element(const ew_term *t, int64_t column)
+{
+    return t->map ? t->map[column] : t->repeat > 1 ? column / t->repeat : column;
+}
+
+PORTABLE_FUNCTION int64_t degree_of(const int64_t *offsets, int64_t node)
+{
+    return offsets[node + 1] - offsets[node];
+}
+
+PORTABLE_FUNCTION bool is_whole(const ew_term *t, ew_place place)
+{
+    return t->rows.data && t->place == place && t->repeat == 1 && !t->map;
+}
+
+PORTABLE_FUNCTION bool is_plain(const ew_message *m)
+{
+    return !m->c.rows.data && !m->winners.rows.data && !m->members;
+}
+
+/* The row of a column or of an edge, times a weight for each edge and head. */
+typedef struct weighted_rows {
+    ew_term x;
+    ew_rows weights; /* `data` is NULL for ones */
+    int64_t heads;
+} weighted_rows;
+
+/* Weights may be copied, so they must be few beside the columns. */
+PORTABLE_FUNCTION bool as_weighted_rows(const ew_reduce_job *job, weighted_rows *form)
+{
+    const ew_message *m = &job->message;
+    const bool weighted = m->formula == EW_A_TIMES_B;
+    const bool b_weighs = !weighted || (m->b.place == EW_AT_EDGE && m->b.repeat >= m->a.repeat);
+    const ew_term *w = b_weighs ? &m->b : &m->a;
+    form->x = b_weighs ? m->a : m->b;
+    form->weights = w->rows;
+    form->heads = weighted ? job->width / w->repeat : 1;
+    if (m->fold != 1 || !is_plain(m) || (!weighted && m->formula != EW_A) ||
+        form->x.rows.dtype != m->dtype || (m->mean_offsets && m->mean_place != EW_AT_COLUMN))
+        return false;
+    if (weighted && (w->place != EW_AT_EDGE || w->map || (form->heads > 1 && w->repeat < 4)))
+        return false;
+    return is_whole(&form->x, EW_AT_COLUMN) ||
+           (is_whole(&form->x, EW_AT_EDGE) && job->layout->num_edges <= INT32_MAX);
+}
+
+/* Whether kernels can stream the weights as they are: by position, in the accumulating type. */
+PORTABLE_FUNCTION bool weights_are_ready(const ew_reduce_job *job, const weighted_rows *form)
+{
+    return !job->message.mean_offsets &&
+           (!form->weights.data || (!job->layout->edge_ids && form->weights.stride == form->heads &&
+                                    dtype_bytes(form->weights.dtype) > 2));
+}
+
+/* The weight of a position and a head otherwise, with any division by a degree. */
+PORTABLE_FUNCTION double weight_at(const ew_layout *layout, ew_rows weights,
+                                   const int64_t *mean_offsets, int64_t position, int64_t head)
+{
+    const double weight = weights.data
+                              ? load_element(weights.data, weights.dtype,
+                                             edge_id_at(layout, position) * weights.stride + head)
+                              : 1;
+    if (!mean_offsets || layout->columns[position] < 0)
+        return weight;
+    return weight / (double)degree_of(mean_offsets, layout->columns[position]);
+}
+
+/* Dot products of the rows at an edge's two ends, one for each head. */
+typedef struct end_products {
+    ew_rows by_column, by_row;
+} end_products;
+
+PORTABLE_FUNCTION bool as_end_products(const ew_message *m, end_products *form)
+{
+    const ew_term *column = m->a.place == EW_AT_COLUMN ? &m->a : &m->b;
+    const ew_term *row = m->a.place == EW_AT_COLUMN ? &m->b : &m->a;
+    form->by_column = column->rows;
+    form->by_row = row->rows;
+    return m->formula == EW_A_TIMES_B && m->fold > 1 && is_plain(m) && !m->negate &&
+           is_whole(column, EW_AT_COLUMN) && is_whole(row, EW_AT_ROW) &&
+           (!m->mean_offsets || m->mean_place == EW_AT_ROW);
+}
+
+#endif

@@ -1,0 +1,160 @@
+/* Drives a reduction: chooses the kernels, and cuts the columns into heads and panels. */
+#include "kernels.h"
+#include "tuning.h"
+#include "variants.h"
+
+DECLARE_VARIANTS(spmm_kernels, spmm);
+DECLARE_VARIANTS(message_kernels, message);
+
+typedef struct reduction {
+    const ew_reduce_job *job;
+    bool weighted_rows;
+    weighted_rows form;
+    int64_t panel_width; /* at most */
+    int64_t head;
+    void *ordered; /* room for one head's weights, or NULL if they serve as they are */
+    int32_t *ids;  /* the sources, where x is by edge */
+    panel panel;
+    const message_kernels *general;
+} reduction;
+
+static void order_weights(const void *shared, int64_t begin, int64_t end)
+{
+    const reduction r = *(const reduction *)shared;
+    const ew_layout layout = *r.job->layout;
+    const int64_t *mean_offsets = r.job->message.mean_offsets;
+    const bool doubles = r.job->message.dtype == EW_F64;
+    for (int64_t position = begin; position < end; position++) {
+        const double weight = weight_at(&layout, r.form.weights, mean_offsets, position, r.head);
+        if (doubles)
+            ((double *)r.ordered)[position] = weight;
+        else
+            ((float *)r.ordered)[position] = (float)weight;
+    }
+}
+
+static void list_ids(const void *shared, int64_t begin, int64_t end)
+{
+    const reduction *r = shared;
+    const ew_layout layout = *r->job->layout;
+    for (int64_t position = begin; position < end; position++)
+        r->ids[position] = position < layout.num_edges ? (int32_t)edge_id_at(&layout, position) : 0;
+}
+
+static ew_status prepare_weighted_rows(ew_exec *exec, reduction *r)
+{
+    const ew_layout *layout = r->job->layout;
+    r->panel.sources = layout->columns;
+    r->panel.weights = r->form.weights.data;
+    r->panel.tile_vectors = exec->tuning.tile_vectors;
+    if (r->form.heads > 1 || !weights_are_ready(r->job, &r->form)) {
+        r->panel.weights = r->ordered =
+            exec->scratch(exec, layout->num_edges, (size_t)real_bytes(r->job->message.dtype));
+        if (!r->ordered)
+            return EW_ERROR_MEMORY;
+    }
+    if (r->form.x.place == EW_AT_COLUMN)
+        return EW_OK;
+    r->panel.sources = r->ids =
+        exec->scratch(exec, layout->num_edges + EW_COLUMN_PADDING, sizeof *r->ids);
+    if (!r->ids)
+        return EW_ERROR_MEMORY;
+    parallel_for(exec, layout->num_edges + EW_COLUMN_PADDING, STREAM_GRAIN, list_ids, r);
+    return EW_OK;
+}
+
+static ew_status prepare_partials(ew_exec *exec, reduction *r)
+{
+    const int64_t pieces = ((const cpu_plan *)r->job->layout->plan)->count;
+    if (pieces == 0)
+        return EW_OK;
+    /* By the largest state, so that args change no bit; and in whole tiles of any variant. */
+    const int64_t budget = exec->tuning.partial_bytes ? exec->tuning.partial_bytes : PARTIAL_BYTES;
+    r->panel_width = min64(r->panel_width, max64(budget / (pieces * 16) / 128, 1) * 128);
+    panel *p = &r->panel;
+    p->partials =
+        exec->scratch(exec, pieces * r->panel_width, (size_t)real_bytes(p->message->dtype));
+    if (p->partials && r->job->arg.data)
+        p->partial_args = exec->scratch(exec, pieces * r->panel_width, sizeof(int64_t));
+    return p->partials && (p->partial_args || !r->job->arg.data) ? EW_OK : EW_ERROR_MEMORY;
+}
+
+static void merge_task(const void *shared, int64_t begin, int64_t end)
+{
+    const reduction *r = shared;
+    const cpu_piece *pieces = ((const cpu_plan *)r->job->layout->plan)->pieces;
+    for (int64_t piece = begin; piece < end; piece++)
+        if (piece == 0 || pieces[piece - 1].row != pieces[piece].row)
+            r->general->merge(&r->panel, piece);
+}
+
+static ew_rows from_column(ew_rows rows, int64_t column)
+{
+    if (rows.data)
+        rows.data = (char *)rows.data + column * dtype_bytes(rows.dtype);
+    return rows;
+}
+
+/* A store that skips the cache spares reading the line first, if it writes the whole line. */
+static bool should_stream(const ew_exec *exec, const panel *p)
+{
+    const int64_t size = dtype_bytes(p->out.dtype);
+    const bool whole_lines =
+        ((uintptr_t)p->out.data | (uintptr_t)((p->out.stride | p->width) * size)) % 64 == 0;
+    const bool large =
+        p->layout->num_rows * p->width * size >= STREAMING_CACHES * exec->traits->cache_bytes;
+    return whole_lines && !p->accumulate &&
+           (exec->tuning.staging ? exec->tuning.staging == 2 : large);
+}
+
+static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width)
+{
+    panel *p = &r->panel;
+    const ew_dtype dtype = p->message->dtype;
+    const int64_t pieces = ((const cpu_plan *)p->layout->plan)->count;
+    p->first_column = column;
+    p->width = width;
+    p->out = from_column(r->job->out, column);
+    p->arg = from_column(r->job->arg, column);
+    cpu_isa isa = isa_choose(exec, INT64_MAX);
+    r->general = message_variants[isa][dtype];
+    if (r->weighted_rows) {
+        isa = isa_choose(exec, width * real_bytes(dtype));
+        p->x = from_column(r->form.x.rows, column);
+        p->stream = should_stream(exec, p);
+    }
+    for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype),
+                  r->weighted_rows ? spmm_variants[isa][dtype]->reduce : r->general->reduce, p);
+    parallel_for(exec, pieces, max64(1, STREAM_GRAIN / width), merge_task, r);
+    if (column == 0)
+        exec->kernel = (ew_kernel_note){r->weighted_rows ? "spmm" : "reduce",
+                                        isa_name(isa),
+                                        {"hub_pieces", "streaming"},
+                                        {(int32_t)pieces, p->stream}};
+}
+
+ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job)
+{
+    if (job->reduce == EW_REDUCE_LOGSUMEXP)
+        return cpu_logsumexp(exec, job);
+    reduction r = {.job = job,
+                   .panel = {.layout = job->layout,
+                             .message = &job->message,
+                             .reduce = job->reduce,
+                             .accumulate = job->accumulate}};
+    r.weighted_rows = as_weighted_rows(job, &r.form) && job->out.dtype == job->message.dtype;
+    const int64_t heads = r.weighted_rows ? r.form.heads : 1;
+    const int64_t head_width = job->width / heads;
+    r.panel_width = head_width;
+    if (prepare_partials(exec, &r) != EW_OK ||
+        (r.weighted_rows && prepare_weighted_rows(exec, &r) != EW_OK))
+        return EW_ERROR_MEMORY;
+    for (; r.head < heads; r.head++) {
+        if (r.ordered)
+            parallel_for(exec, job->layout->num_edges, STREAM_GRAIN, order_weights, &r);
+        for (int64_t done = 0; done < head_width; done += r.panel_width)
+            run_panel(exec, &r, r.head * head_width + done,
+                      min64(r.panel_width, head_width - done));
+    }
+    return EW_OK;
+}
