@@ -14,7 +14,7 @@ static const char *npy_file(int version, const char *header, const char *data, s
     char *content = test_memory((int64_t)(start + strlen(header) + bytes), 1);
     snprintf(content, start, "\x93NUMPY%c", version);
     content[8] = (char)strlen(header);
-    snprintf(content + start, strlen(header) + 1, "%s", header);
+    memcpy(content + start, header, strlen(header) + 1);
     memcpy(content + start + strlen(header), data, bytes);
     return test_file("a.npy", content, start + strlen(header) + bytes);
 }
