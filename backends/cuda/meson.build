@@ -92,16 +92,20 @@ configure_file(
   output: 'nvidia_targets.h',
   configuration: {'EW_GPU_TARGETS': '"@0@"'.format(','.join(nvidia_targets))},
 )
+# By its path, since Meson puts the system's folders first and they may hold another version.
+cudart = '-lcudart_static'
+foreach folder : cuda_library_dirs
+  if fs.is_file(folder / 'libcudart_static.a')
+    cudart = folder / 'libcudart_static.a'
+  endif
+endforeach
 nvidia_toolchain = {
   'targets': ','.join(nvidia_targets),
   'compiler': f'CUDA @cuda_version@',
   'sources': files('driver.cu', 'primitives.cu'),
   'runs_anywhere': '-gencode=arch=compute_@0@,code=compute_@0@'.format(toolkit_archs[0]),
-  'link_args': ['-static-libstdc++', '-static-libgcc', '-lcudart_static', '-ldl', '-lrt', '-lpthread'],
+  'link_args': ['-static-libstdc++', '-static-libgcc', cudart, '-ldl', '-lrt', '-lpthread'],
 }
-foreach folder : cuda_library_dirs
-  nvidia_toolchain += {'link_args': ['-L' + folder] + nvidia_toolchain['link_args']}
-endforeach
 nvcc_compile = [nvcc, nvcc_host, gpu_flags, nvidia_gencode] + [
   '--extended-lambda',
   '-Wno-deprecated-gpu-targets',

@@ -132,7 +132,7 @@ gpu_toolchains += {
   'compile': hip_compile,
   'runs_anywhere': [],
   'sources': files('driver.cu', 'primitives.cu'),
-  'link_args': ['-L' + hip_library_dirs[0], '-lamdhip64'] + (
+  'link_args': [hip_library_dirs[0] / 'libamdhip64.so'] + (
     hip_rpath == [] ? [] : ['-Wl,-rpath,' + ':'.join(hip_rpath)]
   ),
 }
