@@ -104,7 +104,7 @@ nvidia_toolchain = {
   'compiler': f'CUDA @cuda_version@',
   'sources': files('driver.cu', 'primitives.cu'),
   'runs_anywhere': '-gencode=arch=compute_@0@,code=compute_@0@'.format(toolkit_archs[0]),
-  'link_args': ['-static-libstdc++', '-static-libgcc', cudart, '-ldl', '-lrt', '-lpthread'],
+  'link_args': ['-l:libstdc++.a', '-static-libgcc', cudart, '-ldl', '-lrt', '-lpthread'],
 }
 nvcc_compile = [nvcc, nvcc_host, gpu_flags, nvidia_gencode] + [
   '--extended-lambda',
