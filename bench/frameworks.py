@@ -152,7 +152,9 @@ def compare_scatter(rows: int, groups: int, width: int) -> None:
     EW.ew_index_free(checked)
 
 
-def compare_dot(nodes: int, src: torch.Tensor, dst: torch.Tensor, graph: c_void_p, width: int) -> float:
+def compare_dot(
+    nodes: int, src: torch.Tensor, dst: torch.Tensor, graph: c_void_p, width: int
+) -> float:
     import dgl
 
     peer = dgl.graph((src.int(), dst.int()), num_nodes=nodes)

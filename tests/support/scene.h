@@ -36,6 +36,7 @@ enum {
     WAITS = 2,  /* it reads a size back */
 };
 
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that rows read best
 typedef struct operation {
     const char *name;
     /* Asserts nothing, since threads call it. `t` follows `operands`. */
