@@ -64,8 +64,24 @@ static bool list_elements(const ew_message *m, const ew_term *t, int64_t first, 
     return true;
 }
 
+/* For a term that gives one element to all these columns. Vectors may run over into the next. */
+static void lay_out_repeated(const block *b, const ew_term *t, int64_t element, int64_t width,
+                             real *to)
+{
+    for (int n = 0; n < b->count; n++, to += width) {
+        const vec v = vec_all(load_real(t->rows, b->at[t->place][n] * t->rows.stride + element));
+        for (int64_t j = 0; j < width; j += LANES)
+            memcpy(to + j, &v, sizeof v);
+    }
+}
+
 static void lay_out(const block *b, const ew_term *t, int64_t first, int64_t width, real *to)
 {
+    memset(to + b->count * width, 0, sizeof(vec));
+    if (!b->message->members && !t->map && first / t->repeat == (first + width - 1) / t->repeat) {
+        lay_out_repeated(b, t, first / t->repeat, width, to);
+        return;
+    }
     int64_t elements[BLOCK_COLUMNS];
     const bool listed = list_elements(b->message, t, first, width, elements);
     const bool is_stored = t->rows.dtype == b->message->dtype;
@@ -80,8 +96,6 @@ static void lay_out(const block *b, const ew_term *t, int64_t first, int64_t wid
         for (; j < width; j++)
             to[j] = load_real(t->rows, start + (listed ? elements[j] : first + j));
     }
-    for (int lane = 0; lane < LANES; lane++)
-        to[lane] = 1;
 }
 
 ALWAYS_INLINE vec vec_root(vec v)
@@ -121,7 +135,7 @@ ALWAYS_INLINE vec apply_formula(ew_formula formula, vec a, vec b, vec c)
     }
 }
 
-static void keep_winners(const block *b, int64_t first, int64_t width, real *values)
+static void keep_winners(const block *b, int64_t first, int64_t width, real *restrict values)
 {
     const ew_term *t = &b->message->winners;
     int64_t elements[BLOCK_COLUMNS];
@@ -161,7 +175,10 @@ static void evaluate_columns(const block *b, int64_t first, int64_t width, flat 
     if (has_c)
         lay_out(b, &m->c, first, width, third.values);
     const int64_t vectors = m->formula == EW_A && !has_c ? 0 : divide_up(b->count * width, LANES);
-    for (int64_t i = 0; i < vectors; i++)
+    const bool is_product = m->formula == EW_A_TIMES_B && has_b && !has_c;
+    for (int64_t i = 0; is_product && i < vectors; i++)
+        out->vectors[i] *= second.vectors[i];
+    for (int64_t i = 0; !is_product && i < vectors; i++)
         out->vectors[i] =
             apply_formula(m->formula, out->vectors[i], has_b ? second.vectors[i] : vec_all(1),
                           has_c ? third.vectors[i] : vec_all(1));

@@ -24,6 +24,16 @@ static void order_weights(const void *shared, int64_t begin, int64_t end)
     const ew_layout layout = *r.job->layout;
     const int64_t *mean_offsets = r.job->message.mean_offsets;
     const bool doubles = r.job->message.dtype == EW_F64;
+    if (r.form.weights.dtype == EW_F32 && r.form.weights.data && !mean_offsets && layout.edge_ids &&
+        !layout.wide_edge_ids) {
+        /* The gradient of every weighted SpMM comes here; a short loop keeps many misses in flight.
+         */
+        const float *weights = (const float *)r.form.weights.data + r.head;
+        for (int64_t position = begin; position < end; position++)
+            ((float *)r.ordered)[position] =
+                weights[((const uint32_t *)layout.edge_ids)[position] * r.form.weights.stride];
+        return;
+    }
     for (int64_t position = begin; position < end; position++) {
         const double weight = weight_at(&layout, r.form.weights, mean_offsets, position, r.head);
         if (doubles)

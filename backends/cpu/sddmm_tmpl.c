@@ -61,6 +61,8 @@ static void map_span(const void *shared, const span *s)
                     EW_COLUMN_PADDING / 2);
     for (int lane = 0; lane < LANES; lane++)
         LANE(d.fresh, lane) = lane >= LANES - d.length % LANES ? -1 : 0;
+    const ew_rows out = job->out;
+    const int64_t heads = job->width;
     for (int64_t i = s->first; i < s->last; i++) {
         const int64_t row = s->piece < 0 ? i : s->row;
         const int64_t end = s->offsets[i + 1];
@@ -68,7 +70,7 @@ static void map_span(const void *shared, const span *s)
             continue;
         for (int64_t position = s->offsets[i], count = 0; position < end; position += count) {
             count = end - position >= TOGETHER ? TOGETHER : 1;
-            for (int64_t head = 0; head < job->width; head++) {
+            for (int64_t head = 0; head < heads; head++) {
                 const stored *own =
                     (const stored *)form.by_row.data + row * form.by_row.stride + head * d.length;
                 real results[TOGETHER];
@@ -78,7 +80,7 @@ static void map_span(const void *shared, const span *s)
                 else
                     dot_edges(d, own, layout.columns + position, 1, results);
                 for (int64_t n = 0; n < count; n++)
-                    store_real(job->out, edge_id_at(&layout, position + n) * job->out.stride + head,
+                    store_real(out, edge_id_at(&layout, position + n) * out.stride + head,
                                mean_offsets ? results[n] / (real)degree_of(mean_offsets, row)
                                             : results[n]);
             }
