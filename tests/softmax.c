@@ -182,7 +182,7 @@ END_TEST
 
 START_TEST(takes_no_scratch_for_each_edge)
 {
-    SKIP_IF(!tested.info->usable || tested.is_cpu, "the CPU lists the edge ids, in 4 bytes each");
+    SKIP_IF(!tested.info->usable, "a fallback allocates on the host");
     enum { COUNT = 8192, HEADS = 8 };
     test_allocator *allocator = counting_allocator();
     ew_context *context = test_context((ew_context_args){.allocator = &allocator->allocator});

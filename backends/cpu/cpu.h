@@ -53,7 +53,8 @@ ew_status cpu_sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, b
 ew_status cpu_copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
 ew_status cpu_compact(ew_exec *exec, const ew_compact_job *job);
 ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job);
-ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job); /* cpu_reduce hands over */
+ew_status cpu_reduce_any(ew_exec *exec, const ew_reduce_job *job); /* no scratch for each edge */
+ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job);  /* cpu_reduce hands over */
 ew_status cpu_map(ew_exec *exec, const ew_map_job *job);
 ew_status cpu_gather(ew_exec *exec, const ew_gather_job *job);
 

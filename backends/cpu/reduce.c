@@ -143,16 +143,15 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
                                         {(int32_t)pieces, p->stream}};
 }
 
-ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job)
+static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise)
 {
-    if (job->reduce == EW_REDUCE_LOGSUMEXP)
-        return cpu_logsumexp(exec, job);
     reduction r = {.job = job,
                    .panel = {.layout = job->layout,
                              .message = &job->message,
                              .reduce = job->reduce,
                              .accumulate = job->accumulate}};
-    r.weighted_rows = as_weighted_rows(job, &r.form) && job->out.dtype == job->message.dtype;
+    r.weighted_rows =
+        specialise && as_weighted_rows(job, &r.form) && job->out.dtype == job->message.dtype;
     const int64_t heads = r.weighted_rows ? r.form.heads : 1;
     const int64_t head_width = job->width / heads;
     r.panel_width = head_width;
@@ -167,4 +166,14 @@ ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job)
                       min64(r.panel_width, head_width - done));
     }
     return EW_OK;
+}
+
+ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job)
+{
+    return job->reduce == EW_REDUCE_LOGSUMEXP ? cpu_logsumexp(exec, job) : reduce(exec, job, true);
+}
+
+ew_status cpu_reduce_any(ew_exec *exec, const ew_reduce_job *job)
+{
+    return reduce(exec, job, false);
 }

@@ -57,13 +57,13 @@ ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job)
                           .width = job->width,
                           .out = s.largest,
                           .reduce = EW_REDUCE_MAX};
-    if (cpu_reduce(exec, &step) != EW_OK)
+    if (cpu_reduce_any(exec, &step) != EW_OK)
         return EW_ERROR_MEMORY;
     step.message.formula = EW_EXP_SHIFTED;
     step.message.b = (ew_term){.rows = s.largest, .place = EW_AT_ROW, .repeat = 1};
     step.out = s.sums;
     step.reduce = EW_REDUCE_SUM;
-    if (cpu_reduce(exec, &step) != EW_OK)
+    if (cpu_reduce_any(exec, &step) != EW_OK)
         return EW_ERROR_MEMORY;
     parallel_for(exec, job->layout->num_rows, divide_up(STREAM_GRAIN / 8, job->width), finish_rows,
                  &s);
