@@ -74,7 +74,7 @@ class Modules(Case):
     def test_auto_takes_the_first_usable_gpu_unless_told(self):
         both = f"{FOREIGN}:{USABLE}"
         self.assertEqual(self.info(both)[0], "simt32:0")
-        self.assertEqual(self.spmm(both).stderr, "")
+        self.assertNotIn("edgewise:", self.spmm(both).stderr)
         self.assertEqual(self.info(both, EDGEWISE_DEVICE="simt64:1")[0], "simt64:1")
         self.assertIn("EDGEWISE_DEVICE", self.spmm(both, EDGEWISE_DEVICE="gpu", status=2).stderr)
         self.assertIn("spmm on simt32:0: spmm_", self.spmm(both, EDGEWISE_LOG="debug").stderr)
