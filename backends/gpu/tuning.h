@@ -1,4 +1,4 @@
-// The GPU backend's tuning values, measured on an H100.
+// The GPU backend's tuning values, from a sweep of the SpMM kernel's prototype on an H100.
 #ifndef EW_GPU_TUNING_H
 #define EW_GPU_TUNING_H
 
