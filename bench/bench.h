@@ -79,6 +79,7 @@ void for_each_case(const settings *s, const char *columns,
 void bench_spmm(const settings *s);
 void bench_sddmm(const settings *s);
 void bench_backward(const settings *s);
+void bench_forms(const settings *s);
 void bench_segments(const settings *s);
 void bench_graph(const settings *s);
 

@@ -8,11 +8,9 @@
 static const struct {
     const char *name;
     void (*run)(const settings *s);
-} benchmarks[] = {{"spmm", bench_spmm},
-                  {"sddmm", bench_sddmm},
-                  {"backward", bench_backward},
-                  {"segments", bench_segments},
-                  {"graph", bench_graph}};
+} benchmarks[] = {{"spmm", bench_spmm},         {"sddmm", bench_sddmm},
+                  {"backward", bench_backward}, {"forms", bench_forms},
+                  {"segments", bench_segments}, {"graph", bench_graph}};
 
 static int usage(void)
 {

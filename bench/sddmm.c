@@ -1,4 +1,4 @@
-/* SDDMM dot beside the device's peer, and backward passes beside our own forward passes. */
+/* SDDMM dot beside the device's peer; backward passes and general messages beside our own sums. */
 #include "peer.h"
 
 #include <math.h>
@@ -140,4 +140,65 @@ void bench_backward(const settings *s)
     for_each_case(s, "      sum weighted      max weighted      dot", measure_backward, all);
     for (int kind = 0; kind < KINDS; kind++)
         ratios_print(&all[kind], names[kind]);
+}
+
+static ew_tensor in_heads(ew_tensor t, int64_t heads)
+{
+    return ew_dense(t.data, t.device, t.dtype, 3,
+                    (int64_t[]){t.shape[0], heads, t.shape[1] / heads});
+}
+
+enum { HEADS, HEADS_BACKWARD, EDGE_ROWS, END_SUMS, FORMS };
+
+static void measure_forms(const settings *s, const workload *w, int64_t width, ratios *all)
+{
+    if (width % 4 || w->edges * width > 1000000000) {
+        printf("skipped: needs four heads, and room for a row on each edge\n");
+        return;
+    }
+    const tensors t = make_tensors(s, w, width);
+    const ew_tensor rows = random_matrix(s, w->edges, width, 104);
+    const ew_tensor spare = device_matrix(s, s->dtype, w->edges, width);
+    const ew_tensor x = in_heads(t.x, 4);
+    const ew_tensor y = in_heads(t.grad_y, 4);
+    const ew_tensor grad_x = in_heads(t.grad_x, 4);
+    const ew_tensor weights = in_heads(ew_matrix(rows.data, x.device, x.dtype, w->edges, 4), 4);
+    ew_tensor grad_weights = weights;
+    grad_weights.data = spare.data;
+    const size_t size = sizeof(ew_spmm_args);
+    const double sum =
+        time_of(s, w, run_spmm, &(ew_spmm_args){size, &t.x, &w->edge_data, .out = &t.grad_y});
+    const double heads = time_of(s, w, run_spmm, &(ew_spmm_args){size, &x, &weights, .out = &y});
+    const double costs[FORMS] = {
+        heads / sum,
+        time_of(s, w, run_spmm_backward,
+                &(ew_spmm_backward_args){sizeof(ew_spmm_backward_args), &x, &weights,
+                                         .grad_out = &y, .grad_x = &grad_x,
+                                         .grad_edge_data = &grad_weights}) /
+            heads,
+        time_of(s, w, run_spmm, &(ew_spmm_args){size, &t.x, &rows, .out = &t.grad_y}) / sum,
+        time_of(
+            s, w, run_sddmm,
+            &(ew_sddmm_args){sizeof(ew_sddmm_args), &t.x, &t.y, .out = &spare, .op = EW_OP_ADD}) /
+            sum};
+    for (int form = 0; form < FORMS; form++) {
+        ratios_add(&all[form], costs[form]);
+        printf("%9.2f", costs[form]);
+    }
+    printf("\n");
+    ew_free(s->context, rows.data);
+    ew_free(s->context, spare.data);
+    free_tensors(s, &t);
+}
+
+void bench_forms(const settings *s)
+{
+    static const char *const names[FORMS] = {
+        "a weight for each of four heads, over the weighted sum",
+        "its backward pass, over its forward pass",
+        "x times a row for each edge, over the weighted sum", "SDDMM add, over the weighted sum"};
+    ratios all[FORMS] = {0};
+    for_each_case(s, "    heads backward   x edge    u + v", measure_forms, all);
+    for (int form = 0; form < FORMS; form++)
+        ratios_print(&all[form], names[form]);
 }

@@ -17,6 +17,7 @@ static const struct {
     {3, {{2, 24, 1}, {2, 24, 1}}}, {3, {{3, 19, 1}, {3, 19, 1}}},   {3, {{3, 4, 1}, {1, 4, 1}}},
     {3, {{3, 1, 1}, {1, 5, 1}}},   {4, {{2, 1, 3}, {1, 4, 3}}},     {4, {{2, 3, 2}, {2, 1, 2}}},
     {3, {{2, 0, 1}, {2, 1, 1}}},   {2, {{128, 1, 1}, {128, 1, 1}}}, {2, {{2, 1, 1}, {2, 1, 1}}},
+    {2, {{132, 1, 1}, {1, 1, 1}}}, {2, {{37, 1, 1}, {1, 1, 1}}},
 };
 
 typedef struct problem {
@@ -255,6 +256,21 @@ START_TEST(matches_the_reference_for_every_op)
 }
 END_TEST
 
+/* Shapes with a scalar on the edge, by row or by head, which have kernels of their own. */
+START_TEST(gradients_of_weighted_extremes_match_the_reference)
+{
+    SKIP_IF(!strategy(_i), "this processor lacks the instructions");
+    ew_context *context = exact_context(strategy(_i));
+    const int weighted[] = {3, 6, 7, 18, 19};
+    for (int i = 0; i < (tested.small_tier ? 5 : 40); i++) {
+        const edge_set edges = random_edges(tested.small_tier ? 90 : 600);
+        problem p = random_problem(context, graph_of(context, &edges), &edges, true);
+        p.reduce = i % 2 ? EW_REDUCE_MAX : EW_REDUCE_MIN;
+        compare_with_reference(p, weighted[i % COUNT_OF(weighted)], EW_OP_MUL);
+    }
+}
+END_TEST
+
 START_TEST(gradients_match_finite_differences)
 {
     ew_context *context = plain_context();
@@ -401,6 +417,7 @@ END_TEST
 const test_entry message_tests[] = {
     {&matches_the_reference_on_every_case, strategy_count, strategy_name},
     {&matches_the_reference_for_every_op, shape_count, NULL},
+    {&gradients_of_weighted_extremes_match_the_reference, strategy_count, strategy_name},
     {&gradients_match_finite_differences, shape_count, NULL},
     {&dot_is_right_on_the_last_device, NULL, NULL},
     {&gradient_of_one_edge_among_many_nodes_is_not_dense, NULL, NULL},

@@ -12,11 +12,10 @@ PORTABLE_FUNCTION int64_t edge_id_at(const ew_layout *layout, int64_t position)
                                  : ((const uint32_t *)layout->edge_ids)[position];
 }
 
-/* The row that holds a position; num_rows for padding. */
-PORTABLE_FUNCTION int64_t row_at(const ew_layout *layout, int64_t position)
+/* The row that holds a position, if that is known to be from `low` to `high`. */
+PORTABLE_FUNCTION int64_t row_between(const ew_layout *layout, int64_t position, int64_t low,
+                                      int64_t high)
 {
-    int64_t low = 0;
-    int64_t high = layout->num_rows;
     while (low < high) {
         const int64_t middle = (low + high + 1) >> 1;
         if (layout->offsets[middle] <= position)
@@ -25,6 +24,12 @@ PORTABLE_FUNCTION int64_t row_at(const ew_layout *layout, int64_t position)
             high = middle - 1;
     }
     return low;
+}
+
+/* The row that holds a position; num_rows for padding. */
+PORTABLE_FUNCTION int64_t row_at(const ew_layout *layout, int64_t position)
+{
+    return row_between(layout, position, 0, layout->num_rows);
 }
 
 /* Writes the id of the edge at a position, or -1 for -1, as element `at` of an arg output. */

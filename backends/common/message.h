@@ -26,12 +26,17 @@ PORTABLE_FUNCTION bool is_whole(const ew_term *t, ew_place place)
     return t->rows.data && t->place == place && t->repeat == 1 && !t->map;
 }
 
-PORTABLE_FUNCTION bool is_plain(const ew_message *m)
+/* Whether it has at most two terms and, if it has winners, 32-bit ones at this place. */
+PORTABLE_FUNCTION bool is_plain(const ew_layout *layout, const ew_message *m, ew_place winners)
 {
-    return !m->c.rows.data && !m->winners.rows.data && !m->members;
+    return !m->c.rows.data && !m->members &&
+           (!m->winners.rows.data ||
+            (m->winners.place == winners && layout->num_edges <= INT32_MAX &&
+             m->winners.rows.dtype == EW_I32 && !layout->wide_edge_ids));
 }
 
-/* The row of a column or of an edge, times a weight for each edge and head. */
+/* The row of a column or of an edge, times a weight for each edge and head. With winners, it is a
+ * sum of the rows of columns. */
 typedef struct weighted_rows {
     ew_term x;
     ew_rows weights; /* `data` is NULL for ones */
@@ -48,11 +53,14 @@ PORTABLE_FUNCTION bool as_weighted_rows(const ew_reduce_job *job, weighted_rows 
     form->x = b_weighs ? m->a : m->b;
     form->weights = w->rows;
     form->heads = weighted ? job->width / w->repeat : 1;
-    if (m->fold != 1 || !is_plain(m) || (!weighted && m->formula != EW_A) ||
-        form->x.rows.dtype != m->dtype || (m->mean_offsets && m->mean_place != EW_AT_COLUMN))
+    if (m->fold != 1 || !is_plain(job->layout, m, EW_AT_COLUMN) ||
+        (!weighted && m->formula != EW_A) || form->x.rows.dtype != m->dtype ||
+        (m->mean_offsets && m->mean_place != EW_AT_COLUMN))
         return false;
     if (weighted && (w->place != EW_AT_EDGE || w->map || (form->heads > 1 && w->repeat < 4)))
         return false;
+    if (m->winners.rows.data)
+        return is_whole(&form->x, EW_AT_COLUMN) && job->reduce == EW_REDUCE_SUM;
     return is_whole(&form->x, EW_AT_COLUMN) ||
            (is_whole(&form->x, EW_AT_EDGE) && job->layout->num_edges <= INT32_MAX);
 }
@@ -78,19 +86,20 @@ PORTABLE_FUNCTION double weight_at(const ew_layout *layout, ew_rows weights,
     return weight / (double)degree_of(mean_offsets, layout->columns[position]);
 }
 
-/* Dot products of the rows at an edge's two ends, one for each head. */
+/* Dot products of the rows at an edge's two ends, one for each head. Winners are by row. */
 typedef struct end_products {
     ew_rows by_column, by_row;
 } end_products;
 
-PORTABLE_FUNCTION bool as_end_products(const ew_message *m, end_products *form)
+PORTABLE_FUNCTION bool as_end_products(const ew_map_job *job, end_products *form)
 {
+    const ew_message *m = &job->message;
     const ew_term *column = m->a.place == EW_AT_COLUMN ? &m->a : &m->b;
     const ew_term *row = m->a.place == EW_AT_COLUMN ? &m->b : &m->a;
     form->by_column = column->rows;
     form->by_row = row->rows;
-    return m->formula == EW_A_TIMES_B && m->fold > 1 && is_plain(m) && !m->negate &&
-           is_whole(column, EW_AT_COLUMN) && is_whole(row, EW_AT_ROW) &&
+    return m->formula == EW_A_TIMES_B && m->fold > 1 && is_plain(job->layout, m, EW_AT_ROW) &&
+           !m->negate && is_whole(column, EW_AT_COLUMN) && is_whole(row, EW_AT_ROW) &&
            (!m->mean_offsets || m->mean_place == EW_AT_ROW);
 }
 

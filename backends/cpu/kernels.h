@@ -30,6 +30,7 @@ typedef struct panel {
     int64_t *partial_args; /* likewise, positions; NULL without arg */
     /* For weighted rows, of which the width fills a vector: */
     ew_rows x;              /* from the panel's first column */
+    ew_rows winners;        /* likewise */
     const int32_t *sources; /* by position, and padded like a layout's columns */
     const void *weights;    /* reals by position, or NULL */
     int32_t tile_vectors;   /* 0 for as many as fit the registers */

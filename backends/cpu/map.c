@@ -27,7 +27,7 @@ ew_status cpu_map(ew_exec *exec, const ew_map_job *job)
     const ew_layout *layout = job->layout;
     const ew_message *m = &job->message;
     end_products form;
-    const bool products = as_end_products(m, &form);
+    const bool products = as_end_products(job, &form);
     const cpu_isa isa = isa_choose(exec, products ? m->fold * real_bytes(m->dtype) : INT64_MAX);
     for_each_span(
         exec, layout, job->width * m->fold * dtype_bytes(m->dtype),

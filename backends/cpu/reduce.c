@@ -131,6 +131,7 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
     if (r->weighted_rows) {
         isa = isa_choose(exec, width * real_bytes(dtype));
         p->x = from_column(r->form.x.rows, column);
+        p->winners = from_column(p->message->winners.rows, column);
         p->stream = should_stream(exec, p);
     }
     for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype),

@@ -152,6 +152,19 @@ ALWAYS_INLINE vec vec_load(const stored *from)
     return v;
 }
 
+/* The lanes whose 32-bit id is `wanted`. */
+ALWAYS_INLINE ivec ids_match(const int32_t *from, int32_t wanted)
+{
+#if TMPL_BYTES
+    typedef int32_t ids __attribute__((vector_size(LANES * sizeof(int32_t))));
+    ids loaded;
+    memcpy(&loaded, from, sizeof loaded);
+    return __builtin_convertvector(loaded == wanted, ivec);
+#else
+    return MASK(*from == wanted);
+#endif
+}
+
 ALWAYS_INLINE void vec_store(stored *to, vec v)
 {
 #if defined(TMPL_F16) && SIMD_X86 == 64
@@ -222,11 +235,12 @@ ALWAYS_INLINE vec vec_max(vec a, vec b)
 #endif
 }
 
-/* The sum of the lanes: of the 16-byte parts first, and then within one. */
-ALWAYS_INLINE real vec_total(vec v)
-{
 #if TMPL_BYTES
-    typedef real part __attribute__((vector_size(16)));
+typedef real part __attribute__((vector_size(16)));
+
+/* The sum of the 16-byte parts. */
+ALWAYS_INLINE part vec_fold(vec v)
+{
     const union {
         vec whole;
         part parts[TMPL_BYTES / 16];
@@ -235,6 +249,15 @@ ALWAYS_INLINE real vec_total(vec v)
     UNROLLED
     for (int i = 1; i < TMPL_BYTES / 16; i++)
         sum += split.parts[i];
+    return sum;
+}
+#endif
+
+/* The sum of the lanes. */
+ALWAYS_INLINE real vec_total(vec v)
+{
+#if TMPL_BYTES
+    const part sum = vec_fold(v);
 #ifdef TMPL_F64
     return sum[0] + sum[1];
 #else
@@ -242,6 +265,24 @@ ALWAYS_INLINE real vec_total(vec v)
 #endif
 #else
     return v;
+#endif
+}
+
+/* Four such sums, which share their last steps. */
+ALWAYS_INLINE void vec_four_totals(const vec *v, real *totals)
+{
+#if TMPL_BYTES && !defined(TMPL_F64)
+    const part p[] = {vec_fold(v[0]), vec_fold(v[1]), vec_fold(v[2]), vec_fold(v[3])};
+    const part low =
+        (part){p[0][0], p[0][1], p[1][0], p[1][1]} + (part){p[0][2], p[0][3], p[1][2], p[1][3]};
+    const part high =
+        (part){p[2][0], p[2][1], p[3][0], p[3][1]} + (part){p[2][2], p[2][3], p[3][2], p[3][3]};
+    const part sums =
+        (part){low[0], low[2], high[0], high[2]} + (part){low[1], low[3], high[1], high[3]};
+    memcpy(totals, &sums, sizeof sums);
+#else
+    for (int n = 0; n < 4; n++)
+        totals[n] = vec_total(v[n]);
 #endif
 }
 

@@ -11,11 +11,11 @@
 enum {
     MOST_VECTORS = 8,
     MOST_ARG_VECTORS = 4, /* each needs a second register for positions */
-    LINE_ELEMENTS = 64 / sizeof(stored),
-    PREFETCH_LINES = 48, /* in flight: about what a core's second-level cache can have pending */
+    PREFETCH_LINES = 48,  /* in flight: about what a core's second-level cache can have pending */
 };
 
-typedef enum kind { KIND_SUM, KIND_MAX, KIND_ARG } kind;
+/* KIND_WON, the gradient of max and min, sums only the columns that an edge won. */
+typedef enum kind { KIND_SUM, KIND_WON, KIND_MAX, KIND_ARG } kind;
 
 /* What the inner loops read. Passed by value, so that it lives in registers. */
 typedef struct tile {
@@ -26,6 +26,9 @@ typedef struct tile {
     int64_t weight_mask; /* 0 makes every edge read the same weight */
     int64_t last;        /* where the last vector starts */
     real sign;
+    const int32_t *winners; /* like x */
+    int64_t winners_stride;
+    const int32_t *ids; /* or NULL if they count upward */
 } tile;
 
 typedef struct result {
@@ -44,17 +47,22 @@ ALWAYS_INLINE int64_t start_of(tile t, int i, int vectors)
     return i == vectors - 1 ? t.last : (int64_t)i * LANES;
 }
 
-/* The source row of an edge. Also asks for the row of a later one. */
-ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
+/* Asks for the row of a later edge. In integers, because padding has no row to point to. */
+ALWAYS_INLINE void prefetch(tile t, const void *rows, int64_t stride, size_t size, int64_t position,
+                            int vectors)
 {
-    const int lines = (vectors * LANES + LINE_ELEMENTS - 1) / LINE_ELEMENTS;
-    /* In integers, because padding has no row to point to. */
+    const int lines = (int)(((size_t)vectors * LANES * size + 63) / 64);
     const uintptr_t later =
-        (uintptr_t)t.x +
-        (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * t.stride) * sizeof(stored);
+        (uintptr_t)rows + (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * stride) * size;
     UNROLLED
     for (int line = 0; line < lines; line++)
         __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
+}
+
+/* The source row of an edge. */
+ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
+{
+    prefetch(t, t.x, t.stride, sizeof(stored), position, vectors);
     return t.x + t.columns[position] * t.stride;
 }
 
@@ -88,6 +96,26 @@ ALWAYS_INLINE void sum_edges(tile t, int64_t begin, int64_t end, int vectors, re
     UNROLLED
     for (int i = 0; i < vectors; i++)
         r->values[i] += odd[i];
+}
+
+ALWAYS_INLINE void won_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
+{
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        r->values[i] = vec_all(0);
+    for (int64_t position = begin; position < end; position++) {
+        prefetch(t, t.winners, t.winners_stride, sizeof(int32_t), position, vectors);
+        const stored *row = source(t, position, vectors);
+        const int32_t *winners = t.winners + t.columns[position] * t.winners_stride;
+        const int32_t id = t.ids ? t.ids[position] : (int32_t)position;
+        const vec weight = vec_all(t.weights[position & t.weight_mask]);
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const int64_t start = start_of(t, i, vectors);
+            r->values[i] += vec_select(ids_match(winners + start, id),
+                                       weight * vec_load(row + start), vec_all(0));
+        }
+    }
 }
 
 ALWAYS_INLINE void arg_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
@@ -153,13 +181,23 @@ static __attribute__((noinline)) void store_args(const target *to, int64_t row, 
                                                  int64_t begin, ivec places)
 {
     const panel *p = to->panel;
-    for (int lane = 0; lane < LANES; lane++) {
-        const int64_t column = to->column + start + lane;
-        if (to->span->piece >= 0)
-            p->partial_args[to->span->piece * p->width + column] = begin + LANE(places, lane);
-        else
-            store_arg(p->layout, p->arg, row * p->arg.stride + column, begin + LANE(places, lane));
+    const ew_layout layout = *p->layout;
+    const bool partial = to->span->piece >= 0;
+    const int64_t at =
+        (partial ? to->span->piece * p->width : row * p->arg.stride) + to->column + start;
+    int64_t ids[LANES];
+    for (int lane = 0; lane < LANES; lane++)
+        ids[lane] = begin + LANE(places, lane);
+    if (layout.edge_ids && !partial && begin >= 0)
+        for (int lane = 0; lane < LANES; lane++)
+            ids[lane] = edge_id_at(&layout, ids[lane]);
+    if (partial || p->arg.dtype == EW_I64) {
+        memcpy((partial ? p->partial_args : (int64_t *)p->arg.data) + at, ids, sizeof ids);
+        return;
     }
+    int32_t *narrow_ids = (int32_t *)p->arg.data + at;
+    for (int lane = 0; lane < LANES; lane++)
+        narrow_ids[lane] = (int32_t)ids[lane];
 }
 
 ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
@@ -167,7 +205,8 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
     const panel p = *to->panel;
     const bool partial = to->span->piece >= 0;
     const int64_t *offsets = to->span->offsets;
-    const real sign = p.reduce == EW_REDUCE_MIN || (k == KIND_SUM && p.message->negate) ? -1 : 1;
+    const bool sums = k == KIND_SUM || k == KIND_WON;
+    const real sign = p.reduce == EW_REDUCE_MIN || (sums && p.message->negate) ? -1 : 1;
     const int64_t longest = p.layout->piece_edges;
     for (int64_t row = to->span->first, last = to->span->last; row < last; row++) {
         const int64_t begin = offsets[row];
@@ -177,6 +216,8 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
         result r;
         if (k == KIND_SUM)
             sum_edges(t, begin, end, vectors, &r);
+        else if (k == KIND_WON)
+            won_edges(t, begin, end, vectors, &r);
         else if (k == KIND_MAX)
             max_edges(t, begin, end, vectors, &r);
         else
@@ -185,7 +226,7 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
         UNROLLED
         for (int i = 0; i < vectors; i++) {
             const int64_t start = start_of(t, i, vectors);
-            vec value = k == KIND_SUM ? r.values[i] * sign : r.values[i];
+            vec value = sums ? r.values[i] * sign : r.values[i];
             if (k == KIND_ARG)
                 store_args(to, row, start, begin < end ? begin : -1, r.places[i]);
             if (partial) {
@@ -193,7 +234,7 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
                        sizeof value);
                 continue;
             }
-            if (k != KIND_SUM)
+            if (!sums)
                 value = begin < end ? value * sign : vec_all(0);
             else if (p.reduce == EW_REDUCE_MEAN && begin < end)
                 value /= (real)(end - begin);
@@ -251,11 +292,17 @@ static void reduce_span(const void *shared, const span *s)
                         .weights = p->weights ? p->weights : &one,
                         .weight_mask = p->weights ? -1 : 0,
                         .last = columns - LANES,
-                        .sign = (p->reduce == EW_REDUCE_MIN) != p->message->negate ? -1 : 1};
+                        .sign = (p->reduce == EW_REDUCE_MIN) != p->message->negate ? -1 : 1,
+                        .winners =
+                            p->winners.data ? (const int32_t *)p->winners.data + to.column : NULL,
+                        .winners_stride = p->winners.stride,
+                        .ids = p->layout->edge_ids};
         if (p->arg.data)
             reduce_any_tile(t, &to, KIND_ARG, vectors);
         else if (p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN)
             reduce_any_tile(t, &to, KIND_MAX, vectors);
+        else if (t.winners)
+            reduce_any_tile(t, &to, KIND_WON, vectors);
         else
             reduce_any_tile(t, &to, KIND_SUM, vectors);
         to.column += columns;

@@ -22,6 +22,11 @@ GPU_FUNCTION LaneMask lane_mask(int size)
     return ~0U >> (32 - size) << (threadIdx.x & (32U - size));
 }
 
+GPU_FUNCTION LaneMask all_lanes()
+{
+    return ~0U;
+}
+
 GPU_FUNCTION int lane_shuffle(LaneMask mask, int word, int rank, int size)
 {
     return __shfl_sync(mask, word, rank, size);

@@ -96,8 +96,8 @@ inline int log2_up(int64_t value)
     return bit_count(value - 1);
 }
 
-// Sorts `count` pairs in scratch of its own. Both arrays are overwritten, and the pointers move to
-// wherever the result is.
+// Sorts `count` pairs, with keys of at most 31 `bits`, in scratch of its own. Both arrays are
+// overwritten, and the pointers move to wherever the result is.
 ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits);
 
 // The table's slots.

@@ -54,8 +54,20 @@ ew_status find_offsets(ew_exec *exec, const ew_pairs *given, int64_t *offsets)
 ew_status expand(ew_exec *exec, const ew_layout *given, int32_t *rows, int32_t *columns)
 {
     const ew_layout layout = *given;
+    // In a large layout, the rows of every so many positions bound the searches of the others.
+    constexpr int mark_log2 = 6;
+    int32_t *marks = nullptr;
+    if (layout.num_edges > tuning::marking_edges || exec->tuning.launch_blocks) {
+        const int64_t count = (layout.num_edges >> mark_log2) + 2;
+        TRY(scratch(exec, count, marks));
+        TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) {
+            marks[i] = static_cast<int32_t>(row_at(&layout, i << mark_log2));
+        }));
+    }
     return for_each(exec, layout.num_edges, [=] GPU_LAMBDA(int64_t position) {
-        const int64_t row = row_at(&layout, position);
+        const int64_t mark = position >> mark_log2;
+        const int64_t row = marks ? row_between(&layout, position, marks[mark], marks[mark + 1])
+                                  : row_at(&layout, position);
         const int64_t id = edge_id_at(&layout, position);
         rows[id] = row < layout.num_rows ? static_cast<int32_t>(row) : -1;
         if (columns)

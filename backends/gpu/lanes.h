@@ -15,6 +15,14 @@ public:
     {
     }
 
+    // For a warp whose teams all shuffle at the same times, which is cheaper.
+    static GPU_FUNCTION Team in_step(int size_log2)
+    {
+        Team team(size_log2);
+        team.mask_ = vendor::all_lanes();
+        return team;
+    }
+
     GPU_FUNCTION int size() const { return size_; }
     GPU_FUNCTION int rank() const { return static_cast<int>(threadIdx.x) & (size_ - 1); }
 
@@ -26,7 +34,7 @@ public:
     GPU_FUNCTION T from(int other, T value) const
     {
         static_assert(sizeof(T) % sizeof(int) == 0);
-        int words[sizeof(T) / sizeof(int)];
+        int words[sizeof(T) / sizeof(int)]; // NOLINT(bugprone-sizeof-expression)
         __builtin_memcpy(words, &value, sizeof value);
         GPU_UNROLL
         for (int &word : words)

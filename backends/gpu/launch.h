@@ -34,10 +34,13 @@ inline dim3 striding_grid(const ew_exec *exec, int64_t count)
     return {static_cast<unsigned>(min64(divide_up(count, tuning::stride_threads), most))};
 }
 
+// Each block takes one run of elements. Blocks start in order, so neighbours run at about the same
+// time and share what they bring into the cache.
 template <class Body>
-GPU_KERNEL void for_each_kernel(int64_t count, Body body)
+GPU_KERNEL void for_each_kernel(int64_t count, int64_t run, Body body)
 {
-    for (int64_t i = global_thread(); i < count; i += global_threads())
+    const int64_t end = min64(count, (blockIdx.x + int64_t{1}) * run);
+    for (int64_t i = blockIdx.x * run + threadIdx.x; i < end; i += blockDim.x)
         body(i);
 }
 
@@ -47,8 +50,14 @@ ew_status for_each(ew_exec *exec, int64_t count, Body body)
 {
     if (count == 0)
         return EW_OK;
-    return launch(exec, for_each_kernel<Body>, striding_grid(exec, count),
-                  count == 1 ? 1 : tuning::stride_threads, count, body);
+    const int64_t rounds = divide_up(count, tuning::stride_threads);
+    const int64_t usual =
+        min64(divide_up(rounds, striding_grid(exec, count).x), tuning::run_rounds);
+    const int64_t most_blocks =
+        exec->tuning.launch_blocks ? exec->tuning.launch_blocks : tuning::launch_blocks;
+    const int64_t run = max64(usual, divide_up(rounds, most_blocks)) * tuning::stride_threads;
+    return launch(exec, for_each_kernel<Body>, dim3(static_cast<unsigned>(divide_up(count, run))),
+                  count == 1 ? 1 : tuning::stride_threads, count, run, body);
 }
 
 // `found` is the count minus the first match, so that it starts at zero and a maximum keeps it.

@@ -102,11 +102,7 @@ struct AnyMessage {
     {
         const auto ids = *reinterpret_cast<const Vector<Id, Width> *>(
             static_cast<const Id *>(m.winners.rows.data) + offset(m.winners, e, element));
-        unsigned wins = 0;
-        GPU_UNROLL
-        for (int i = 0; i < Width; i++)
-            wins |= ids.at[i] == e.id ? 1U << i : 0;
-        return wins;
+        return matches(ids, e.id);
     }
 
     // An edge seldom wins, so the winners come first and spare the other loads.

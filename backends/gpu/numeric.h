@@ -74,6 +74,21 @@ GPU_FUNCTION Vector<R, N> filled(R value)
     return v;
 }
 
+// Bit i says whether element i is `wanted`.
+template <class Id, int N, class Wanted>
+GPU_FUNCTION unsigned matches(const Vector<Id, N> &ids, Wanted wanted)
+{
+    unsigned bits = 0;
+    GPU_UNROLL
+    for (int i = 0; i < N; i++)
+        bits |= ids.at[i] == wanted ? 1U << i : 0;
+    return bits;
+}
+
+// The widest vector of T whose 32-bit winners also move in one instruction.
+template <class T>
+constexpr int won_width = sizeof(T) == 8 ? 2 : 4;
+
 // Both take rows that hold either T or, beside halves, floats.
 template <class T, int N>
 GPU_FUNCTION Vector<Real<T>, N> load_reals(const ew_rows &rows, int64_t at)

@@ -1,5 +1,6 @@
 // Sorting pieces by falling length gives the teams of a warp equal work and leaves no long piece
 // for last. The sort is stable and lengths are rounded, so that neighbours stay together.
+// An index streams its rows and is often used once, so its plan is not sorted.
 #include "gpu/plan.h"
 
 #include "gpu/launch.h"
@@ -24,8 +25,7 @@ GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
     const int64_t begin = first ? row_begin : run + ((row_begin - run) & (limit - 1));
     if (!first && (begin == row_begin || begin >= row_end))
         return {0, -1, 0};
-    const auto length = static_cast<int32_t>(min64(row_end - begin, limit));
-    return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
+    return cut_piece(row, row_begin, row_end, begin, limit);
 }
 
 } // namespace
@@ -38,13 +38,20 @@ int64_t plan_bytes(ew_exec *exec, ew_layout *layout)
     const int64_t piece_log2 =
         max64(max64(tuning::shortest_piece_log2, usual), bits - tuning::most_pieces_log2);
     layout->piece_edges = exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << piece_log2;
-    return piece_count(*layout) * static_cast<int64_t>(sizeof(Piece));
+    layout->plan_is_sorted = exec->tuning.row_order
+                                 ? exec->tuning.row_order == 2
+                                 : layout->columns && degree >= tuning::sorting_degree;
+    return listed_pieces(*layout) * static_cast<int64_t>(sizeof(Piece));
 }
 
 ew_status make_plan(ew_exec *exec, const ew_layout *given)
 {
     const ew_layout layout = *given;
-    const int64_t count = piece_count(layout);
+    const int64_t count = listed_pieces(layout);
+    if (!layout.plan_is_sorted)
+        return for_each(exec, count, [=] GPU_LAMBDA(int64_t run) {
+            static_cast<Piece *>(layout.plan)[run] = piece_at(layout, layout.num_rows + run);
+        });
     const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (key_bits - 1));
     uint32_t *keys = nullptr;
     uint64_t *places = nullptr;

@@ -1,8 +1,11 @@
-// A layout's plan: its rows cut into pieces of at most piece_edges edges, the longest first.
+// A layout's plan: its rows cut into pieces of at most piece_edges edges.
 //
 // Each row has a first piece. The starts of all further pieces lie at least piece_edges apart, so
 // each aligned run of that many positions holds one at most. A plan thus has a place for each row
 // and each run, its size is known without reading anything back, and unused places are holes.
+//
+// A sorted plan lists all places, the longest piece first. Any other lists the runs alone, and the
+// rows follow as they are numbered.
 #ifndef EW_GPU_PLAN_H
 #define EW_GPU_PLAN_H
 
@@ -22,6 +25,19 @@ struct alignas(16) Piece {
 inline int64_t piece_count(const ew_layout &layout)
 {
     return layout.num_rows + divide_up(layout.num_edges, layout.piece_edges);
+}
+
+inline int64_t listed_pieces(const ew_layout &layout)
+{
+    return piece_count(layout) - (layout.plan_is_sorted ? 0 : layout.num_rows);
+}
+
+// The piece of a row that starts at `begin`.
+GPU_FUNCTION Piece cut_piece(int64_t row, int64_t row_begin, int64_t row_end, int64_t begin,
+                             int64_t limit)
+{
+    const auto length = static_cast<int32_t>(min64(row_end - begin, limit));
+    return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
 }
 
 // A split row keeps its partial results in consecutive slots from 2 * begin / piece_edges on. A row

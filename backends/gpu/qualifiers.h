@@ -7,6 +7,7 @@
 #define GPU_LAMBDA __device__
 #define GPU_UNROLL _Pragma("unroll")
 #define GPU_UNROLL_BY_FOUR _Pragma("unroll 4")
+#define GPU_NO_UNROLL _Pragma("unroll 1")
 #define PORTABLE_FUNCTION static __host__ __device__ __forceinline__
 
 #include <edgewise/backend.h>

@@ -4,6 +4,9 @@
 
 namespace vendor {
 
+// Whether it pays to spend more work on fewer launches.
+constexpr bool launches_are_costly = true;
+
 template <class... Arguments>
 GPU(Error_t)
 launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, GPU(Stream_t) stream,

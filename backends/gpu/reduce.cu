@@ -7,8 +7,7 @@ namespace {
 
 int64_t tile_bytes(const ew_exec *exec, const ew_layout &layout, int64_t degree)
 {
-    // Each half of the L2 cache keeps its own copy of what every multiprocessor reads.
-    const int64_t cached_bytes = exec->traits->cache_bytes / 2 / max64(layout.num_columns, 1);
+    const int64_t cached_bytes = cached_row_bytes(exec, layout);
     if (degree < tuning::high_degree)
         return cached_bytes >= 2 * int64_t{tuning::tile_bytes} ? 2 * tuning::tile_bytes
                                                                : tuning::tile_bytes;
@@ -27,6 +26,9 @@ bool wants_more_slots(const ew_exec *exec, const ew_layout &layout, const TeamSh
         static_cast<double>(piece_count(layout)) * static_cast<double>(vectors * slots);
     if (2 * threads <= static_cast<double>(exec->traits->processors * tuning::filling_threads))
         return true;
+    // Neighbouring segments coalesce by themselves, and single elements leave no time for merging.
+    if (!layout.columns && vectors * vector_bytes < 16)
+        return degree >= 24 * slots;
     const double job_bytes =
         static_cast<double>(layout.num_edges) * static_cast<double>(vectors * vector_bytes);
     const bool is_tail = static_cast<double>(layout.piece_edges * tuning::job_bytes_per_step) >
@@ -58,19 +60,24 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
 }
 
 // A slot has four lanes at least, takes four edges at a time, and loops over a long row.
-TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
-                               int vector_bytes)
+TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors)
 {
+    const ew_tuning &forced = exec->tuning;
     const int warp_log2 = log2_up(exec->traits->lanes);
-    TeamShape shape = choose_shape(exec, layout, vectors, vector_bytes, false);
-    const int team_log2 = shape.columns_log2 + shape.slots_log2;
-    const bool long_rows = layout.num_edges / layout.num_rows >= tuning::high_degree;
-    if (long_rows && !exec->tuning.tile_vectors)
-        shape.columns_log2 = static_cast<int>(
-            min64(shape.columns_log2, log2_up(tuning::tile_bytes / 2 / vector_bytes)));
-    shape.columns_log2 = static_cast<int>(max64(shape.columns_log2, 2));
-    shape.slots_log2 = static_cast<int>(max64(min64(team_log2, warp_log2) - shape.columns_log2, 0));
-    shape.staged = false;
+    const int64_t lanes = forced.tile_vectors ? forced.tile_vectors
+                          : vectors <= 8      ? 4
+                          : vectors <= 32     ? 8
+                                              : 16;
+    TeamShape shape = {static_cast<int>(min64(log2_up(max64(lanes, 4)), warp_log2)), 0, false};
+    const int64_t degree = layout.num_edges / layout.num_rows;
+    for (; shape.columns_log2 + shape.slots_log2 < warp_log2; shape.slots_log2++) {
+        const int team_log2 = shape.columns_log2 + shape.slots_log2;
+        const bool idles = piece_count(layout) << team_log2 <
+                           exec->traits->processors * tuning::filling_threads / 2;
+        const bool is_long = degree >= 16 << shape.slots_log2 && team_log2 < 4;
+        if (forced.edge_slots ? 1 << shape.slots_log2 >= forced.edge_slots : !idles && !is_long)
+            break;
+    }
     return shape;
 }
 
@@ -100,6 +107,8 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
             return EW_ERROR_MEMORY;
     }
     r.piece_log2 = log2_up(r.layout.piece_edges);
+    r.warp_log2 = log2_up(exec->traits->lanes);
+    r.listed = listed_pieces(r.layout);
     const int64_t pieces = piece_count(r.layout);
     const int64_t teams = tuning::reduce_threads >> (r.shape.columns_log2 + r.shape.slots_log2);
     const int64_t share =

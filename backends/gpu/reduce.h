@@ -11,6 +11,7 @@
 //   batch                   edges whose loads a lane has in flight
 //   bind(row, column)       says which vector of which row this lane handles
 //   Loaded load(Edge)       the operands, still in their stored type
+//   follow(Edge, Loaded &)  optional: further loads that depend on those
 //   value(Edge, Loaded, i)  element i of the message
 #ifndef EW_GPU_REDUCE_H
 #define EW_GPU_REDUCE_H
@@ -36,7 +37,8 @@ struct Reduction {
     ew_reduce reduce;
     bool accumulate, log_factor;
     TeamShape shape;
-    int piece_log2;
+    int piece_log2, warp_log2;
+    int64_t listed; // pieces that the plan holds
     // This launch's share:
     int64_t first_piece, last_piece;
     int64_t first_vector, vectors;
@@ -49,16 +51,28 @@ GPU_FUNCTION Piece own_piece(const Reduction &r)
 {
     const int64_t index =
         r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
-    return index < r.last_piece ? load_constant(static_cast<const Piece *>(r.layout.plan) + index)
-                                : Piece{0, -1, 0};
+    if (index >= r.last_piece)
+        return {0, -1, 0};
+    if (index < r.listed)
+        return load_constant(static_cast<const Piece *>(r.layout.plan) + index);
+    const int64_t *bounds = r.layout.offsets + (index - r.listed);
+    const int64_t begin = load_constant(bounds);
+    return cut_piece(index - r.listed, begin, load_constant(bounds + 1), begin,
+                     r.layout.piece_edges);
+}
+
+// The bytes of each column's row that the L2 cache holds. Each of its halves keeps its own copy of
+// what every multiprocessor reads.
+inline int64_t cached_row_bytes(const ew_exec *exec, const ew_layout &layout)
+{
+    return exec->traits->cache_bytes / 2 / max64(layout.num_columns, 1);
 }
 
 // From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`. If the job
 // `gathers` the rows of columns, narrow tiles can keep them in the cache.
 TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
                        int vector_bytes, bool gathers);
-TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
-                               int vector_bytes);
+TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors);
 void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int vector_bytes);
 
 // What `reduce` hands over to.
@@ -70,6 +84,11 @@ ew_status reduce_logsumexp(ew_exec *exec, const ew_reduce_job &job);
 using StartReduction = ew_status (*)(ew_exec *, const Reduction &, dim3 grid, const void *message);
 ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartReduction start,
                         const void *message);
+
+template <class Message, class = void>
+constexpr bool follows = false;
+template <class Message>
+constexpr bool follows<Message, std::void_t<decltype(&Message::follow)>> = true;
 
 template <class Message, class State>
 class Reducer {
@@ -170,6 +189,12 @@ private:
         for (int n = 0; n < Count; n++)
             if (present(n))
                 loaded[n] = message_.load(edges[n]);
+        if constexpr (follows<Message>) {
+            GPU_UNROLL
+            for (int n = 0; n < Count; n++)
+                if (present(n))
+                    message_.follow(edges[n], loaded[n]);
+        }
         GPU_UNROLL
         for (int n = 0; n < Count; n++)
             if (present(n)) {
@@ -278,9 +303,11 @@ private:
     State state_;
 };
 
-// The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads.
+// The blocks of a multiprocessor, which sets the registers: as few as leave room for all the loads,
+// and for the pointers of a large message.
 template <class Message, class State, bool Staged>
 constexpr int resident_blocks = Message::batch < tuning::loads_in_flight || sizeof(State) > 48 ? 4
+                                : follows<Message> || sizeof(Message) > 80                     ? 7
                                 : sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 &&
                                         !State::has_arg
                                     ? (Staged ? 9 : 12)
@@ -318,11 +345,13 @@ ew_status run_kernel(ew_exec *exec, const Reduction &r, size_t state_bytes,
     return run_reduction(exec, r, state_bytes, start, &bound);
 }
 
-// For min, the message has to be negated already. Staging needs an Edge that `shares` between
-// lanes.
+// Whether the lanes of a team may share an Edge, and whether it is so costly that they should.
+enum class Sharing : uint8_t { never, allowed, wanted };
+
+// For min, the message has to be negated already.
 template <class State, bool CanStage = false, class Message>
 ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &message, bool gathers,
-                      bool shares = false)
+                      Sharing sharing = Sharing::never)
 {
     constexpr int vector_bytes = Message::width * sizeof(typename Message::Element);
     Reduction r = {};
@@ -335,7 +364,9 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
     r.log_factor = job.log_factor;
     r.vectors = job.width / Message::width;
     r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes, gathers);
-    r.shape.staged &= CanStage && shares;
+    r.shape.staged |=
+        sharing == Sharing::wanted && 1 << r.shape.columns_log2 >= tuning::loads_in_flight;
+    r.shape.staged &= CanStage && sharing != Sharing::never;
     note_shape(exec, State::name, r.shape, vector_bytes);
     void (*kernel)(Reduction, Message) = reduce_kernel<Message, State, false>;
     if (r.shape.staged)

@@ -47,6 +47,81 @@ struct WeightedRow {
     }
 };
 
+// The same with weights in any form. In a small graph, that is quicker than a launch to order them.
+template <class T, int Width>
+struct LooselyWeightedRow : WeightedRow<T, Width> {
+    using Edge = typename WeightedRow<T, Width>::Edge;
+
+    ew_rows given;
+    const uint32_t *ids; // null if they count upward
+    const int64_t *mean_offsets;
+
+    GPU_FUNCTION Edge edge(int64_t position) const
+    {
+        Edge e = WeightedRow<T, Width>::edge(position);
+        if (given.data)
+            e.weight *= load_reals<T, 1>(given, (ids ? load_constant(ids + position) : position) *
+                                                    given.stride)
+                            .at[0];
+        if (mean_offsets)
+            e.weight /= static_cast<Real<T>>(degree_of(mean_offsets, e.source));
+        return e;
+    }
+};
+
+// The gradient of max and min: only the columns that the edge won. An edge seldom wins, so the
+// winners come first and spare most loads of the row.
+template <class T, int Width>
+struct WonRow {
+    using Element = T;
+    using Ids = Vector<int32_t, Width>;
+    static constexpr int width = WeightedRow<T, Width>::width;
+    static constexpr int batch = WeightedRow<T, Width>::batch;
+
+    struct Edge {
+        typename WeightedRow<T, Width>::Edge weighted;
+        int32_t id;
+    };
+
+    struct Loaded { // NOLINT(*.Padding): it lives in registers
+        Ids winners;
+        Vector<T, Width> row;
+        unsigned wins;
+    };
+
+    WeightedRow<T, Width> rows;
+    const int32_t *winners;
+    int64_t stride;
+    const int32_t *ids; // null if they count upward
+
+    GPU_FUNCTION Edge edge(int64_t position) const
+    {
+        return {rows.edge(position),
+                ids ? load_constant(ids + position) : static_cast<int32_t>(position)};
+    }
+    GPU_FUNCTION void bind(int64_t row, int64_t column)
+    {
+        rows.bind(row, column);
+        winners += column;
+    }
+    GPU_FUNCTION Loaded load(Edge e) const
+    {
+        return {load_constant(reinterpret_cast<const Ids *>(winners + e.weighted.source * stride)),
+                {},
+                0};
+    }
+    GPU_FUNCTION void follow(Edge e, Loaded &loaded) const
+    {
+        loaded.wins = matches(loaded.winners, e.id);
+        if (loaded.wins)
+            loaded.row = rows.load(e.weighted);
+    }
+    GPU_FUNCTION Real<T> value(Edge e, const Loaded &loaded, int i) const
+    {
+        return loaded.wins >> i & 1 ? rows.value(e.weighted, loaded.row, i) : 0;
+    }
+};
+
 // Each column tile streams the weights again, so any other form is put in order first.
 template <class R>
 ew_status order_weights(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form,
@@ -62,6 +137,20 @@ ew_status order_weights(ew_exec *exec, const ew_reduce_job &job, const weighted_
     R *ordered = nullptr;
     TRY(scratch(exec, layout.num_edges * heads, ordered));
     weights = ordered;
+    const bool as_is = given.data && dtype_bytes(given.dtype) == sizeof(R) && !mean_offsets;
+    if (as_is && heads == 1)
+        return for_each(exec, layout.num_edges, [=] GPU_LAMBDA(int64_t position) {
+            ordered[position] = load_constant(static_cast<const R *>(given.data) +
+                                              edge_id_at(&layout, position) * given.stride);
+        });
+    if (as_is && layout.edge_ids && !layout.wide_edge_ids && layout.num_edges <= INT32_MAX) {
+        const ew_gather_job rows = {layout.edge_ids, false, layout.num_edges,
+                                    heads,           given, {ordered, heads, given.dtype}};
+        const ew_kernel_note note = exec->kernel;
+        TRY(gather(exec, &rows));
+        exec->kernel = note;
+        return EW_OK;
+    }
     return for_each(exec, layout.num_edges * heads, [=] GPU_LAMBDA(int64_t i) {
         const int64_t position = heads > 1 ? i / heads : i;
         ordered[i] =
@@ -70,21 +159,50 @@ ew_status order_weights(ew_exec *exec, const ew_reduce_job &job, const weighted_
 }
 
 template <class T, int Width>
+WeightedRow<T, Width> unweighted_rows(const ew_reduce_job &job, const weighted_rows &form)
+{
+    using R = Real<T>;
+    const bool by_column = form.x.place == EW_AT_COLUMN;
+    return {static_cast<const T *>(form.x.rows.data),
+            form.x.rows.stride,
+            by_column ? job.layout->columns : static_cast<const int32_t *>(job.layout->edge_ids),
+            nullptr,
+            static_cast<R>((job.reduce == EW_REDUCE_MIN) != job.message.negate ? -1 : 1),
+            form.heads,
+            job.width / form.heads};
+}
+
+template <class T, int Width>
+ew_status sum_won_rows(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
+{
+    const ew_rows &winners = job.message.winners.rows;
+    WonRow<T, Width> message = {unweighted_rows<T, Width>(job, form),
+                                static_cast<const int32_t *>(winners.data), winners.stride,
+                                static_cast<const int32_t *>(job.layout->edge_ids)};
+    TRY(order_weights(exec, job, form, message.rows.weights));
+    exec->kernel.name = "spmm_won";
+    return reduce_with<Sum<Real<T>, Width>, (Width > 1)>(
+        exec, job, message, true, form.heads == 1 ? Sharing::allowed : Sharing::never);
+}
+
+template <class T, int Width>
 ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
 {
     using R = Real<T>;
     const bool by_column = form.x.place == EW_AT_COLUMN;
-    WeightedRow<T, Width> message = {
-        static_cast<const T *>(form.x.rows.data),
-        form.x.rows.stride,
-        by_column ? job.layout->columns : static_cast<const int32_t *>(job.layout->edge_ids),
-        nullptr,
-        static_cast<R>((job.reduce == EW_REDUCE_MIN) != job.message.negate ? -1 : 1),
-        form.heads,
-        job.width / form.heads};
-    TRY(order_weights(exec, job, form, message.weights));
+    auto message = unweighted_rows<T, Width>(job, form);
+    const ew_layout &layout = *job.layout;
     constexpr bool can_stage = Width * sizeof(T) == 16;
-    const bool shares = message.sources && form.heads == 1;
+    if (by_column && form.heads == 1 && job.reduce <= EW_REDUCE_MEAN &&
+        !weights_are_ready(&job, &form) && layout.num_edges <= tuning::loose_edges &&
+        !layout.wide_edge_ids && !exec->tuning.staging) {
+        const LooselyWeightedRow<T, Width> loose = {message, form.weights,
+                                                    static_cast<const uint32_t *>(layout.edge_ids),
+                                                    job.message.mean_offsets};
+        return reduce_with<Sum<R, Width>, can_stage>(exec, job, loose, true, Sharing::wanted);
+    }
+    TRY(order_weights(exec, job, form, message.weights));
+    const Sharing shares = message.sources && form.heads == 1 ? Sharing::allowed : Sharing::never;
     if (job.arg.data)
         return reduce_with<ArgMax<R, Width>>(exec, job, message, by_column);
     if (job.reduce == EW_REDUCE_MAX || job.reduce == EW_REDUCE_MIN)
@@ -108,6 +226,10 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
         const int width =
             aligned_elements(form.x.rows, head_width,
                              aligned_elements(job->out, head_width, widest_vector<T>(exec)));
+        if (job->message.winners.rows.data)
+            return aligned_elements(job->message.winners.rows, head_width, width) >= won_width<T>
+                       ? sum_won_rows<T, won_width<T>>(exec, *job, form)
+                       : sum_won_rows<T, 1>(exec, *job, form);
         if (width * sizeof(T) == 16)
             return spmm_in_vectors<T, 16 / sizeof(T)>(exec, *job, form);
         return width >= 2 ? spmm_in_vectors<T, 2>(exec, *job, form)

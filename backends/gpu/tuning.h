@@ -1,4 +1,4 @@
-// The GPU backend's tuning values, from a sweep of the SpMM kernel's prototype on an H100.
+// The GPU backend's tuning values, from sweeps on an H100.
 #ifndef EW_GPU_TUNING_H
 #define EW_GPU_TUNING_H
 
@@ -9,6 +9,13 @@ namespace gpu::tuning {
 // Streaming kernels: threads in a block, and blocks for each multiprocessor.
 constexpr unsigned stride_threads = 256;
 constexpr int stride_blocks = 32;
+// Elements that a thread of a long loop takes: enough to hide the start of its block.
+constexpr int run_rounds = 4;
+
+// Up to this many pairs are sorted by counting, in one launch instead of about eight.
+constexpr int64_t ranked_pairs = 1 << 14;
+// Above this many edges, a launch that shortens the searches for their rows pays.
+constexpr int64_t marking_edges = 1 << 19;
 
 // Small blocks retire evenly when their pieces differ in length.
 constexpr unsigned reduce_threads = 128;
@@ -27,15 +34,25 @@ constexpr int64_t launch_blocks = 1 << 22;
 constexpr int piece_degrees = 16;
 constexpr int shortest_piece_log2 = 5;
 constexpr int most_pieces_log2 = 17;
+// From this mean degree on, a graph's pieces are sorted by length.
+constexpr int sorting_degree = 3;
 
 // A column tile is this wide, or half as wide if only then the gathered rows stay in the L2 cache,
 // or twice for graphs of low degree whose rows fit anyway.
 constexpr int tile_bytes = 256;
 constexpr int high_degree = 32;
+// Dot products take several passes from this mean degree on, each over as many columns as fill the
+// cache so many times: popular rows stay in it anyway.
+constexpr int pass_degree = 64;
+constexpr int pass_caches = 3;
+// Heads that one team takes in turn: their results fill a sector.
+constexpr int tile_heads = 8;
 // A lane walks at most one edge for so many bytes of the whole job, or it would finish last.
 constexpr int64_t job_bytes_per_step = 1'650'000;
 // Threads for each multiprocessor below which a job is bound by latency and should spread out.
 constexpr int64_t filling_threads = 4800;
+// Up to this many edges, a sum finds weights that are out of order by itself.
+constexpr int64_t loose_edges = 1 << 15;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 10;
 

@@ -16,6 +16,11 @@ GPU_FUNCTION LaneMask lane_mask(int /*size*/)
     return {};
 }
 
+GPU_FUNCTION LaneMask all_lanes()
+{
+    return {};
+}
+
 GPU_FUNCTION int lane_shuffle(LaneMask /*mask*/, int word, int rank, int size)
 {
     return __shfl(word, rank, size);

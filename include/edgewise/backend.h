@@ -18,13 +18,15 @@ EW_BEGIN_DECLS
 /* Choices that backends make from the input, forced for tests and benchmarks. 0 leaves one free. */
 typedef struct ew_tuning {
     int32_t piece_edges;   /* longer rows are split; a power of two, read when a graph is built */
-    int32_t wide_edge_ids; /* 1 keeps edge ids in 64 bits, as graphs past 2^32 edges do */
+    int32_t wide_edge_ids; /* 1 sorts and keeps edge ids as graphs past 2^32 edges do */
     int32_t vector_bytes;  /* the widest vector load */
     int32_t tile_vectors;  /* vectors of a row that one pass over its edges covers */
     int32_t edge_slots;    /* GPU: edges of a piece in work side by side */
     int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), stream out (CPU) */
     int32_t launch_blocks; /* GPU: the most blocks in one launch */
     int32_t partial_bytes; /* the most scratch for partial results */
+    int32_t row_order;     /* GPU: 1 as numbered, 2 by length; read when a graph is built */
+    int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -123,7 +125,8 @@ typedef struct ew_layout {
     void *edge_ids;   /* of each position: uint32_t, or int64_t if wide; NULL for the identity */
     bool wide_edge_ids;
     bool may_pad;        /* false if there is known to be no padding */
-    int32_t piece_edges; /* this and the plan belong to the backend */
+    bool plan_is_sorted; /* this and the rest belong to the backend */
+    int32_t piece_edges;
     void *plan;
 } ew_layout;
 

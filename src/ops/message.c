@@ -114,6 +114,18 @@ ew_status bind_whole(call *c, const ew_tensor *t, ew_place place, ew_term *term)
     return call_rows(c, t, &term->rows);
 }
 
+ew_status bind_winners(call *c, const ew_tensor *arg, int64_t count, ew_term *winners)
+{
+    if (!arg || arg->dtype == EW_I32 || count > INT32_MAX || tensor_elements(arg) == 0)
+        return bind_whole(c, arg, EW_AT_ROW, winners);
+    ew_tensor wide;
+    TRY(call_view(c, arg, &wide));
+    ew_tensor narrow = ew_dense(NULL, wide.device, EW_I32, wide.ndim, wide.shape);
+    TRY(call_allocate(c, NULL, tensor_elements(arg), sizeof(int32_t), (void *)&narrow.data));
+    *winners = (ew_term){{narrow.data, tensor_width(arg), EW_I32}, EW_AT_ROW, 1, NULL};
+    return call_copy(c, narrow, wide);
+}
+
 ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_place place,
                        ew_term *term)
 {
@@ -237,7 +249,7 @@ ew_status combination_gradient(call *c, const ew_graph *graph, const combination
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
     TRY(derivative(c, k, &up->grad, k->operands[0].place != place, m));
     TRY(fold_into(c, grad, &k->shape, m));
-    TRY(bind_whole(c, up->arg, EW_AT_ROW, &m->winners));
+    m->winners = up->winners;
     m->mean_offsets = up->mean ? layout.offsets : NULL;
     m->mean_place = EW_AT_ROW;
     if (place == EW_AT_EDGE)

@@ -45,9 +45,13 @@ ew_status combination_message(call *c, const combination *k, ew_message *message
 /* How the messages of a combination reached an output, for its gradients. */
 typedef struct upstream {
     placed grad; /* of that output */
-    const ew_tensor *arg;
+    ew_term winners;
     bool mean;
 } upstream;
+
+/* Binds a declared arg, or NULL. Ids below `count` go into 32 bits if they fit, since every edge
+ * reads a row of them. */
+ew_status bind_winners(call *c, const ew_tensor *arg, int64_t count, ew_term *winners);
 
 /* Declares a wanted gradient of the operand `of`, which must be present. */
 ew_status declare_gradient(call *c, const char *name, const ew_tensor *grad, const ew_tensor *of);

@@ -36,11 +36,19 @@ static ew_status find_layout(call *c, const grouping_args *g, const char *name, 
     return graph_layout(c, g->graph, g->by == EW_BY_SRC ? BY_SOURCE : BY_DESTINATION, layout);
 }
 
-/* Reduces a job's message into scratch, which becomes a term by row. */
-static ew_status reduce_to_term(call *c, ew_reduce_job *job, ew_term *term)
+/* Reduces a job's message into scratch, which becomes a term by row. So does the factor of a
+ * logsumexp, in the same block, since a framework's allocator takes microseconds. */
+static ew_status reduce_to_terms(call *c, ew_reduce_job *job, ew_term *term, ew_term *factor)
 {
-    TRY(scratch_term(c, job->message.dtype, job->layout->num_rows, job->width, EW_AT_ROW, term));
+    const int64_t rows = job->layout->num_rows;
+    TRY(scratch_term(c, job->message.dtype, factor ? 2 * rows : rows, job->width, EW_AT_ROW, term));
     job->out = term->rows;
+    if (factor) {
+        *factor = *term;
+        factor->rows.data =
+            (char *)term->rows.data + (size_t)(rows * job->width) * ew_dtype_size(term->rows.dtype);
+        job->factor = factor->rows;
+    }
     return job->layout->num_rows && job->width ? c->backend->reduce(&c->exec, job) : EW_OK;
 }
 
@@ -61,9 +69,7 @@ static ew_status softmax(call *c, bool by_graph, const ew_graph *graph,
                          .width = tensor_width(args.x),
                          .reduce = EW_REDUCE_LOGSUMEXP,
                          .log_factor = args.log};
-    TRY(scratch_term(c, m.dtype, layout.num_rows, job.width, EW_AT_ROW, &m.c));
-    job.factor = m.c.rows;
-    TRY(reduce_to_term(c, &job, &m.b));
+    TRY(reduce_to_terms(c, &job, &m.b, &m.c));
     m.formula = args.log ? EW_SHIFTED_TWICE : EW_EXP_SHIFTED;
     return run_map(c, &layout, &m, args.out);
 }
@@ -84,7 +90,7 @@ static ew_status softmax_backward(call *c, bool by_graph, const ew_graph *graph,
     TRY(bind_whole(c, args.grad_out, EW_AT_EDGE, &m.a));
     TRY(bind_whole(c, args.log ? NULL : args.out, EW_AT_EDGE, &m.b));
     ew_reduce_job job = {.layout = &layout, .message = m, .width = tensor_width(args.out)};
-    TRY(reduce_to_term(c, &job, &m.b));
+    TRY(reduce_to_terms(c, &job, &m.b, NULL));
     TRY(bind_whole(c, args.out, EW_AT_EDGE, &m.c));
     m.formula = args.log ? EW_LOG_SOFTMAX_SLOPE : EW_A_MINUS_B;
     return run_map(c, &layout, &m, args.grad_x);

@@ -41,8 +41,9 @@ static ew_status spmm_backward(call *c, const ew_graph *graph, const ew_spmm_bac
                     ew_graph_num_edges(graph)));
     TRY(declare_gradient(c, "grad_x", args.grad_x, args.x));
     TRY(declare_gradient(c, "grad_edge_data", args.grad_edge_data, args.edge_data));
-    const upstream up = {
-        {"grad_out", args.grad_out, EW_AT_ROW}, args.arg, args.reduce == EW_REDUCE_MEAN};
+    upstream up = {.grad = {"grad_out", args.grad_out, EW_AT_ROW},
+                   .mean = args.reduce == EW_REDUCE_MEAN};
+    TRY(bind_winners(c, args.arg, ew_graph_num_edges(graph), &up.winners));
     TRY(combination_gradient(c, graph, &k, &up, EW_AT_COLUMN, args.grad_x));
     return combination_gradient(c, graph, &k, &up, EW_AT_EDGE, args.grad_edge_data);
 }

@@ -15,6 +15,7 @@
 #define GPU_BOUNDS(threads, blocks)
 #define GPU_UNROLL
 #define GPU_UNROLL_BY_FOUR
+#define GPU_NO_UNROLL
 
 #define threadIdx simt::position.thread
 #define blockIdx simt::position.block
@@ -51,6 +52,9 @@ extern const int32_t device_type;
 extern const int lanes;
 extern const bool has_kernels;
 
+// Here it is threads that cost, so work that saves launches runs only where a test forces it.
+constexpr bool launches_are_costly = false;
+
 using LaneMask = uint64_t;
 
 inline int first_lane(int size)
@@ -61,6 +65,11 @@ inline int first_lane(int size)
 inline LaneMask lane_mask(int size)
 {
     return ~LaneMask{0} >> (64 - size) << first_lane(size);
+}
+
+inline LaneMask all_lanes()
+{
+    return lane_mask(lanes);
 }
 
 inline int lane_shuffle(LaneMask mask, int word, int rank, int size)

@@ -192,19 +192,21 @@ static const named_tuning cpu_strategies[] = {
 
 static const named_tuning gpu_strategies[] = {
     {"as chosen", {0}},
-    {"direct, one slot", {.piece_edges = 16, .edge_slots = 1, .staging = 1}},
+    {"direct, one slot",
+     {.piece_edges = 16, .edge_slots = 1, .staging = 1, .row_order = 1, .pass_bytes = 64}},
     {"direct, whole warps", {.tile_vectors = 2, .edge_slots = 64, .staging = 1}},
-    {"staged, one slot", {.tile_vectors = 64, .edge_slots = 1, .staging = 2}},
+    {"staged, one slot", {.tile_vectors = 64, .edge_slots = 1, .staging = 2, .row_order = 2}},
     {"staged, whole warps",
      {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2}},
-    {"element loads", {.vector_bytes = 2, .edge_slots = 2}},
+    {"element loads", {.vector_bytes = 2, .edge_slots = 2, .row_order = 1, .pass_bytes = 32}},
     {"many launches, wide ids",
      {.piece_edges = 2,
       .wide_edge_ids = 1,
       .tile_vectors = 8,
       .edge_slots = 1,
       .launch_blocks = 3,
-      .partial_bytes = 1}},
+      .partial_bytes = 1,
+      .row_order = 1}},
 };
 
 static const named_tuning *strategies(void)
