@@ -177,8 +177,10 @@ static void expect_deferred_reports(const scene *s, void *captured, void *stream
                     OK(scene_run(s));
                 restore(s->arrays[index], solved->arrays[index]);
             }
+            /* Restoring the array has waited for the stream already. */
             if (first)
-                FAILS(ew_synchronize(s->context), EW_ERROR_INDEX, first);
+                FAILS((f % 2 ? ew_take_deferred_fault : ew_synchronize)(s->context), EW_ERROR_INDEX,
+                      first);
             OK(ew_synchronize(s->context));
         }
     OK(scene_run(s));

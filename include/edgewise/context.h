@@ -73,6 +73,10 @@ EW_API EW_MUST_USE ew_status ew_context_set_check(ew_context *context, ew_check 
  * that deferred checks have met since the last report. An error under stream capture. */
 EW_API EW_MUST_USE ew_status ew_synchronize(ew_context *context);
 
+/* That report alone, for callers who have waited in their own way, such as for a replay on another
+ * stream. It does not wait, and does not touch the context's stream. */
+EW_API EW_MUST_USE ew_status ew_take_deferred_fault(ew_context *context);
+
 EW_END_DECLS
 
 #endif

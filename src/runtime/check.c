@@ -92,13 +92,20 @@ ew_status fault_take(ew_fault *fault)
                 f.position, f.value, rule);
 }
 
+ew_status ew_take_deferred_fault(ew_context *context)
+{
+    if (!context)
+        return error_prefix(error_null("context"), "take_deferred_fault");
+    holdings_collect(NULL);
+    check_report *report = context->report;
+    return report ? error_prefix(fault_take(&report->deferred), report->deferred.names.operation)
+                  : EW_OK;
+}
+
 static ew_status synchronize(call *c)
 {
     TRY(call_wait(c));
-    holdings_collect(NULL);
-    check_report *report = c->context->report;
-    return report ? error_prefix(fault_take(&report->deferred), report->deferred.names.operation)
-                  : EW_OK;
+    return ew_take_deferred_fault(c->context);
 }
 
 ew_status ew_synchronize(ew_context *context)
