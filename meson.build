@@ -70,6 +70,9 @@ endif
 if build_tests
   subdir('tests')
 endif
+if get_option('python').enabled()
+  subdir('python')
+endif
 if get_option('fuzz')
   subdir('tests/fuzz')
 endif
@@ -81,6 +84,7 @@ summary(backend_summary, section: 'Backends and targets')
 summary(
   {
     'gzipped files': zlib.found(),
+    'Python package': get_option('python').enabled(),
     'tests': build_tests,
     'benchmarks': get_option('bench').enabled(),
   },

@@ -113,11 +113,47 @@ need_cuda_12() {
     need_conda cuda-12.9 cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static cuda-cuobjdump cuda-profiler-api
 }
 
+# Sets $python to an interpreter with PyTorch, PyG, pytest and mypy: PYTHON if that is set, else one
+# from conda-forge, which also has the peers, else one from PyPI.
+need_python() {
+    python=${PYTHON:-$tools/python/bin/python}
+    if [[ -n ${PYTHON:-} ]]; then
+        return 0
+    elif has micromamba || has mamba || has conda; then
+        need_conda python python=3.12 'pytorch-cpu=2.7.1=cpu_mkl*' pytorch_geometric pytorch_scatter pytorch_sparse \
+            pyg-lib scipy pytest mypy pip
+        # Its PyTorch compiles against headers there.
+        export CONDA_PREFIX=$tools/python
+    elif [[ ! -f $tools/python/.complete ]]; then
+        echo "dev: installing PyTorch into $tools/python; PYTHON names an interpreter that has it" >&2
+        python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+        { python3 -m venv "$tools/python" && "$python" -m pip install --quiet 'torch==2.11.*' torch-geometric scipy pytest mypy; } >&2 ||
+            die "pip could not install PyTorch, PyG, SciPy, pytest and mypy. Set PYTHON to an interpreter that has them."
+        touch "$tools/python/.complete"
+    fi
+}
+
+need_python_headers() {
+    python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || die "the Python package needs Python 3.10 or later"
+    python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
+        install_packages python3-dev
+}
+
+# Runs an interpreter, the first argument, on the package in build/.
+with_package() {
+    PYTHONPATH=$root/build/python/site PYTHONDONTWRITEBYTECODE=1 "$@"
+}
+
+check_python() {
+    has ruff || install_python_tools ruff
+    (cd "$root" && ruff check --quiet . && ruff format --quiet --check . && "$python" -m mypy --cache-dir "$tools/mypy")
+}
+
 latest_test_log() {
     find "$1/meson-logs" -name 'testlog*.json' -printf '%T@ %p\n' | sort -n | tail -n 1 | cut -d ' ' -f 2-
 }
 
-# Prints "N passed, N failed, N skipped" for Meson's logs. A program that died counts as a failure.
+# Prints "N passed, N failed, N skipped" for Meson's and pytest's logs. A program that died counts as a failure.
 count_results() {
     python3 "$root/tests/system/count_results.py" "$@"
 }

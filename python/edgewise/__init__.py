@@ -1,0 +1,67 @@
+"""Sparse kernels for graph neural networks, on NumPy, PyTorch and other DLPack arrays.
+
+A result has the kind and the device of its value inputs, and PyTorch inputs get autograd. No
+framework is imported until one of its arrays arrives.
+"""
+
+import importlib
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from edgewise import _openmp as _openmp
+from edgewise._core import version as __version__
+from edgewise._errors import (
+    ArgumentError,
+    BadIndexError,
+    DeviceError,
+    Error,
+    FallbackWarning,
+    FormatError,
+)
+from edgewise._graph import Graph
+from edgewise._index import Index
+from edgewise._ops import (
+    edge_softmax,
+    gather,
+    scatter,
+    scatter_softmax,
+    sddmm,
+    segment_reduce,
+    segment_softmax,
+    spmm,
+)
+from edgewise._place import options, synchronize
+
+if TYPE_CHECKING:
+    from edgewise import _torch as _torch
+    from edgewise import compat as compat
+    from edgewise import pyg as pyg
+
+__all__ = [
+    "ArgumentError",
+    "BadIndexError",
+    "DeviceError",
+    "Error",
+    "FallbackWarning",
+    "FormatError",
+    "Graph",
+    "Index",
+    "__version__",
+    "edge_softmax",
+    "gather",
+    "options",
+    "scatter",
+    "scatter_softmax",
+    "sddmm",
+    "segment_reduce",
+    "segment_softmax",
+    "spmm",
+    "synchronize",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> ModuleType:
+        if name in ("_torch", "compat", "pyg"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,131 @@
+"""Which framework an array belongs to, and moving indices between them.
+
+A home says where results go when no value is given: it is None for NumPy, a torch.device for
+PyTorch, or the number of a GPU for CuPy.
+"""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import operator
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import edgewise
+from edgewise._errors import ArgumentError, DeviceError
+
+Home = Any
+#: An attribute that tells a tensor without importing PyTorch, and that its compiler understands.
+TORCH_MARK = "is_cuda"
+
+
+def is_torch(array: object) -> bool:
+    return hasattr(array, TORCH_MARK)
+
+
+def is_foreign(array: object) -> bool:
+    """Whether it is of a framework that is served through another one's view of it."""
+    known = isinstance(array, np.ndarray) or type(array).__module__.startswith("cupy")
+    return not known and hasattr(array, "__dlpack__") and not is_torch(array)
+
+
+def as_array(given: Any) -> Any:
+    return given if given is None or hasattr(given, "shape") else np.asarray(given)
+
+
+def borrow(array: Any) -> Any:
+    """A view of a foreign array by NumPy, or on a GPU by CuPy or PyTorch."""
+    if array.__dlpack_device__()[0] == 1:
+        return np.from_dlpack(array)
+    return importlib.import_module(_gpu_framework()).from_dlpack(array)
+
+
+def as_index(given: Any) -> Any:
+    """With narrow and unsigned integers widened, and PyG's wrappers removed."""
+    if is_torch(given):
+        return edgewise._torch.plain_index(given)
+    if given is None:
+        return None
+    if not hasattr(given, "dtype") and not hasattr(given, "__dlpack__"):
+        given = np.asarray(given)
+        given = given if given.size else given.astype(np.int64)
+    given = borrow(given) if is_foreign(given) else given
+    if is_torch(given):
+        return as_index(given)
+    kind = given.dtype.kind
+    return (
+        given.astype("int64")
+        if kind == "u" or (kind == "i" and given.dtype.itemsize < 4)
+        else given
+    )
+
+
+def rows_of(name: str, array: Any) -> int:
+    if array is None or len(array.shape) == 0:
+        raise ArgumentError(
+            f"{name} is {'None' if array is None else 'a scalar'}, but needs an axis"
+        )
+    rows: int = array.shape[0]
+    return rows
+
+
+def as_count(name: str, given: Any) -> int:
+    """Checked here, because outputs of this size are allocated before the library sees it."""
+    symbolic = isinstance(given, int) or type(given).__name__ == "SymInt"
+    if not symbolic and not hasattr(given, "__index__"):
+        raise TypeError(f"{name} is {given!r}, but must be an integer")
+    count: int = given if symbolic else operator.index(given)
+    if count < 0 or count >= 2**31:
+        raise ArgumentError(f"{name} is {count}, but must be 0 to {2**31 - 1}")
+    return count
+
+
+def home_of(array: Any) -> Home:
+    if is_torch(array):
+        return array.device
+    return array.device.id if type(array).__module__.startswith("cupy") else None
+
+
+def describe(home: Home) -> tuple[str, str]:
+    """Its framework and its device."""
+    if home is None:
+        return "numpy", "cpu"
+    return ("cupy", f"cuda:{home}") if isinstance(home, int) else ("torch", str(home))
+
+
+def _gpu_framework() -> str:
+    names = ("torch", "cupy")
+    for name in (*(n for n in names if n in sys.modules), *names):
+        if name in sys.modules or importlib.util.find_spec(name):
+            return name
+    raise DeviceError("arrays on a GPU need PyTorch or CuPy, and neither is installed")
+
+
+def to_numpy(array: Any) -> NDArray[Any]:
+    host = array.cpu() if is_torch(array) else array.get() if hasattr(array, "get") else array
+    return np.asarray(host)
+
+
+def move(index: Any, framework: str, device: Any) -> Any:
+    """An index on a device, in that framework if it has such a device."""
+    if type(device).__module__ == "torch":
+        framework = "torch"
+    elif type(device).__module__.startswith("cupy"):
+        framework, device = "cupy", device.id
+    name = f"cuda:{device}" if isinstance(device, int) else str(device).replace("hip", "cuda")
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (number or "0").isdigit():
+        raise ArgumentError(f"{device!r} is no device; use cpu, cuda, cuda:N, hip or hip:N")
+    if kind == "cuda" and framework == "numpy":
+        framework = _gpu_framework()
+    if framework == "torch":
+        return importlib.import_module("torch").as_tensor(index, device=name)
+    if kind == "cpu":
+        return to_numpy(index)
+    cupy = importlib.import_module("cupy")
+    with cupy.cuda.Device(int(number) if number else None):
+        return cupy.asarray(to_numpy(index))

@@ -1,0 +1,39 @@
+from collections.abc import Callable
+from os import PathLike
+from typing import Any, final
+
+version: str
+
+@final
+class Handle:
+    def num_edges(self) -> int: ...
+    def bytes_held(self) -> int: ...
+
+@final
+class Context:
+    def __new__(
+        cls,
+        device: str,
+        stream: int,
+        export: Callable[[Any], object],
+        allocate: Callable[[int], tuple[object, int]] | None,
+        /,
+    ) -> Context: ...
+    def run(
+        self,
+        name: str,
+        subject: object,
+        form: int,
+        sizes: tuple[int, ...],
+        ignored: int | None,
+        inputs: tuple[Any, ...],
+        outputs: tuple[Any, ...],
+        options: tuple[int, ...],
+        threads: int,
+        deferred: bool,
+        /,
+    ) -> Handle | None: ...
+
+def read_edges(
+    path: str | PathLike[str], num_nodes: int, /
+) -> tuple[int, int, bytearray, bytearray, bytearray | None]: ...

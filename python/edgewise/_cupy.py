@@ -1,0 +1,47 @@
+"""CuPy's arrays, on its current stream and with its memory pool."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import cupy
+
+from edgewise import _numpy
+from edgewise._place import GpuPlace
+
+
+class CupyPlace(GpuPlace):
+    export = staticmethod(_numpy.export)
+
+    def __init__(self, index: int) -> None:
+        self.index = index
+        self.name = f"{'hip' if cupy.cuda.runtime.is_hip else 'cuda'}:{index}"
+
+    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+        with cupy.cuda.Device(self.index):
+            return cupy.empty(shape, dtype)
+
+    def stream(self) -> int:
+        return int(cupy.cuda.get_current_stream(self.index).ptr)
+
+    def allocate(self, size: int) -> tuple[object, int]:
+        with cupy.cuda.Device(self.index):
+            memory = cupy.cuda.alloc(size)
+        return memory, memory.ptr
+
+    def synchronize(self) -> None:
+        cupy.cuda.Device(self.index).synchronize()
+
+    def to_host(self, array: Any) -> Any:
+        return cupy.asnumpy(array)
+
+    def write(self, array: Any, host: Any) -> None:
+        with cupy.cuda.Device(self.index):
+            array.set(host)
+
+
+@functools.cache
+def place_on(index: int) -> CupyPlace:
+    return CupyPlace(index)

@@ -1,0 +1,68 @@
+"""Turns what callers pass into the plain tensors that primitives take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from edgewise import _numpy
+
+_NARROW = (torch.uint8, torch.int8, torch.int16, torch.uint16, torch.uint32, torch.uint64)
+
+
+def adopt(given: Any) -> Any:
+    if given is None:
+        return None
+    if isinstance(given, Tensor):
+        if given.layout != torch.strided:
+            raise TypeError(f"a tensor has the layout {given.layout}, but must be dense")
+        negated = type(given) is Tensor and not torch.compiler.is_compiling() and given.is_neg()
+        return given.resolve_neg() if negated else given
+    if torch.compiler.is_compiling():
+        return torch.as_tensor(given)
+    if not isinstance(given, np.ndarray):
+        return torch.from_dlpack(given)  # type: ignore[attr-defined, unused-ignore]
+    array = _numpy.adopt(given)
+    viewable = array.flags.writeable and min(array.strides, default=0) >= 0
+    return torch.from_numpy(array if viewable else array.copy())
+
+
+def unwrapped(given: Any) -> Tensor:
+    """The tensor inside PyG's Index and EdgeIndex."""
+    tensor: Tensor = given.as_tensor() if hasattr(type(given), "as_tensor") else given
+    return tensor
+
+
+def plain_index(index: Any) -> Tensor:
+    tensor = index if type(index) is Tensor else unwrapped(index)
+    return tensor.long() if tensor.dtype in _NARROW else tensor
+
+
+def promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """In their widest dtype, unless they are halves with float32 edge data, which comes last."""
+    dtypes = [x.dtype for x in operands if x is not None]
+    if len(dtypes) != 2 or not (dtypes[0].is_floating_point and dtypes[1].is_floating_point):
+        return operands
+    if operands[-1] is not None and dtypes[1] == torch.float32 and dtypes[0] != torch.float64:
+        return operands
+    dtype = torch.promote_types(dtypes[0], dtypes[1])
+    return tuple([None if x is None else x.to(dtype) for x in operands])
+
+
+def sparse_parts(matrix: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None, Tensor]:
+    """Sources, destinations, offsets and values."""
+    layouts = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc)
+    if getattr(matrix, "layout", None) not in layouts or matrix.dim() - matrix.dense_dim() != 2:
+        raise TypeError("expected a COO, CSR or CSC tensor with two sparse axes and no batch")
+    if matrix.layout == torch.sparse_csr:
+        return matrix.col_indices(), None, matrix.crow_indices(), matrix.values()
+    if matrix.layout == torch.sparse_csc:
+        return None, matrix.row_indices(), matrix.ccol_indices(), matrix.values()
+    # Only the values of a coalesced tensor are differentiable.
+    if matrix.requires_grad:
+        matrix = matrix.coalesce()
+    rows, columns = matrix._indices()
+    return columns, rows, None, matrix.values() if matrix.requires_grad else matrix._values()

@@ -1,0 +1,281 @@
+"""The functions of torch_scatter, with its signatures and conventions.
+
+Floating-point values go to Edgewise's kernels. Products and other dtypes go to PyTorch's own
+operations, after the index has been checked. Without `dim_size` the largest index is read, which
+waits for the device.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+import edgewise as ew
+from edgewise.compat._groups import ByIndex, ByOffsets, Groups, by_index
+
+__all__ = [
+    "gather_coo",
+    "gather_csr",
+    "scatter",
+    "scatter_add",
+    "scatter_log_softmax",
+    "scatter_logsumexp",
+    "scatter_max",
+    "scatter_mean",
+    "scatter_min",
+    "scatter_mul",
+    "scatter_softmax",
+    "scatter_std",
+    "scatter_sum",
+    "segment_add_coo",
+    "segment_add_csr",
+    "segment_coo",
+    "segment_csr",
+    "segment_max_coo",
+    "segment_max_csr",
+    "segment_mean_coo",
+    "segment_mean_csr",
+    "segment_min_coo",
+    "segment_min_csr",
+    "segment_sum_coo",
+    "segment_sum_csr",
+]
+
+
+def _reduction(reduce: str, *others: str) -> str:
+    choices = ("sum", "add", "mean", "min", "max", *others)
+    if reduce not in choices:
+        raise ew.ArgumentError(f"reduce is {reduce!r}, but must be one of {', '.join(choices)}")
+    return "sum" if reduce == "add" else reduce
+
+
+def _into(out: Tensor | None, result: Tensor) -> Tensor:
+    return result if out is None else out.copy_(result)
+
+
+def _extreme(groups: Groups, src: Tensor, reduce: str, out: Tensor | None) -> tuple[Tensor, Tensor]:
+    """What `out` holds takes part, and wins a tie."""
+    values, arg = groups.extreme(src, reduce)
+    if out is None:
+        return values, arg
+    wins = (arg < groups.count) & (values > out if reduce == "max" else values < out)
+    return out.copy_(torch.where(wins, values, out)), torch.where(wins, arg, groups.count)
+
+
+def _reduce(groups: ByIndex, src: Tensor, reduce: str, out: Tensor | None) -> Tensor:
+    if out is None:
+        return groups.reduce(src, reduce)
+    if reduce in ("max", "min"):
+        return _extreme(groups, src, reduce, out)[0]
+    if reduce == "mul":
+        return out.mul_(groups.reduce(src, "mul"))
+    out = out.add_(groups.reduce(src, "sum"))
+    return out.copy_(groups.divided(out, groups.counts(src))) if reduce == "mean" else out
+
+
+def scatter(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    groups = by_index(src, index, dim, out, dim_size)
+    groups.rounding = "floor"
+    return _reduce(groups, src, _reduction(reduce, "mul"), out)
+
+
+def scatter_sum(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    return scatter(src, index, dim, out, dim_size, "sum")
+
+
+def scatter_mul(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    return scatter(src, index, dim, out, dim_size, "mul")
+
+
+def scatter_mean(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> Tensor:
+    return scatter(src, index, dim, out, dim_size, "mean")
+
+
+def scatter_min(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    return _extreme(by_index(src, index, dim, out, dim_size), src, "min", out)
+
+
+def scatter_max(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+) -> tuple[Tensor, Tensor]:
+    return _extreme(by_index(src, index, dim, out, dim_size), src, "max", out)
+
+
+def _require_floats(src: Tensor) -> None:
+    if not src.is_floating_point():
+        raise ew.ArgumentError(f"src is {src.dtype}, but must be floating-point")
+
+
+def scatter_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
+) -> Tensor:
+    _require_floats(src)
+    return by_index(src, index, dim, None, dim_size).softmax(src, False)
+
+
+def scatter_log_softmax(
+    src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
+) -> Tensor:
+    """`eps` has no effect: after the shift by its maximum, a group's sum is at least 1."""
+    _require_floats(src)
+    return by_index(src, index, dim, None, dim_size).softmax(src, True)
+
+
+def scatter_logsumexp(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    eps: float = 1e-12,
+) -> Tensor:
+    """An empty group gives 0, as in torch_scatter. `eps` has no effect."""
+    _require_floats(src)
+    result = by_index(src, index, dim, out, dim_size).reduce(src, "logsumexp")
+    if out is not None:
+        result = torch.logaddexp(result, out.clone())
+    return _into(out, torch.where(result.isneginf(), 0, result))
+
+
+def scatter_std(
+    src: Tensor,
+    index: Tensor,
+    dim: int = -1,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    unbiased: bool = True,
+) -> Tensor:
+    src = src if src.is_floating_point() else src.to(torch.get_default_dtype())
+    groups = by_index(src, index, dim, out, dim_size)
+    squares = groups.reduce((src - groups.spread(groups.reduce(src, "mean"))).square(), "sum")
+    if out is not None:
+        squares = out.add_(squares)
+    counts = groups.counts(src)
+    counts = (counts - 1).clamp(min=1) if unbiased else counts
+    return groups.divided(squares, counts + 1e-6).sqrt()
+
+
+def segment_coo(
+    src: Tensor,
+    index: Tensor,
+    out: Tensor | None = None,
+    dim_size: int | None = None,
+    reduce: str = "sum",
+) -> Tensor:
+    groups = by_index(src, index, index.dim() - 1, out, dim_size)
+    return _reduce(groups, src, _reduction(reduce), out)
+
+
+def segment_sum_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> Tensor:
+    return segment_coo(src, index, out, dim_size, "sum")
+
+
+def segment_mean_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> Tensor:
+    return segment_coo(src, index, out, dim_size, "mean")
+
+
+def segment_min_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> tuple[Tensor, Tensor]:
+    return scatter_min(src, index, index.dim() - 1, out, dim_size)
+
+
+def segment_max_coo(
+    src: Tensor, index: Tensor, out: Tensor | None = None, dim_size: int | None = None
+) -> tuple[Tensor, Tensor]:
+    return scatter_max(src, index, index.dim() - 1, out, dim_size)
+
+
+def _resized(src: Tensor, dim: int, length: int) -> tuple[int, ...]:
+    if not 0 <= dim < src.dim():
+        raise ew.ArgumentError(f"the index has {dim + 1} axes, and src {src.dim()}")
+    return (*src.shape[:dim], length, *src.shape[dim + 1 :])
+
+
+def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+    dim = index.dim() - 1
+    shape = _resized(src, dim, index.shape[-1] if dim >= 0 else 0)
+    return _into(out, ByIndex(shape, index, dim, src.shape[dim]).spread(src))
+
+
+def segment_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
+) -> Tensor:
+    return _into(out, ByOffsets(tuple(src.shape), indptr).reduce(src, _reduction(reduce)))
+
+
+def segment_sum_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    return segment_csr(src, indptr, out, "sum")
+
+
+def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    return segment_csr(src, indptr, out, "mean")
+
+
+def segment_min_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    values, arg = ByOffsets(tuple(src.shape), indptr).extreme(src, "min")
+    return _into(out, values), arg
+
+
+def segment_max_csr(
+    src: Tensor, indptr: Tensor, out: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    values, arg = ByOffsets(tuple(src.shape), indptr).extreme(src, "max")
+    return _into(out, values), arg
+
+
+def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
+    """Without `out` the last offset is read. Positions in no segment get 0, or stay as they are."""
+    dim = indptr.dim() - 1
+    last = max(int(indptr.flatten()[-1]), 0) if out is None and indptr.numel() else 0
+    groups = ByOffsets(_resized(src, dim, last) if out is None else tuple(out.shape), indptr)
+    if out is None:
+        return groups.spread(src)
+    covered = groups.spread(torch.ones_like(src, dtype=torch.float16)) > 0
+    return out.copy_(torch.where(covered, groups.spread(src), out))
+
+
+scatter_add = scatter_sum
+segment_add_coo = segment_sum_coo
+segment_add_csr = segment_sum_csr

@@ -1,0 +1,72 @@
+"""Makes the layers of an existing PyTorch Geometric model use Edgewise's kernels."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, TypeVar
+
+from torch.nn import Module
+from torch_geometric.nn import MessagePassing
+
+from edgewise.pyg import _cache, _layers
+from edgewise.pyg._cache import cache_info, clear_cache
+
+__all__ = ["LayerReport", "Report", "accelerate", "cache_info", "clear_cache", "report"]
+
+Model = TypeVar("Model", bound=Module)
+
+
+def accelerate(model: Model) -> Model:
+    """Changes the model's layers in place, and returns it. `report` says which, and why not others.
+
+    Parameters, the state dict and call signatures stay as they are. In place of `edge_index`, an
+    accelerated layer also takes an `edgewise.Graph`.
+    """
+    if not isinstance(model, Module):
+        raise TypeError(f"expected a torch.nn.Module, got {type(model).__name__}")
+    for layer in model.modules():
+        if type(layer) in _layers.REPLACEMENTS and not _layers.obstacle(layer):
+            layer.__class__ = _layers.REPLACEMENTS[type(layer)]
+    if any(
+        isinstance(layer, _layers.Accelerated) for layer in model.modules() if layer is not model
+    ):
+        _cache.watch_passes(model)
+    return model
+
+
+class LayerReport(NamedTuple):
+    name: str
+    kind: str
+    accelerated: bool
+    #: Why it is not; or, if it is, why its latest call went to PyG's own code. Else "".
+    reason: str
+
+
+class Report(tuple[LayerReport, ...]):
+    """A LayerReport for each message-passing layer. It prints as a table."""
+
+    def __str__(self) -> str:
+        lines = []
+        for name, kind, accelerated, reason in self:
+            state = "accelerated" if accelerated else "left as it is"
+            because = (
+                f"{', but not its latest call' if accelerated else ''}: {reason}" if reason else ""
+            )
+            lines.append(f"{name or 'the model'} ({kind}): {state}{because}")
+        return "\n".join(lines) or "no message-passing layers"
+
+
+def report(model: Module) -> Report:
+    layers = []
+    for name, layer in model.named_modules():
+        if isinstance(layer, _layers.Accelerated):
+            layers.append(
+                LayerReport(
+                    name, type(layer).__name__, True, _layers.obstacle(layer) or layer._declined
+                )
+            )
+        elif isinstance(layer, MessagePassing):
+            reason = "Edgewise has no version of this class"
+            if type(layer) in _layers.REPLACEMENTS:
+                reason = _layers.obstacle(layer) or "accelerate has not been called on it"
+            layers.append(LayerReport(name, type(layer).__name__, False, reason))
+    return Report(layers)

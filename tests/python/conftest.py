@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture
+def gpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        if os.environ.get("EDGEWISE_TEST_NO_SKIP"):
+            pytest.fail("PyTorch finds no GPU")
+        pytest.skip("PyTorch finds no GPU")
+    torch.manual_seed(0)
+    return torch.device("cuda", 0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    torch = pytest.importorskip("torch")
+    torch.manual_seed(0)
+    return request.getfixturevalue("gpu") if request.param == "cuda" else torch.device("cpu")
+
+
+@pytest.fixture
+def data():
+    if not os.environ.get("EDGEWISE_DATA"):
+        pytest.skip("EDGEWISE_DATA is not set")
+    return Path(os.environ["EDGEWISE_DATA"])
+
+
+@pytest.fixture
+def python():
+    """Runs a fresh interpreter, which has to succeed."""
+
+    def run(*arguments, **environment):
+        command = [sys.executable, *map(str, arguments)]
+        done = subprocess.run(
+            command, capture_output=True, text=True, env=os.environ | environment, timeout=600
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+    return run

@@ -1,0 +1,196 @@
+"""Every differentiable operation on a small padded bipartite graph, beside plain PyTorch."""
+
+import itertools
+import operator
+from typing import Any, NamedTuple
+
+import torch
+
+import edgewise as ew
+
+S, T = 5, 4
+SRC = [0, 1, 1, 3, -1, 0, 3, 2, 1]
+DST = [2, 0, 2, 2, 1, 0, 1, 2, -1]
+INDEX, OFFSETS = [2, 0, -1, 2, 0, 2], [0, 2, 2, 6]
+ROWS = {"x": S, "x_src": S, "x_dst": T, "edge_data": len(SRC)}
+OPS = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
+OPS["dot"] = lambda a, b: (a * b).sum(-1)
+
+
+class Problem(NamedTuple):
+    name: str
+    shapes: list
+    ours: Any  # of a graph and the inputs
+    plain: Any  # of the inputs
+
+    def inputs(self, device, dtype=torch.float64):
+        return [
+            (torch.rand(s, dtype=dtype, device=device) + 0.5).requires_grad_() for s in self.shapes
+        ]
+
+    def __str__(self):
+        return self.name
+
+
+def graph_on(device):
+    src, dst = torch.tensor([SRC, DST], device=device)
+    return ew.Graph.from_coo(src, dst, S, T, ignore_index=-1)
+
+
+def groups_of(ends):
+    return [end if min(u, v) >= 0 else -1 for end, u, v in zip(ends, SRC, DST, strict=True)]
+
+
+def members(groups, g):
+    return [i for i, own in enumerate(groups) if own == g]
+
+
+def reduced(x, groups, size, reduce):
+    how = getattr(torch, {"max": "amax", "min": "amin"}.get(reduce, reduce))
+    empty = x.new_full(x.shape[1:], -torch.inf if reduce == "logsumexp" else 0)
+    return torch.stack(
+        [how(x[members(groups, g)], 0) if g in groups else empty for g in range(size)]
+    )
+
+
+def softmaxed(x, groups, log):
+    out = torch.zeros_like(x)
+    for g in set(groups) - {-1}:
+        out[members(groups, g)] = (torch.log_softmax if log else torch.softmax)(
+            x[members(groups, g)], 0
+        )
+    return out
+
+
+def messages(names, operands, op, swap=False):
+    rank = max(x.dim() for x in operands)
+    lifted = [
+        x.reshape(-1, *[1] * (rank - 1))
+        if x.dim() < rank
+        else x[{"x_dst": DST, "edge_data": slice(None)}.get(name, SRC)]
+        for name, x in zip(names, operands, strict=True)
+    ]
+    out = OPS[op](*lifted[:: -1 if swap else 1]) if len(lifted) == 2 else lifted[0]
+    real = torch.tensor(groups_of(DST), device=out.device) >= 0
+    return torch.where(real.view(-1, *[1] * (out.dim() - 1)), out, 0)
+
+
+def spmm(names, axes, op, reduce):
+    def ours(g, *operands):
+        given = operands if names[0] == "x" else (None, *operands)
+        return ew.spmm(g, *given, op=op, reduce=reduce)
+
+    return Problem(
+        f"spmm {'+'.join(names)} {axes} {op} {reduce}",
+        [(ROWS[name], *own) for name, own in zip(names, axes, strict=True)],
+        ours,
+        lambda *operands: reduced(messages(names, operands, op), groups_of(DST), T, reduce),
+    )
+
+
+def sddmm(names, axes, op, swap):
+    return Problem(
+        f"sddmm {'+'.join(names)} {axes} {op}{' swapped' * swap}",
+        [(ROWS[name], *own) for name, own in zip(names, axes, strict=True)],
+        lambda g, *operands: ew.sddmm(
+            g, **dict(zip(names, operands, strict=True)), op=op, swap=swap
+        ),
+        lambda *operands: messages(names, operands, op, swap),
+    )
+
+
+def on(x, values):
+    return torch.tensor(values, device=x.device)
+
+
+def finite(x):
+    return torch.where(x.isfinite(), x, 0)
+
+
+def of_groups(reduce):
+    segments = [0, 0, 2, 2, 2, 2]
+    yield Problem(
+        f"scatter {reduce}",
+        [(6, 2)],
+        lambda _, x: finite(ew.scatter(x, on(x, INDEX), 3, reduce=reduce, ignore_index=-1)),
+        lambda x: finite(reduced(x, INDEX, 3, reduce)),
+    )
+    yield Problem(
+        f"segment_reduce {reduce}",
+        [(6,)],
+        lambda _, x: finite(ew.segment_reduce(x, on(x, OFFSETS), reduce=reduce)),
+        lambda x: finite(reduced(x, segments, 3, reduce)),
+    )
+
+
+def softmaxes(log):
+    for by, ends in ("dst", DST), ("src", SRC):
+        yield Problem(
+            f"edge_softmax {by} {log=}",
+            [(len(SRC), 2)],
+            lambda g, x, by=by: ew.edge_softmax(g, x, by=by, log=log),
+            lambda x, ends=ends: softmaxed(x, groups_of(ends), log),
+        )
+    yield Problem(
+        f"segment_softmax {log=}",
+        [(6, 2)],
+        lambda _, x: ew.segment_softmax(x, on(x, OFFSETS), log=log),
+        lambda x: softmaxed(x, [0, 0, 2, 2, 2, 2], log),
+    )
+    yield Problem(
+        f"scatter_softmax {log=}",
+        [(6,)],
+        lambda _, x: ew.scatter_softmax(x, ew.Index(on(x, INDEX), 3, ignore_index=-1), log=log),
+        lambda x: softmaxed(x, INDEX, log),
+    )
+
+
+def normalised(w, norm):
+    into, out_of = (reduced(w, groups_of(e), n, "sum")[e] for e, n in ((DST, T), (SRC, S)))
+    real = on(w, groups_of(DST)) >= 0
+    divisor = torch.where(real, into if norm == "row" else into * out_of, 1)
+    return torch.where(real, w / (divisor if norm == "row" else divisor.sqrt()), 0)
+
+
+def _all():
+    pairs = [((3,), (3,)), ((2, 3), (2, 1)), ((1, 2), (2, 2)), ((2, 1), (2, 3))]
+    for reduce in ("sum", "mean", "max", "min"):
+        for op, axes in itertools.product(
+            ["mul", "add", "sub", "div"], [*pairs, ((3,), ()), ((), ())]
+        ):
+            yield spmm(("x", "edge_data"), axes, op, reduce)
+        for name in ("x", "edge_data"):
+            yield spmm((name,), ((2,),), "mul", reduce)
+    places = ("x_src", "x_dst", "edge_data")
+    for names, op, axes in itertools.product(itertools.combinations(places, 2), OPS, pairs):
+        for swap in (False, True) if op in ("sub", "div") else (False,):
+            yield sddmm(names, axes, op, swap)
+    for name in places:
+        yield sddmm((name,), ((2,),), "copy", False)
+    yield sddmm(("x_dst", "edge_data"), ((3,), ()), "dot", False)
+    for reduce in ("sum", "mean", "max", "min", "logsumexp"):
+        yield from of_groups(reduce)
+    for log in (False, True):
+        yield from softmaxes(log)
+    yield Problem(
+        "gather",
+        [(3, 2)],
+        lambda _, x: ew.gather(x, on(x, INDEX), ignore_index=-1),
+        lambda x: x[INDEX] * (on(x, INDEX) >= 0)[:, None],
+    )
+    for norm in ("symmetric", "row"):
+        yield Problem(
+            f"normalize {norm}",
+            [(len(SRC),)],
+            lambda g, w, norm=norm: g.normalize(w, norm=norm),
+            lambda w, norm=norm: normalised(w, norm),
+        )
+
+
+PROBLEMS = list(_all())
+#: Each operation and reduction, with one way to broadcast.
+SAMPLE = [
+    p
+    for p in PROBLEMS
+    if len(p.shapes) == 1 or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
+]

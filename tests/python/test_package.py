@@ -1,0 +1,60 @@
+"""pip installs the package, which then works away from the checkout. This needs a package index."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+QUICKLY = ["-Csetup-args=-Dbackends=cpu", "-Csetup-args=-Doptimization=0"]
+PROGRAM = """
+import edgewise as ew
+print(ew.__file__, ew.spmm(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), [1.0, 10], [2.0, 3, 4]))
+"""
+
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("EDGEWISE_TEST_PIP"), reason="EDGEWISE_TEST_PIP is not set"
+)
+
+
+def run(*command, cwd):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A repository of the files as they are now, committed or not."""
+    copy = tmp_path / "checkout"
+    for name in run("git", "ls-files", "-co", "--exclude-standard", cwd=ROOT).splitlines():
+        if (ROOT / name).is_file():
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, copy / name)
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], [*identity, "commit", "-m", "Test"]):
+        run("git", *step, cwd=copy)
+    return copy
+
+
+@pytest.mark.parametrize("source", ["checkout", "git", "wheel"])
+def test_installing(source, checkout, tmp_path):
+    run(sys.executable, "-m", "venv", "venv", cwd=tmp_path)
+    programs = tmp_path / "venv/bin"
+    target = f"git+{checkout.as_uri()}" if source == "git" else checkout
+    if source == "wheel":
+        run(programs / "pip", "wheel", "--no-deps", *QUICKLY, checkout, cwd=tmp_path)
+        (target,) = tmp_path.glob("edgewise-*-abi3-*.whl")
+        names = zipfile.ZipFile(target).namelist()
+        assert {"edgewise/py.typed", "edgewise/_core.pyi", "edgewise/_core.abi3.so"} <= set(names)
+        assert all(name.startswith(("edgewise/", "edgewise-")) for name in names)
+    run(programs / "pip", "install", *QUICKLY, target, cwd=tmp_path)
+    shutil.rmtree(checkout)
+    printed = run(programs / "python", "-c", PROGRAM, cwd=tmp_path)
+    assert printed.startswith(str(tmp_path / "venv")) and "[30. 42.]" in printed
+    assert " 0 failed" in run(programs / "edgewise", "selftest", "--device", "cpu", cwd=tmp_path)

@@ -1,0 +1,282 @@
+"""Accelerated layers beside PyG's own."""
+
+import copy
+import inspect
+import pickle
+
+import pytest
+
+import edgewise as ew
+
+torch = pytest.importorskip("torch")
+pyg = pytest.importorskip("torch_geometric")
+
+from torch.testing import assert_close  # noqa: E402
+from torch_geometric import nn  # noqa: E402
+
+LAYERS = {
+    "gcn": lambda **o: nn.GCNConv(4, 3, **o),
+    "gcn improved": lambda **o: nn.GCNConv(4, 3, improved=True, bias=False, **o),
+    "gcn without loops": lambda **o: nn.GCNConv(4, 3, add_self_loops=False, **o),
+    "gcn unnormalised": lambda **o: nn.GCNConv(4, 3, normalize=False, **o),
+    "gcn cached": lambda **o: nn.GCNConv(4, 3, cached=True, **o),
+    "lg": lambda **o: nn.LGConv(**o),
+    "lg unnormalised": lambda **o: nn.LGConv(normalize=False, **o),
+    "graph": lambda **o: nn.GraphConv(4, 3, **o),
+    "graph mean": lambda **o: nn.GraphConv(4, 3, aggr="mean", **o),
+    "sage": lambda **o: nn.SAGEConv(4, 3, **o),
+    "sage max": lambda **o: nn.SAGEConv(4, 3, aggr="max", root_weight=False, **o),
+    "sage projected": lambda **o: nn.SAGEConv(4, 3, "sum", normalize=True, project=True, **o),
+    "gin": lambda **o: nn.GINConv(torch.nn.Linear(4, 3), 0.3, train_eps=True, **o),
+}
+WEIGHTED = [name for name in LAYERS if name.startswith(("gcn", "lg", "graph"))]
+
+
+def twins(model, device):
+    model = model.to(device, torch.float64)
+    return ew.pyg.accelerate(copy.deepcopy(model)), model
+
+
+def edges_on(device, sources=9, destinations=9):
+    """With duplicates and two loops. The last node has no edges."""
+    src, dst = torch.randint(sources - 1, (30,)), torch.randint(destinations - 1, (30,))
+    pairs = torch.stack([src, dst])[:, src != dst]
+    return torch.cat([torch.tensor([[1, 2], [1, 2]]), pairs, pairs[:, :2]], 1).to(device)
+
+
+def features(*shape, device):
+    return torch.randn(shape, dtype=torch.float64, device=device, requires_grad=True)
+
+
+def outcome(model, *arguments, **keywords):
+    flat = [t for given in arguments for t in (given if isinstance(given, tuple) else [given])]
+    leaves = [t for t in (*flat, *model.parameters()) if getattr(t, "requires_grad", False)]
+    out = model(*arguments, **keywords)
+    return out, torch.autograd.grad(out.sin().sum(), leaves, allow_unused=True)
+
+
+def assert_same(ours, theirs, *arguments, **keywords):
+    assert_close(outcome(ours, *arguments, **keywords), outcome(theirs, *arguments, **keywords))
+    assert all(layer.accelerated and not layer.reason for layer in ew.pyg.report(ours))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+def test_results_and_gradients(name, flow, device):
+    ours, theirs = twins(LAYERS[name](flow=flow), device)
+    edges = edges_on(device)
+    if (name, flow) == ("sage projected", "target_to_source"):
+        x = features(9, 4, device=device)
+        assert_close(outcome(ours, x, edges), outcome(theirs, x, edges))
+        assert "two sets of features" in ew.pyg.report(ours)[0].reason
+        return
+    for shape in (9, 4), (2, 9, 4):
+        x = features(*shape, device=device)
+        assert_same(ours, theirs, x, edges)
+    assert_close(ours(x, ew.Graph.from_edge_index(edges, 9)), theirs(x, edges))
+    assert_close(ours(x, pyg.EdgeIndex(edges, sparse_size=(9, 9))), theirs(x, edges))
+    assert_same(ours, theirs, x, edges[:, :0])
+    assert (repr(ours), list(ours.state_dict())) == (repr(theirs), list(theirs.state_dict()))
+    assert list(inspect.signature(ours.forward).parameters) == list(
+        inspect.signature(theirs.forward).parameters
+    )
+
+
+@pytest.mark.parametrize("name", WEIGHTED)
+@pytest.mark.parametrize("learned", [False, True])
+def test_edge_weights(name, learned, device):
+    ours, theirs = twins(LAYERS[name](), device)
+    edges, x = edges_on(device), features(9, 4, device=device)
+    weights = (torch.rand(edges.shape[1], dtype=torch.float64, device=device) + 0.1).requires_grad_(
+        learned
+    )
+    assert_same(ours, theirs, x, edges, weights)
+    if not learned:
+        assert_same(ours, theirs, x, edges, weights.mul_(weights))
+        assert_same(ours, theirs, x, edges, weights + 1)
+
+
+def test_the_last_of_a_nodes_loops_counts():
+    ours, theirs = twins(nn.GCNConv(4, 3), "cpu")
+    edges, weights = (
+        torch.tensor([[0, 1, 0, 0], [0, 0, 0, 1]]),
+        torch.tensor([5, 2, 3, 4.0]).double(),
+    )
+    assert_same(ours, theirs, features(2, 4, device="cpu"), edges, weights)
+
+
+@pytest.mark.parametrize("name", ["graph", "sage", "sage max", "gin"])
+def test_bipartite_inputs(name, device):
+    ours, theirs = twins(LAYERS[name](), device)
+    edges = edges_on(device, 9, 5)
+    sources, roots = features(9, 4, device=device), features(5, 4, device=device)
+    assert_same(ours, theirs, (sources, roots), edges)
+    assert_same(ours, theirs, (sources, None), edges, size=(9, 5))
+    assert_same(ours, theirs, (sources, None), edges)
+    with pytest.raises(ValueError, match="5 nodes"):
+        ours((sources, roots), edges, size=(9, 6))
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_autocast_keeps_the_dtype(name, device):
+    ours, theirs = (model.float() for model in twins(LAYERS[name](), device))
+    x, edges = torch.rand(9, 4, device=device), edges_on(device)
+    with torch.autocast(device.type, torch.bfloat16):
+        assert_close(ours(x, edges), theirs(x, edges), rtol=0.05, atol=0.05)
+
+
+class Network(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = torch.nn.ModuleList(
+            [nn.SAGEConv(4, 4), nn.GraphConv(4, 4), nn.GINConv(torch.nn.Tanh())]
+        )
+
+    def forward(self, x, edges):
+        for layer in self.layers:
+            x = layer(x, edges)
+        return x
+
+
+def builds(function):
+    before = ew.pyg.cache_info().misses
+    function()
+    return ew.pyg.cache_info().misses - before
+
+
+def test_one_graph_for_each_edge_index(device):
+    ours, theirs = twins(Network(), device)
+    x, edges = features(9, 4, device=device), edges_on(device)
+    ew.pyg.clear_cache()
+    assert [builds(lambda e=edges: ours(x, e)) for _ in range(2)] == [1, 0]
+    edges[0, 3] = 8
+    assert builds(lambda e=edges: assert_same(ours, theirs, x, e)) == 1
+    ew.pyg.clear_cache()
+    assert builds(lambda e=edges: ours(x, e)) == 1 == ew.pyg.cache_info().entries
+    alive = len(ew._tokens._by_address)
+    del edges
+    assert ew.pyg.cache_info().entries == 0 and len(ew._tokens._by_address) == alive - 1
+
+
+def test_without_a_version_counter_a_graph_lasts_one_pass(device):
+    ours, theirs = twins(Network(), device)
+    with torch.inference_mode():
+        x, edges = features(9, 4, device=device).detach(), edges_on(device)
+        assert [builds(lambda: ours(x, edges)) for _ in range(2)] == [1, 1]
+        edges[0, 3] = 8
+        assert_close(ours(x, edges), theirs(x, edges))
+        edges[0, 4] = 8
+        assert_close(ours.layers[0](x, edges), theirs.layers[0](x, edges))
+
+
+def test_what_inference_mode_cached_can_be_trained_with(device):
+    ours, theirs = twins(nn.GCNConv(4, 3), device)
+    x, edges = features(9, 4, device=device), edges_on(device)
+    with torch.inference_mode():
+        ours(x, edges)
+    assert builds(lambda: assert_same(ours, theirs, x, edges)) == 0
+
+
+def test_cached_layers_keep_their_first_graph_until_reset():
+    x, first, second = features(9, 4, device="cpu"), edges_on("cpu"), edges_on("cpu")
+    ours, theirs = twins(nn.GCNConv(4, 3, cached=True), "cpu")
+    for edges in (first, second):
+        assert_same(ours, theirs, x, edges)
+    assert_same(ew.pyg.accelerate(copy.deepcopy(theirs)), theirs, x, second)
+    for model in (ours, theirs):
+        torch.manual_seed(1)
+        model.reset_parameters()
+    assert_same(ours, theirs, x, second)
+
+
+@pytest.mark.parametrize("name", ["gcn", "sage"])
+def test_a_bad_index_is_an_index_error(name, device):
+    ours, theirs = twins(LAYERS[name](), device)
+    x, edges = features(9, 4, device=device), edges_on(device)
+    bad = edges.clone()
+    bad[1, 5] = 9
+    with pytest.raises(IndexError, match=r"dst\[5\] is 9"):
+        ours(x, bad)
+    assert_same(ours, theirs, x, edges)
+
+
+def test_the_report_says_what_was_left_and_why():
+    class Own(nn.SAGEConv):
+        pass
+
+    hooked = nn.GCNConv(4, 4)
+    hooked.register_message_forward_hook(lambda *_: None)
+    layers = {
+        "a": nn.SAGEConv(4, 4),
+        "b": nn.SAGEConv(4, 4, "median"),
+        "c": nn.ChebConv(4, 4, 2),
+        "d": Own(4, 4),
+        "e": hooked,
+    }
+    model = torch.nn.ModuleDict(layers)
+    assert ew.pyg.accelerate(ew.pyg.accelerate(model)) is model
+    report = ew.pyg.report(model)
+    assert [(layer.name, layer.accelerated) for layer in report] == [
+        ("a", True),
+        *[(n, False) for n in "bcde"],
+    ]
+    assert "b (SAGEConv): left as it is: its aggregation is median" in str(report)
+    assert "hooks" in report[4].reason and type(model["d"]) is Own
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_calls_that_it_cannot_serve_go_to_pyg():
+    ours, theirs = twins(nn.SAGEConv(4, 3), "cpu")
+    x, edges = features(9, 4, device="cpu"), edges_on("cpu")
+    matrix = pyg.utils.to_torch_csr_tensor(edges, size=(9, 9)).double()
+    assert_close(ours(x, matrix), theirs(x, matrix))
+    assert "sparse matrix" in ew.pyg.report(ours)[0].reason
+    for model in (ours, theirs):
+        model.register_message_forward_hook(lambda _, __, out: 2 * out)
+    assert_close(ours(x, ew.Graph.from_edge_index(edges, 9)), theirs(x, edges))
+
+
+def test_copies_pickles_lazy_and_heterogeneous_models():
+    x, edges = features(9, 4, device="cpu"), edges_on("cpu")
+    ours, theirs = twins(nn.GCN(4, 5, 2, cached=True), "cpu")
+    ours(x, edges)
+    for clone in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
+        assert_same(clone, theirs, x, edges)
+    assert ew.pyg.accelerate(nn.SAGEConv((-1, -1), 3))(x.float(), edges).shape == (9, 3)
+    types = [("a", "to", "b"), ("b", "to", "a")]
+    ours, theirs = twins(nn.to_hetero(nn.GraphSAGE(4, 4, 2), (["a", "b"], types)), "cpu")
+    arguments = (
+        {"a": x, "b": x[:5]},
+        {types[0]: edges_on("cpu", 9, 5), types[1]: edges_on("cpu", 5, 9)},
+    )
+    assert builds(lambda: assert_close(ours(*arguments), theirs(*arguments))) == 2
+
+
+@pytest.mark.parametrize("name", ["gcn", "gcn cached", "sage", "graph", "lg", "gin"])
+def test_compiled(name, device):
+    torch.compiler.reset()
+    ours, theirs = twins(LAYERS[name](), device)
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    for nodes in (9, 9) if "cached" in name else (9, 12, 15):
+        x, edges = features(nodes, 4, device=device), edges_on(device, nodes, nodes)
+        assert_close(outcome(compiled, x, edges), outcome(theirs, x, edges))
+
+
+def test_a_whole_model_under_inductor(device):
+    torch.compiler.reset()
+    ours, theirs = twins(nn.GCN(4, 5, 2), device)
+    compiled = torch.compile(ours, fullgraph=True, dynamic=True)
+    for nodes in (9, 12):
+        x, edges = features(nodes, 4, device=device), edges_on(device, nodes, nodes)
+        assert_close(outcome(compiled, x, edges), outcome(theirs, x, edges))
+
+
+def test_second_derivatives_and_checkpoints(device):
+    ours, theirs = twins(nn.GCN(4, 5, 2, act="tanh"), device)
+    x, edges = features(9, 4, device=device), edges_on(device)
+    results = []
+    for model in (ours, theirs):
+        out = torch.utils.checkpoint.checkpoint(model, x, edges, use_reentrant=False)
+        force = torch.autograd.grad(out.square().sum(), x, create_graph=True)[0]
+        results.append(torch.autograd.grad(force.square().sum(), list(model.parameters())))
+    assert_close(*results)
