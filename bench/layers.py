@@ -1,0 +1,118 @@
+"""Accelerated layers beside PyG's own: forward and backward, 128 features in and out, f32.
+
+Memory is the peak beyond the inputs, building the graph included.
+"""
+
+from __future__ import annotations
+
+import copy
+import itertools
+import statistics
+from collections.abc import Callable, Iterator
+
+import torch
+from suite import load, milliseconds, must_agree
+from torch import Tensor
+from torch_geometric.nn import GCN, GCNConv, GraphSAGE, SAGEConv
+
+import edgewise as ew
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+WIDTH = 128
+Batch = tuple[Tensor, Tensor, Tensor]
+
+
+def batch_of(nodes: int, edges: Tensor) -> Batch:
+    """Features, edges, and the gradient of the output."""
+    x, grad = (torch.randn(nodes, WIDTH, device=DEVICE) for _ in range(2))
+    return x.requires_grad_(), edges, grad
+
+
+def molecules() -> list[Batch]:
+    """Runs of about 128 molecules of nci1, cut where no bond crosses."""
+    nodes, edges = load("nci1", DEVICE)
+    low, high = edges.aminmax(dim=0)
+    steps = torch.bincount(low + 1, minlength=nodes + 1) - torch.bincount(
+        high + 1, minlength=nodes + 1
+    )
+    cuts = (steps.cumsum(0) == 0).nonzero().flatten()[::128].tolist()
+    return [
+        batch_of(end - start, edges[:, (low >= start) & (high < end)] - start)
+        for start, end in itertools.pairwise(cuts)
+    ]
+
+
+def stepper(
+    layer: torch.nn.Module, batches: Iterator[Batch]
+) -> Callable[[], tuple[Tensor, Tensor]]:
+    """A step gives the result and the gradient of the features."""
+    parameters = list(layer.to(DEVICE).parameters())
+
+    def step() -> tuple[Tensor, Tensor]:
+        x, edges, grad = next(batches)
+        out = layer(x, edges)
+        return out, torch.autograd.grad(out, (x, *parameters), grad)[0]
+
+    return step
+
+
+def first_step(step: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, float]:
+    """What it gives, and the GiB that it takes."""
+    ew.pyg.clear_cache()
+    if DEVICE == "cpu":
+        return torch.cat(step()), float("nan")
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    return torch.cat(step()).detach(), (torch.cuda.max_memory_allocated() - before) / 2**30
+
+
+def compare(name: str, batches: Callable[[], Iterator[Batch]], one_graph: bool) -> None:
+    layers = {"GCNConv": GCNConv(WIDTH, WIDTH), "SAGEConv": SAGEConv(WIDTH, WIDTH)}
+    if one_graph:
+        layers["GCNConv cached"] = GCNConv(WIDTH, WIDTH, cached=True)
+    else:
+        layers |= {
+            "GCN, 3 layers": GCN(WIDTH, WIDTH, 3, act="tanh"),
+            "SAGE, 3 layers": GraphSAGE(WIDTH, WIDTH, 3, act="tanh"),
+        }
+    for kind, layer in layers.items():
+        ours = stepper(ew.pyg.accelerate(copy.deepcopy(layer)), batches())
+        theirs = stepper(copy.deepcopy(layer), batches())
+        result, memory = first_step(ours)
+        print(f"{name:12} {kind:15} {memory:6.2f}", end="")
+        try:
+            expected, their_memory = first_step(theirs)
+        except torch.OutOfMemoryError:
+            print(f" {milliseconds(ours):8.3f}  out of memory")
+            continue
+        must_agree(result, expected)
+        # The host limits small graphs, and its speed drifts, so the two take turns.
+        rounds = [
+            (milliseconds(ours, 5), milliseconds(theirs, 5))
+            for _ in range(1 if their_memory > 1 else 11)
+        ]
+        own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
+        print(f" {own:8.3f} {their_memory:6.2f} {peer:8.3f} {peer / own:8.2f}", flush=True)
+
+
+def compare_on(name: str) -> None:
+    batch = batch_of(*load(name, DEVICE))
+    compare(name, lambda: itertools.repeat(batch), True)
+
+
+def main() -> None:
+    print(f"on {DEVICE:25}    GiB  ours ms    GiB   PyG ms  speedup")
+    compare_on("cora")
+    batches = molecules()
+    compare(
+        "molecules",
+        lambda: ((x, edges.clone(), grad) for x, edges, grad in itertools.cycle(batches)),
+        False,
+    )
+    compare_on("arxiv-like")
+    if DEVICE == "cuda":
+        compare_on("reddit-like")
+
+
+if __name__ == "__main__":
+    main()
