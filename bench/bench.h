@@ -82,5 +82,7 @@ void bench_backward(const settings *s);
 void bench_forms(const settings *s);
 void bench_segments(const settings *s);
 void bench_graph(const settings *s);
+void bench_tools(const settings *s);
+void bench_matmul(const settings *s);
 
 #endif

@@ -7,17 +7,21 @@ suite_library = shared_library(
   dependencies: [edgewise_dep, libm, openmp],
 )
 
-bench_sources = files('graph.c', 'main.c', 'scatter.c', 'sddmm.c', 'spmm.c')
+bench_sources = files('graph.c', 'main.c', 'matmul.c', 'scatter.c', 'sddmm.c', 'spmm.c', 'tools.c')
 peers = []
 
-cusparse = dependency('', required: false)
-if is_variable('cuda_library_dirs')
-  cusparse = cc.find_library('cusparse', dirs: cuda_library_dirs, required: false)
-endif
-if cusparse.found()
-  bench_sources += files('peer_cusparse.c')
-  peers += declare_dependency(dependencies: cusparse, compile_args: ['-isystem', cuda_library_dirs[0] / '../include'])
-endif
+has_peer = {}
+foreach name : ['cusparse', 'cublas']
+  library = dependency('', required: false)
+  if is_variable('cuda_library_dirs')
+    library = cc.find_library(name, dirs: cuda_library_dirs, required: false)
+  endif
+  has_peer += {name: library.found()}
+  if library.found()
+    bench_sources += files(f'peer_@name@.c')
+    peers += declare_dependency(dependencies: library, compile_args: ['-isystem', cuda_library_dirs[0] / '../include'])
+  endif
+endforeach
 
 # With GNU threading, MKL shares the OpenMP runtime and its threads with Edgewise.
 mkl_path = get_option('mkl_path')
@@ -37,7 +41,8 @@ executable(
   'edgewise-bench',
   bench_sources,
   c_args: [
-    '-DBENCH_CUSPARSE=@0@'.format(cusparse.found().to_int()),
+    '-DBENCH_CUBLAS=@0@'.format(has_peer['cublas'].to_int()),
+    '-DBENCH_CUSPARSE=@0@'.format(has_peer['cusparse'].to_int()),
     '-DBENCH_MKL=@0@'.format((mkl_path != '').to_int()),
   ],
   link_with: suite_library,
@@ -51,4 +56,4 @@ executable(
   link_with: core,
   dependencies: library_dependencies,
 )
-summary({'cuSPARSE': cusparse.found(), 'MKL': mkl_path != ''}, bool_yn: true, section: 'Benchmark peers')
+summary({'cuBLAS': has_peer['cublas'], 'cuSPARSE': has_peer['cusparse'], 'MKL': mkl_path != ''}, bool_yn: true, section: 'Benchmark peers')

@@ -87,6 +87,6 @@ def milliseconds(run: Callable[[], object], span: float = 3) -> float:
 
 
 def must_agree(ours: Tensor, theirs: Tensor) -> None:
-    error = float(((ours - theirs).norm() / theirs.norm()).detach())
-    if not error < 1e-4:
+    error = float(((ours.float() - theirs).norm() / theirs.float().norm()).detach())
+    if not error < (5e-2 if ours.element_size() == 2 else 1e-4):
         raise SystemExit(f"the peer disagrees: relative error {error}")

@@ -14,6 +14,7 @@ extension = python.extension_module(
   'binding/handle.c',
   'binding/memory.c',
   'binding/module.c',
+  'binding/typed_calls.c',
   dependencies: [edgewise_dep, threads],
   limited_api: '3.10',
   subdir: 'edgewise',

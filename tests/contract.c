@@ -30,7 +30,7 @@ START_TEST(follows_its_stream_while_the_default_one_is_blocked)
 {
     SKIP_ON_CPU();
     SKIP_WITHOUT_GATES();
-    const operation *op = &operations[_i];
+    const operation *op = operation_at(_i);
     const scene *solved = scene_solved(op, 2);
     void *stream = test_stream();
     const scene *s = warm_scene(op, context_on(stream, EW_CHECK_IMMEDIATE));
@@ -51,7 +51,7 @@ START_TEST(never_waits_once_warm)
     SKIP_WITHOUT_GATES();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
-    const scene *s = warm_scene(&operations[_i], context_on(stream, EW_CHECK_DEFERRED));
+    const scene *s = warm_scene(operation_at(_i), context_on(stream, EW_CHECK_DEFERRED));
     rig_gate *gate = rig()->gate_close(stream);
     for (int i = 0; i < 3; i++)
         OK(scene_run(s));
@@ -73,7 +73,7 @@ static ew_graph *queue_graph(ew_context *context, const array *src, const array 
 START_TEST(graph_is_made_on_one_stream_and_used_and_freed_on_another)
 {
     SKIP_ON_CPU();
-    const operation *op = &operations[_i];
+    const operation *op = operation_at(_i);
     SKIP_IF(!op->uses_graph, "it takes no graph");
     void *making = test_stream();
     void *using = test_stream();
@@ -88,6 +88,7 @@ START_TEST(graph_is_made_on_one_stream_and_used_and_freed_on_another)
     /* The use must wait for the making. */
     rig()->delay(making);
     s.graph = queue_graph(maker, src, dst);
+    OK(scene_types(op, maker, &s.graph));
     OK(scene_run(&s));
     scene_verify(&s, scene_solved(op, 1));
 
@@ -139,13 +140,13 @@ START_TEST(eight_threads_share_one_graph)
     worker workers[THREADS];
     for (int i = 0; i < THREADS; i++) {
         ew_context *context = context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_IMMEDIATE);
-        workers[i] = (worker){.scene = *scene_new(&operations[_i], context, i),
+        workers[i] = (worker){.scene = *scene_new(operation_at(_i), context, i),
                               .repeats = tested.small_tier ? 2 : 20};
         workers[i].scene.graph = workers[0].scene.graph;
     }
     run_workers(workers, THREADS);
     for (int i = 0; i < THREADS; i++)
-        scene_verify(&workers[i].scene, scene_solved(&operations[_i], i));
+        scene_verify(&workers[i].scene, scene_solved(operation_at(_i), i));
 }
 END_TEST
 
@@ -153,8 +154,8 @@ START_TEST(context_moves_between_streams_and_threads)
 {
     SKIP_ON_CPU();
     void *streams[] = {test_stream(), NULL, rig()->per_thread_stream()};
-    const scene *solved = scene_solved(&operations[_i], 1);
-    worker w = {.scene = *scene_new(&operations[_i], plain_context(), 1), .repeats = 1};
+    const scene *solved = scene_solved(operation_at(_i), 1);
+    worker w = {.scene = *scene_new(operation_at(_i), plain_context(), 1), .repeats = 1};
     for (int i = 0; i < 2 * COUNT_OF(streams); i++) {
         OK(ew_context_set_stream(w.scene.context, streams[i % COUNT_OF(streams)]));
         run_workers(&w, 1);
@@ -187,7 +188,7 @@ START_TEST(replays_from_a_capture)
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
-    replay_with_new_inputs(warm_scene(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE)),
+    replay_with_new_inputs(warm_scene(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE)),
                            stream);
 }
 END_TEST
@@ -198,9 +199,8 @@ START_TEST(plan_first_made_under_capture_is_not_kept)
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
-    scene *s = scene_new(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
-    const edge_set edges = scene_edges();
-    s->graph = graph_of(context_on(test_stream(), EW_CHECK_IMMEDIATE), &edges);
+    scene *s = scene_new(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
+    s->graph = scene_graph(s->op, context_on(test_stream(), EW_CHECK_IMMEDIATE));
     rig()->capture_begin(stream);
     const ew_status status = scene_run(s);
     void *captured = captured_from(stream);
@@ -218,9 +218,9 @@ START_TEST(what_reads_a_size_back_refuses_a_capture)
     SKIP_ON_CPU();
     void *stream = test_stream();
     for (int i = 0; i < operation_count(); i++) {
-        if (!(operations[i].traits & WAITS))
+        if (!(operation_at(i)->traits & WAITS))
             continue;
-        const scene *s = scene_new(&operations[i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
+        const scene *s = scene_new(operation_at(i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
         rig()->capture_begin(stream);
         const ew_status status = scene_run(s);
         captured_from(stream);
@@ -233,7 +233,7 @@ START_TEST(leaves_a_capture_on_another_stream_unspoiled)
 {
     SKIP_ON_CPU();
     void *capturing = test_stream();
-    const scene *s = scene_new(&operations[_i], context_on(test_stream(), EW_CHECK_IMMEDIATE), 1);
+    const scene *s = scene_new(operation_at(_i), context_on(test_stream(), EW_CHECK_IMMEDIATE), 1);
     rig()->capture_begin(capturing);
     const ew_status status = scene_run(s);
     const ew_status trimmed = ew_context_trim(s->context);
@@ -247,7 +247,7 @@ END_TEST
 START_TEST(device_1_works_while_device_0_is_current)
 {
     SKIP_IF(tested.count < 2, "there is no second device");
-    const operation *op = &operations[_i];
+    const operation *op = operation_at(_i);
     rig()->set_device(1);
     void *stream = test_stream();
     rig()->set_device(0);
@@ -265,7 +265,7 @@ END_TEST
 
 START_TEST(forked_child_computes_on_the_cpu)
 {
-    const operation *op = &operations[_i];
+    const operation *op = operation_at(_i);
     const scene *inherited = warm_scene(op, plain_context());
     const scene *solved = scene_solved(op, 1);
     const scene *s = scene_new(op, cpu_context(), 1);
@@ -302,23 +302,19 @@ START_TEST(sets_up_no_other_device)
     SKIP_IF(rig()->device_is_set_up(1) != 0,
             "device 1 is in use already, or the vendor cannot tell");
     for (int i = 0; i < operation_count(); i++)
-        warm_scene(&operations[i], plain_context());
+        warm_scene(operation_at(i), plain_context());
     REQUIRE(rig()->device_is_set_up(1) == 0, "device 1 was set up");
 }
 END_TEST
 
 START_TEST(graph_outlives_its_context_and_its_stream)
 {
-    const operation *op = &operations[operation_count() - 1];
-    while (!op->uses_graph)
-        op--;
+    const operation *op = operation_at(_i);
+    SKIP_IF(!op->uses_graph, "it takes no graph");
     scene *s = scene_new(op, plain_context(), 1);
-    const edge_set edges = scene_edges();
     const int scope = scope_open();
-    OK(ew_graph_transpose(
-        transpose_of(
-            graph_of(context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_DEFERRED), &edges)),
-        &s->graph));
+    ew_context *maker = context_on(tested.is_cpu ? NULL : test_stream(), EW_CHECK_DEFERRED);
+    OK(ew_graph_transpose(transpose_of(scene_graph(op, maker)), &s->graph));
     scope_close(scope);
     own_graph(s->graph);
     OK(scene_run(s));
@@ -339,6 +335,6 @@ const test_entry contract_tests[] = {
     EACH_OPERATION(leaves_a_capture_on_another_stream_unspoiled),
     EACH_OPERATION(device_1_works_while_device_0_is_current),
     EACH_OPERATION(forked_child_computes_on_the_cpu),
-    {&graph_outlives_its_context_and_its_stream, NULL, NULL},
+    EACH_OPERATION(graph_outlives_its_context_and_its_stream),
     {0},
 };

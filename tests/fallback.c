@@ -50,7 +50,7 @@ START_TEST(auto_picks_the_cpu_and_still_takes_tensors_on_the_gpu)
     ew_context *context = test_context((ew_context_args){.device = "auto", .stream = stream});
     SKIP_IF(ew_context_device(context).type != EW_DEVICE_CPU, "another GPU is usable");
     ck_assert_str_eq(ew_context_fallback(context), tested.info->reason);
-    scene *s = scene_new(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
+    scene *s = scene_new(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
     const edge_set edges = scene_edges();
     s->context = context;
     s->graph = graph_of(context, &edges);
@@ -64,7 +64,7 @@ START_TEST(is_an_error_under_capture)
     SKIP_IF_IT_WAITS();
     SKIP_IF_USABLE();
     void *stream = test_stream();
-    const scene *s = scene_new(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
+    const scene *s = scene_new(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
     rig()->capture_begin(stream);
     const ew_status status = scene_run(s);
     captured_from(stream);

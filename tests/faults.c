@@ -84,12 +84,15 @@ static const char *corrupt(array *a, const operand_spec *spec, fault f, int64_t 
     const double huge = spec->dtype == EW_I64 ? 0x1p32 : INT32_MAX;
     if (f == OFFSET_FALLS)
         position = a->count - 1;
+    /* In a matrix of triples, the head of that row. */
+    const int64_t row = position;
+    position *= a->tensor.ndim == 2 ? a->tensor.shape[1] : 1;
     a->values[position] = f == NEGATIVE_VALUE ? -1
                           : f == HUGE_VALUE   ? huge
                           : f == OFFSET_FALLS ? a->values[position - 1] - 1
                                               : (double)(spec->limit + (spec->kind == OFFSETS));
     array_upload(a);
-    return test_text("%s[%" PRId64 "] is %.0f, but ", spec->name, position, a->values[position]);
+    return test_text("%s[%" PRId64 "%s] is %.0f, but ", spec->name, row, a->tensor.ndim == 2 ? ", 0" : "", a->values[position]);
 }
 
 static void restore(array *a, const array *original)
@@ -133,7 +136,7 @@ static bool commit(const scene *good, const scene *solved, int index, fault f)
 
 START_TEST(each_fault_costs_one_call_and_leaks_nothing)
 {
-    const operation *op = &operations[_i];
+    const operation *op = operation_at(_i);
     test_allocator *allocator = counting_allocator();
     const scene *solved = scene_solved(op, 1);
     const scene *s =
@@ -197,8 +200,8 @@ static bool takes_indices(const operation *op)
 
 START_TEST(deferred_fault_is_reported_once)
 {
-    SKIP_IF(!takes_indices(&operations[_i]), "it takes no raw indices");
-    expect_deferred_reports(scene_new(&operations[_i], context_on(NULL, EW_CHECK_DEFERRED), 1),
+    SKIP_IF(!takes_indices(operation_at(_i)), "it takes no raw indices");
+    expect_deferred_reports(scene_new(operation_at(_i), context_on(NULL, EW_CHECK_DEFERRED), 1),
                             NULL, NULL);
 }
 END_TEST
@@ -206,11 +209,11 @@ END_TEST
 START_TEST(fault_in_a_replay_is_reported_once)
 {
     SKIP_IF_IT_WAITS();
-    SKIP_IF(!takes_indices(&operations[_i]), "it takes no raw indices");
+    SKIP_IF(!takes_indices(operation_at(_i)), "it takes no raw indices");
     SKIP_ON_CPU();
     SKIP_IN_FALLBACK();
     void *stream = test_stream();
-    const scene *s = scene_new(&operations[_i], context_on(stream, EW_CHECK_IMMEDIATE), 1);
+    const scene *s = scene_new(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
     rig()->capture_begin(stream);
     const ew_status status = scene_run(s);
     const ew_status waited = ew_synchronize(s->context);
@@ -245,9 +248,10 @@ static bool run_short_of(supply which, int64_t allowed, const scene *inputs,
     scene s = *inputs;
     bool failed = false;
     limit(which, allocator, allowed);
-    for (int step = 0; step < 3; step++) {
+    for (int step = 0; step < 4; step++) {
         const ew_status status = step == 0   ? ew_context_create(&args, &s.context)
                                  : step == 1 ? ew_graph_from_coo(s.context, &graph_args, &s.graph)
+                                 : step == 2 ? scene_types(s.op, s.context, &s.graph)
                                              : scene_run(&s);
         if (status == EW_OK)
             continue;
@@ -286,14 +290,14 @@ static void fail_each_allocation(const operation *op, supply which)
 
 START_TEST(each_host_allocation_may_fail)
 {
-    fail_each_allocation(&operations[_i], HOST);
+    fail_each_allocation(operation_at(_i), HOST);
 }
 END_TEST
 
 START_TEST(each_allocation_of_a_custom_allocator_may_fail)
 {
     SKIP_IF(!tested.info->usable, "a fallback allocates on the host");
-    fail_each_allocation(&operations[_i], ALLOCATOR);
+    fail_each_allocation(operation_at(_i), ALLOCATOR);
 }
 END_TEST
 
@@ -301,7 +305,7 @@ START_TEST(each_allocation_of_the_runtime_may_fail)
 {
     SKIP_IF(!tested.is_emulated || !tested.info->usable,
             "only the emulator's runtime fails on demand");
-    fail_each_allocation(&operations[_i], RUNTIME);
+    fail_each_allocation(operation_at(_i), RUNTIME);
 }
 END_TEST
 
@@ -323,7 +327,7 @@ START_TEST(asking_for_more_than_the_device_has_is_an_ordinary_error)
                             &(ew_graph_args){sizeof(ew_graph_args), 1, 1, &ends, &ends, NULL, NULL},
                             &graph),
           EW_ERROR_MEMORY, "out of memory");
-    const scene *s = scene_new(&operations[1], context, 1);
+    const scene *s = scene_new(operation_at(1), context, 1);
     OK(scene_run(s));
     scene_verify(s, scene_solved(s->op, 1));
 }

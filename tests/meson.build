@@ -30,15 +30,18 @@ test_program = executable(
   'graph.c',
   'graph_tools.c',
   'large.c',
+  'matmul.c',
   'message.c',
   'npy.c',
   'operations.c',
   'read.c',
   'reference/dtype.c',
   'reference/graph.c',
+  'reference/matmul.c',
   'reference/message.c',
   'reference/softmax.c',
   'reference/spmm.c',
+  'relational.c',
   'runtime.c',
   'scatter.c',
   'softmax.c',
@@ -52,6 +55,8 @@ test_program = executable(
   'support/scene.c',
   'support/slopes.c',
   'support/streams.c',
+  'triples.c',
+  'typed_operations.c',
   c_args: '-Wno-missing-field-initializers',
   include_directories: backend_include,
   link_with: core,
@@ -59,7 +64,8 @@ test_program = executable(
   dependencies: [check, library_dependencies],
 )
 
-device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax', 'contract', 'faults']
+device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
+device_suites += ['matmul', 'relational', 'triples', 'contract', 'faults']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

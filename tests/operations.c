@@ -1,4 +1,4 @@
-/* Every operation, for the contract and fault suites. A new one joins both by adding a row. */
+/* Every operation without types, for the contract and fault suites. A new one joins both by adding a row. */
 #include "support/scene.h"
 
 static ew_status run_copy(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)
@@ -460,7 +460,4 @@ const operation operations[] = {
       {"degrees", OUTPUT, EW_I32, {DESTINATIONS}, 0, DENSE, ANY_DTYPE | OWN_CALL}}},
 };
 
-int operation_count(void)
-{
-    return COUNT_OF(operations);
-}
+const int plain_operation_count = COUNT_OF(operations);

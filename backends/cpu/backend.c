@@ -13,6 +13,10 @@ const ew_backend *ew_backend_table(void)
         .reduce = cpu_reduce,
         .map = cpu_map,
         .gather = cpu_gather,
+        .matmul = cpu_matmul,
+        .weight_gradient = cpu_weight_gradient,
+        .triples = cpu_triples,
+        .rank = cpu_rank,
     };
     return &table;
 }

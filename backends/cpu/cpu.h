@@ -57,5 +57,9 @@ ew_status cpu_reduce_any(ew_exec *exec, const ew_reduce_job *job); /* no scratch
 ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job);  /* cpu_reduce hands over */
 ew_status cpu_map(ew_exec *exec, const ew_map_job *job);
 ew_status cpu_gather(ew_exec *exec, const ew_gather_job *job);
+ew_status cpu_matmul(ew_exec *exec, const ew_matmul_job *job);
+ew_status cpu_weight_gradient(ew_exec *exec, const ew_matmul_job *job);
+ew_status cpu_triples(ew_exec *exec, const ew_triple_job *job);
+ew_status cpu_rank(ew_exec *exec, const ew_rank_job *job);
 
 #endif

@@ -117,6 +117,24 @@ static ew_status degrees(ew_exec *exec, const ew_layout *layout, int64_t *out)
     return EW_OK;
 }
 
+typedef struct ramp_step {
+    int64_t *out;
+    int64_t first, step;
+} ramp_step;
+
+static void ramp_range(const void *shared, int64_t begin, int64_t end)
+{
+    const ramp_step r = *(const ramp_step *)shared;
+    for (int64_t i = begin; i < end; i++)
+        r.out[i] = r.first + i * r.step;
+}
+
+static ew_status ramp(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_t step)
+{
+    parallel_for(exec, count, STREAM_GRAIN, ramp_range, &(ramp_step){out, first, step});
+    return EW_OK;
+}
+
 const ew_graph_ops cpu_graph_ops = {
     .check_indices = cpu_check_indices,
     .check_offsets = cpu_check_offsets,
@@ -129,4 +147,5 @@ const ew_graph_ops cpu_graph_ops = {
     .plan_bytes = cpu_plan_bytes,
     .plan = cpu_make_plan,
     .compact = cpu_compact,
+    .ramp = ramp,
 };

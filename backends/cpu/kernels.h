@@ -53,6 +53,12 @@ typedef struct sddmm_kernels {
     span_body map;
 } sddmm_kernels;
 
+/* On a range of the triples of an ew_triple_job, and of the queries of an ew_rank_job. */
+typedef struct triple_kernels {
+    range_body triples;
+    range_body rank;
+} triple_kernels;
+
 static inline int64_t real_bytes(ew_dtype dtype)
 {
     return dtype == EW_F64 ? 8 : 4;

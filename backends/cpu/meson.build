@@ -7,14 +7,16 @@ cpu_sources = files(
   'graph.c',
   'isa.c',
   'map.c',
+  'matmul.c',
   'parallel.c',
   'plan.c',
   'reduce.c',
   'softmax.c',
   'sort.c',
   'spans.c',
+  'triples.c',
 )
-cpu_templates = files('message_tmpl.c', 'sddmm_tmpl.c', 'spmm_tmpl.c')
+cpu_templates = files('matmul_tmpl.c', 'message_tmpl.c', 'sddmm_tmpl.c', 'spmm_tmpl.c', 'triples_tmpl.c')
 
 # Name: [bytes in a vector, flags]. The order and the names are those of variants.h.
 cpu_isas = {'scalar': [0, []], 'baseline': [16, []]}

@@ -20,6 +20,15 @@ enum {
     ROW_COST = 4,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
+    /* A matmul's task: six rows this deep stay in the first-level cache, and a packed
+     * block of weights in the second, for as many rows as make packing it cheap. */
+    BLOCK_DEPTH = 256,
+    BLOCK_COLUMNS = 256,
+    BLOCK_ROWS_LOG2 = 9,
+    SHORTEST_BLOCK_LOG2 = 6,
+    /* A weight gradient has about this many tasks, of this many rows at least. */
+    GRADIENT_TASKS = 128,
+    SHORTEST_STRETCH = 1 << 11,
 };
 
 #endif

@@ -125,6 +125,7 @@ void inspect(int32_t device, const void *kernel, ew_device_traits *traits)
     snprintf(traits->target, sizeof traits->target, "sm_%d%d", card.major, card.minor);
     traits->lanes = card.warpSize;
     traits->processors = card.multiProcessorCount;
+    traits->image = attributes.ptxVersion;
     traits->cache_bytes = card.l2CacheSize;
     traits->memory_bytes = static_cast<int64_t>(card.totalGlobalMem);
     driver().get_current(&traits->handle);

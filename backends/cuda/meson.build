@@ -121,6 +121,7 @@ endif
 if 'cuda' in wanted_backends or 'auto' in wanted_backends
   gpu_toolchains += nvidia_toolchain + {
     'name': 'cuda',
+    'sources': nvidia_toolchain['sources'] + files('matmul_mma.cu'),
     'compile': nvcc_compile + ['-I' + meson.current_source_dir()],
   }
 endif

@@ -11,6 +11,7 @@
 namespace vendor {
 
 constexpr int32_t device_type = EW_DEVICE_CUDA;
+constexpr bool has_tensor_cores = true;
 
 inline cudaError_t allocate_mapped(void **memory, size_t bytes)
 {

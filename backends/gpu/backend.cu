@@ -15,6 +15,10 @@ const ew_backend *ew_backend_table(void)
         t.reduce = gpu::reduce;
         t.map = gpu::map;
         t.gather = gpu::gather;
+        t.matmul = gpu::matmul;
+        t.weight_gradient = gpu::weight_gradient;
+        t.triples = gpu::triples;
+        t.rank = gpu::rank;
         return t;
     }();
     return &table;

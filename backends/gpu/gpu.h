@@ -113,6 +113,10 @@ ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
 ew_status reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status map(ew_exec *exec, const ew_map_job *job);
 ew_status gather(ew_exec *exec, const ew_gather_job *job);
+ew_status matmul(ew_exec *exec, const ew_matmul_job *job);
+ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job);
+ew_status triples(ew_exec *exec, const ew_triple_job *job);
+ew_status rank(ew_exec *exec, const ew_rank_job *job);
 
 } // namespace gpu
 

@@ -103,13 +103,18 @@ ew_status compact(ew_exec *exec, const ew_compact_job *given)
     return for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { place_pair(&job, i, kept[i]); });
 }
 
+ew_status ramp(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_t step)
+{
+    return for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { out[i] = first + i * step; });
+}
+
 } // namespace
 
 const ew_graph_ops *graph_ops()
 {
     static const ew_graph_ops ops = {check_indices, check_offsets, mark_padding, sort_pairs,
                                      find_offsets,  expand,        edge_ids,     degrees,
-                                     plan_bytes,    make_plan,     compact};
+                                     plan_bytes,    make_plan,     compact, ramp};
     return &ops;
 }
 

@@ -4,6 +4,8 @@ gpu_sources = files(
   'copy.cu',
   'graph.cu',
   'map.cu',
+  'matmul.cu',
+  'matmul_fma.cu',
   'message.cu',
   'plan.cu',
   'reduce.cu',
@@ -12,6 +14,7 @@ gpu_sources = files(
   'softmax.cu',
   'sort.cu',
   'spmm.cu',
+  'triples.cu',
 )
 
 module_exports = files('exports.map')

@@ -56,6 +56,11 @@ constexpr int64_t loose_edges = 1 << 15;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 10;
 
+// A weight gradient's segments are cut until there are about this many threads for each
+// multiprocessor, but no shorter than this: each cut costs a partial matrix.
+constexpr int64_t gradient_threads = 1536;
+constexpr int shortest_stretch_log2 = 8;
+
 } // namespace gpu::tuning
 
 #endif

@@ -15,6 +15,7 @@
 namespace vendor {
 
 constexpr int32_t device_type = EW_DEVICE_HIP;
+constexpr bool has_tensor_cores = false;
 
 inline hipError_t allocate_mapped(void **memory, size_t bytes)
 {

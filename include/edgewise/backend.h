@@ -27,6 +27,10 @@ typedef struct ew_tuning {
     int32_t partial_bytes; /* the most scratch for partial results */
     int32_t row_order;     /* GPU: 1 as numbered, 2 by length; read when a graph is built */
     int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
+    int32_t matmul_tile;   /* GPU: the shape of a matmul's tiles, counted from 1 */
+    int32_t tensor_cores;  /* GPU: 1 never */
+    int32_t tile_rows;     /* pairs, triples or entities in a tile; for pairs, read with the types */
+    int32_t pair_end;      /* 1 pairs types with destinations, 2 with sources */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -39,6 +43,7 @@ typedef struct ew_device_traits {
     bool reachable;               /* allocations and copies work, even if kernels do not */
     int32_t lanes;                /* GPU: lanes in a warp. CPU: bytes in a vector */
     int32_t processors;
+    int32_t image; /* NVIDIA: the architecture that the loaded code was compiled for, such as 80 */
     int64_t cache_bytes; /* of the second level: shared on a GPU, of one core on a CPU */
     int64_t memory_bytes;
     void *handle; /* the backend's own */
@@ -85,6 +90,7 @@ typedef enum ew_fault_kind {
 typedef struct ew_fault_names {
     char operation[32];
     char argument[16];
+    char column[8]; /* what follows the position between the brackets */
     char limit[32];
 } ew_fault_names;
 
@@ -104,6 +110,7 @@ typedef struct ew_check_job {
     int64_t stride;
     int64_t limit;
     int64_t ignored;
+    const int32_t *ends; /* if not NULL, an index is padding wherever this is negative */
     bool has_ignored;
     bool wide; /* i64, not i32 */
     ew_fault_names names;
@@ -233,6 +240,79 @@ typedef struct ew_gather_job {
     ew_rows out;
 } ew_gather_job;
 
+/* Position p is row ids[p], or row p without ids. Batches start batch_stride elements apart. */
+typedef struct ew_listed_rows {
+    ew_rows rows;
+    int64_t batch_stride;
+    const void *ids; /* uint32_t, or int64_t if wide */
+    bool wide_ids;
+} ew_listed_rows;
+
+/* A [depth, width] matrix for each segment and batch. */
+typedef struct ew_matrices {
+    ew_rows rows; /* of the first matrix, or its columns if it is transposed */
+    int64_t segment_stride, batch_stride;
+    bool transposed;
+} ew_matrices;
+
+/* For each batch and each position p of segment s, y[p] = x[p] weight[s] + bias[s]; or, as a weight
+ * gradient, weight[s] = the sum over p of the outer products of x[p] and y[p]. Inputs have one
+ * dtype, and the output that one or f32 beside halves. The output has elements, and depth and width
+ * are below 2^31. An element of y depends on its own row and column alone, wherever they stand. */
+typedef struct ew_matmul_job {
+    const int64_t *offsets; /* [segments + 1] positions, or NULL for one segment of them all */
+    int64_t segments, batches;
+    int64_t count; /* of positions, which may go on after the last offset */
+    int64_t depth, width;
+    ew_listed_rows x, y;
+    ew_matrices weight;
+    ew_rows bias;
+    bool accumulate, relu, allow_tf32;
+    bool clears_rest; /* y is 0 after the last offset, and not left alone */
+} ew_matmul_job;
+
+/* One of a triple's three factors: row ids[i] of a table for triple i, or row i without ids. Block
+ * b is in parts[b], or in a table of one part starts at element b * width. */
+typedef struct ew_factor {
+    ew_rows parts[EW_MAX_PARTS];
+    int32_t part_count; /* 0 if the factor is 1 */
+    const int32_t *ids; /* -1 makes the result 0 */
+} ew_factor;
+
+/* A term's block of each factor. */
+typedef struct ew_packed_term {
+    uint8_t blocks[3];
+    int8_t sign;
+} ew_packed_term;
+
+/* Without `fold`, out[i] is the score of triple i. With it, out[i] is the slope of that score in the
+ * first factor, which is not read: `fold` blocks, times scale[i] if that is present. Tensors have
+ * `dtype`, except that beside halves a fold's output is f32, and its factors may be. */
+typedef struct ew_triple_job {
+    ew_factor factors[3];
+    ew_packed_term terms[EW_MAX_TERMS];
+    int32_t term_count;
+    int32_t fold;
+    ew_dtype dtype;
+    int64_t count;
+    int64_t width; /* of a block */
+    ew_rows scale;
+    ew_rows out;
+} ew_triple_job;
+
+/* Adds to the ranks of `count` queries the rivals among one tile of entities. Scores are f32 or f64,
+ * and those of the tile are overwritten. */
+typedef struct ew_rank_job {
+    ew_rows scores; /* [count, entities] */
+    ew_rows truths; /* [count, 1]: the scores of the answers */
+    int64_t count, first_entity, entities;
+    const int32_t *anchors, *relations, *answers; /* a query with a -1 has no rivals */
+    /* Known triples by anchor, with their answers as rising columns; `offsets` is NULL for none. */
+    ew_layout known;
+    const int32_t *known_relations; /* by position */
+    int64_t *optimistic, *pessimistic;
+} ew_rank_job;
+
 /* ---- The table ---- */
 
 /* A block of `height` runs of `bytes`, between the host and the device. */
@@ -300,6 +380,8 @@ typedef struct ew_graph_ops {
     int64_t (*plan_bytes)(ew_exec *exec, ew_layout *layout);
     ew_status (*plan)(ew_exec *exec, const ew_layout *layout);
     ew_status (*compact)(ew_exec *exec, const ew_compact_job *job);
+    /* out[i] = first + i * step. */
+    ew_status (*ramp)(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_t step);
 } ew_graph_ops;
 
 typedef struct ew_backend {
@@ -315,6 +397,10 @@ typedef struct ew_backend {
     ew_status (*reduce)(ew_exec *exec, const ew_reduce_job *job);
     ew_status (*map)(ew_exec *exec, const ew_map_job *job);
     ew_status (*gather)(ew_exec *exec, const ew_gather_job *job);
+    ew_status (*matmul)(ew_exec *exec, const ew_matmul_job *job);
+    ew_status (*weight_gradient)(ew_exec *exec, const ew_matmul_job *job);
+    ew_status (*triples)(ew_exec *exec, const ew_triple_job *job);
+    ew_status (*rank)(ew_exec *exec, const ew_rank_job *job);
 } ew_backend;
 
 /* The one symbol that a module exports. */

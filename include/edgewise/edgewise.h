@@ -10,11 +10,14 @@
 #include <edgewise/index.h>
 #include <edgewise/io.h>
 #include <edgewise/log.h>
+#include <edgewise/matmul.h>
 #include <edgewise/memory.h>
+#include <edgewise/relational.h>
 #include <edgewise/scatter.h>
 #include <edgewise/sddmm.h>
 #include <edgewise/softmax.h>
 #include <edgewise/spmm.h>
 #include <edgewise/tensor.h>
+#include <edgewise/triples.h>
 
 #endif

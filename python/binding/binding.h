@@ -54,14 +54,15 @@ PyObject *handle_new(ew_graph *graph, ew_index *index);
 
 /* ---- calls.c ---- */
 
-enum { MOST_ARRAYS = 6, MOST_NUMBERS = 8 };
+enum { MOST_ARRAYS = 2 * EW_MAX_PARTS + 1, MOST_SIZES = 4, MOST_OPTIONS = 8 + 4 * EW_MAX_TERMS };
 
 /* One call. The order of its arrays and numbers is in _primitives.py. */
 typedef struct request {
     ew_context *context;
     const ew_graph *graph;
     ew_groups groups;
-    int64_t sizes[MOST_NUMBERS], options[MOST_NUMBERS];
+    int64_t sizes[MOST_SIZES];
+    const int64_t *options;
     const ew_tensor *in[MOST_ARRAYS], *out[MOST_ARRAYS];
     ew_graph *made_graph;
     ew_index *made_index;
@@ -69,8 +70,21 @@ typedef struct request {
 
 typedef ew_status (*call_body)(request *r);
 
+typedef struct named_call {
+    const char *name;
+    call_body body;
+} named_call;
+
+#define NAMED(body) {#body, body}
+
 /* NULL if there is none of that name. */
 call_body find_call(const char *name);
+
+/* ---- typed_calls.c ---- */
+
+/* Ends with a NULL name. */
+extern const named_call typed_calls[];
+PyObject *preset_terms(PyObject *module, PyObject *name);
 
 /* ---- context.c, files.c ---- */
 

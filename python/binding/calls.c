@@ -157,14 +157,9 @@ static ew_status take_fault(request *r)
     return ew_take_deferred_fault(r->context);
 }
 
-#define NAMED(body) {#body, body}
-
 call_body find_call(const char *name)
 {
-    static const struct {
-        const char *name;
-        call_body body;
-    } calls[] = {NAMED(spmm),           NAMED(spmm_backward),    NAMED(sddmm),
+    static const named_call calls[] = {NAMED(spmm),           NAMED(spmm_backward),    NAMED(sddmm),
                  NAMED(sddmm_backward), NAMED(softmax),          NAMED(softmax_backward),
                  NAMED(scatter),        NAMED(scatter_backward), NAMED(gather),
                  NAMED(make_index),     NAMED(sort_index),       NAMED(make_graph),
@@ -175,5 +170,8 @@ call_body find_call(const char *name)
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (strcmp(calls[i].name, name) == 0)
             return calls[i].body;
+    for (const named_call *call = typed_calls; call->name; call++)
+        if (strcmp(call->name, name) == 0)
+            return call->body;
     return NULL;
 }

@@ -103,9 +103,9 @@ static bool read_number(PyObject *object, int64_t *number)
     return *number != -1 || !PyErr_Occurred();
 }
 
-static bool read_numbers(PyObject *tuple, int64_t *numbers)
+static bool read_numbers(PyObject *tuple, Py_ssize_t most, int64_t *numbers)
 {
-    bool good = fits(tuple, MOST_NUMBERS);
+    bool good = fits(tuple, most);
     for (Py_ssize_t i = 0; good && i < PyTuple_Size(tuple); i++)
         good = read_number(PyTuple_GetItem(tuple, i), &numbers[i]);
     return good;
@@ -153,7 +153,8 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
     if (!body)
         return PyErr_Format(PyExc_TypeError, "run takes the name of a call and %d more arguments",
                             COUNT - 1);
-    request r = {0};
+    int64_t options[MOST_OPTIONS];
+    request r = {.options = options};
     views v;
     v.count = 0;
     int64_t kind = 0;
@@ -163,10 +164,10 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
     r.groups.ignore_index = args[IGNORED] == Py_None ? NULL : &ignored;
     const bool good =
         read_number(args[FORM], &kind) && read_subject(self, &v, args[SUBJECT], kind, &r) &&
-        read_numbers(args[SIZES], r.sizes) &&
+        read_numbers(args[SIZES], MOST_SIZES, r.sizes) &&
         (!r.groups.ignore_index || read_number(args[IGNORED], &ignored)) &&
         read_arrays(self, &v, args[INPUTS], r.in) && read_arrays(self, &v, args[OUTPUTS], r.out) &&
-        read_numbers(args[OPTIONS], r.options) && read_number(args[THREADS], &threads) &&
+        read_numbers(args[OPTIONS], MOST_OPTIONS, options) && read_number(args[THREADS], &threads) &&
         read_number(args[CHECK], &check);
     PyObject *result = good ? perform(self, body, &r, threads, check) : NULL;
     while (v.count > 0)

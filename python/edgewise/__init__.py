@@ -20,6 +20,7 @@ from edgewise._errors import (
 )
 from edgewise._graph import Graph
 from edgewise._index import Index
+from edgewise._matmul import gather_matmul, grouped_matmul, relational_conv, segment_matmul
 from edgewise._ops import (
     edge_softmax,
     gather,
@@ -31,11 +32,13 @@ from edgewise._ops import (
     spmm,
 )
 from edgewise._place import options, synchronize
+from edgewise._triples import triple_rank, triple_score, triple_score_all
 
 if TYPE_CHECKING:
     from edgewise import _torch as _torch
     from edgewise import compat as compat
     from edgewise import pyg as pyg
+    from edgewise import pykeen as pykeen
 
 __all__ = [
     "ArgumentError",
@@ -49,19 +52,26 @@ __all__ = [
     "__version__",
     "edge_softmax",
     "gather",
+    "gather_matmul",
+    "grouped_matmul",
     "options",
+    "relational_conv",
     "scatter",
     "scatter_softmax",
     "sddmm",
+    "segment_matmul",
     "segment_reduce",
     "segment_softmax",
     "spmm",
     "synchronize",
+    "triple_rank",
+    "triple_score",
+    "triple_score_all",
 ]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
-        if name in ("_torch", "compat", "pyg"):
+        if name in ("_torch", "compat", "pyg", "pykeen"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

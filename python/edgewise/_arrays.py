@@ -64,6 +64,15 @@ def as_index(given: Any) -> Any:
     )
 
 
+def beside(index: Any, home: Home) -> Any:
+    """An index from the host, moved to a GPU if that is the home; any other as it is."""
+    if index is None or home is None or getattr(index, TORCH_MARK, False):
+        return index
+    if not isinstance(home, int):
+        return edgewise._torch.adopt(index).to(home) if home.type == "cuda" else index
+    return index if isinstance(home_of(index), int) else move(to_numpy(index), "cupy", home)
+
+
 def rows_of(name: str, array: Any) -> int:
     if array is None or len(array.shape) == 0:
         raise ArgumentError(

@@ -23,11 +23,12 @@ class Graph:
     Make one with a `from_` method. Arrays that it returns are of the kind that it was made from.
     """
 
-    def __init__(self, structure: Structure, home: _arrays.Home) -> None:
+    def __init__(self, structure: Structure, home: _arrays.Home, num_types: int | None = None) -> None:
         if not isinstance(structure, Structure):
             raise TypeError("make a Graph with Graph.from_coo or another from_ method")
         self._structure = structure
         self._home = home
+        self._num_types = num_types
 
     @classmethod
     def _make(
@@ -53,11 +54,21 @@ class Graph:
         num_src: int,
         num_dst: int | None = None,
         *,
+        edge_type: Any = None,
+        num_types: int | None = None,
         ignore_index: int | None = None,
     ) -> Graph:
-        """Edge e goes from `src[e]` to `dst[e]`. `num_dst` defaults to `num_src`."""
+        """Edge e goes from `src[e]` to `dst[e]`. `num_dst` defaults to `num_src`.
+
+        `edge_type` and `num_types` are as for `with_types`.
+        """
         ends = (_arrays.as_index(src), _arrays.as_index(dst), None)
-        return cls._make(ends, num_src, num_src if num_dst is None else num_dst, ignore_index)
+        graph = cls._make(ends, num_src, num_src if num_dst is None else num_dst, ignore_index)
+        if edge_type is None and num_types is None:
+            return graph
+        if edge_type is None or num_types is None:
+            raise ArgumentError("edge_type and num_types must be given together")
+        return graph.with_types(edge_type, num_types)
 
     @classmethod
     def from_csr(
@@ -84,14 +95,15 @@ class Graph:
         num_src: int,
         num_dst: int | None = None,
         *,
+        edge_type: Any = None,
+        num_types: int | None = None,
         ignore_index: int | None = None,
     ) -> Graph:
         """From PyG's [2, edges], whose first row holds the sources."""
         pairs = _arrays.as_index(edge_index)
         if len(pairs.shape) != 2 or pairs.shape[0] != 2:
             raise ArgumentError(f"edge_index has shape {list(pairs.shape)}, but needs [2, edges]")
-        ends = (pairs[0], pairs[1], None)
-        return cls._make(ends, num_src, num_src if num_dst is None else num_dst, ignore_index)
+        return cls.from_coo(pairs[0], pairs[1], num_src, num_dst, edge_type=edge_type, num_types=num_types, ignore_index=ignore_index)
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> tuple[Graph, Any]:
@@ -143,6 +155,11 @@ class Graph:
         return self._structure.sizes[2]
 
     @property
+    def num_types(self) -> int | None:
+        """None if the edges have no types."""
+        return self._num_types
+
+    @property
     def device(self) -> str:
         return _arrays.describe(self._home)[1]
 
@@ -154,7 +171,7 @@ class Graph:
     @property
     def T(self) -> Graph:
         """With every edge reversed, the same edge ids and shared storage."""
-        return Graph(transposed(self._structure), self._home)
+        return Graph(transposed(self._structure), self._home, self._num_types)
 
     def _apply(self, name: str) -> tuple[Any, ...]:
         return apply(name, self._structure, home=self._home)
@@ -166,6 +183,20 @@ class Graph:
         """
         self._apply("prepare")
         return self
+
+    def with_types(self, edge_type: Any, num_types: int) -> Graph:
+        """The same edges in shared storage, each of a type below `num_types`.
+
+        Padding may have any type. `T`, `to` and pickles keep types; `coalesce` and its kin do not.
+        """
+        count = _arrays.as_count("num_types", num_types)
+        types = _arrays.beside(_arrays.as_index(edge_type), self._home)
+        token = apply("with_types", self._structure, (types,), (count,), self._home)[0]
+        return Graph(Structure(token, GRAPH, self._structure.sizes), self._home, count)
+
+    def edge_types(self) -> Any:
+        """-1 for padding."""
+        return self._apply("edge_types")[0]
 
     def in_degrees(self) -> Any:
         return self._apply("in_degrees")[0]
@@ -235,11 +266,16 @@ class Graph:
         if str(device) == self.device and (isinstance(device, str) or device == self._home):
             return self
         framework = _arrays.describe(self._home)[0]
-        return _restore_graph(*self.to_coo(), self.num_src, self.num_dst, framework, device)
+        types = () if self.num_types is None else (self.edge_types(), self.num_types)
+        return _restore_graph(*self.to_coo(), self.num_src, self.num_dst, framework, device, *types)
 
     def __reduce__(self) -> tuple[Any, ...]:
         src, dst = (_arrays.to_numpy(end).astype(np.int32) for end in self.to_coo())
-        return _restore_graph, (src, dst, self.num_src, self.num_dst, *_arrays.describe(self._home))
+        plain = (src, dst, self.num_src, self.num_dst, *_arrays.describe(self._home))
+        if self.num_types is None:
+            return _restore_graph, plain
+        types = _arrays.to_numpy(self.edge_types()).astype(np.int32)
+        return _restore_graph, (*plain, types, self.num_types)
 
     def __copy__(self) -> Graph:
         return self
@@ -249,6 +285,7 @@ class Graph:
 
     def __repr__(self) -> str:
         sizes = f"num_src={self.num_src}, num_dst={self.num_dst}, num_edges={self.num_edges}"
+        sizes += "" if self.num_types is None else f", num_types={self.num_types}"
         return f"Graph({sizes}, device={self.device!r})"
 
 
@@ -258,9 +295,10 @@ def _groups_of(offsets: Any) -> int:
 
 
 def _restore_graph(
-    src: Any, dst: Any, num_src: int, num_dst: int, framework: str, device: Any
+    src: Any, dst: Any, num_src: int, num_dst: int, framework: str, device: Any, edge_type: Any = None, num_types: int | None = None
 ) -> Graph:
     """Pickles name this function and these arguments, so neither may change."""
     padding = -1 if (src < 0).any() else None
     src, dst = (_arrays.move(end, framework, device) for end in (src, dst))
-    return Graph.from_coo(src, dst, num_src, num_dst, ignore_index=padding)
+    types = None if edge_type is None else _arrays.move(edge_type, framework, device)
+    return Graph.from_coo(src, dst, num_src, num_dst, edge_type=types, num_types=num_types, ignore_index=padding)

@@ -25,13 +25,13 @@ REDUCTIONS = ("sum", "mean", "max", "min", "logsumexp")
 SPMM_OPS, SPMM_REDUCTIONS = OPS[:5], REDUCTIONS[:4]
 
 
-def _choice(name: str, given: str, choices: tuple[str, ...]) -> int:
+def choice(name: str, given: str, choices: tuple[str, ...]) -> int:
     if given not in choices:
         raise ArgumentError(f"{name} is {given!r}, but must be one of {', '.join(choices)}")
     return choices.index(given)
 
 
-def _edges(graph: Graph) -> Structure:
+def edges_of(graph: Graph) -> Structure:
     if not isinstance(graph, Graph):
         raise TypeError(f"expected an edgewise.Graph, got {type(graph).__name__}")
     return graph._structure
@@ -72,11 +72,11 @@ def spmm(
     and min also give the winning edge's id, the lowest among equals, or -1.
     """
     options = (
-        _choice("reduce", reduce, SPMM_REDUCTIONS),
-        _choice("op", op, SPMM_OPS),
+        choice("reduce", reduce, SPMM_REDUCTIONS),
+        choice("op", op, SPMM_OPS),
         64 if return_arg else 0,
     )
-    results = apply("spmm", _edges(g), (as_array(x), as_array(edge_data)), options, g._home)
+    results = apply("spmm", edges_of(g), (as_array(x), as_array(edge_data)), options, g._home)
     return results if return_arg else results[0]
 
 
@@ -94,7 +94,7 @@ def sddmm(
     They apply in that order, unless `swap`. "dot" sums over the last axis and drops it.
     """
     operands = (as_array(x_src), as_array(x_dst), as_array(edge_data))
-    out: Array = apply("sddmm", _edges(g), operands, (_choice("op", op, OPS), int(swap)), g._home)[
+    out: Array = apply("sddmm", edges_of(g), operands, (choice("op", op, OPS), int(swap)), g._home)[
         0
     ]
     return out
@@ -110,7 +110,7 @@ def edge_softmax(
     g: Graph, logits: Array, *, by: Literal["dst", "src"] = "dst", log: bool = False
 ) -> Array:
     """Softmax of [E, ...] over the edges of each node. A group of only -inf gives zeros."""
-    edges = transposed(_edges(g)) if _choice("by", by, ("dst", "src")) else _edges(g)
+    edges = transposed(edges_of(g)) if choice("by", by, ("dst", "src")) else edges_of(g)
     out: Array = _softmax(edges, as_array(logits), log)
     return out
 
@@ -137,7 +137,7 @@ def scatter_softmax(
 def _reduce(groups: Structure, x: Any, reduce: str, return_arg: bool) -> Any:
     rows_of("x", x)
     results = apply(
-        "scatter", groups, (x,), (_choice("reduce", reduce, REDUCTIONS), 64 if return_arg else 0)
+        "scatter", groups, (x,), (choice("reduce", reduce, REDUCTIONS), 64 if return_arg else 0)
     )
     return results if return_arg else results[0]
 

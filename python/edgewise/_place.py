@@ -43,6 +43,9 @@ class Place:
     def threads(self) -> int:
         return 0
 
+    def allows_tf32(self) -> bool:
+        return False
+
     def _host_context(self) -> Context:
         context = _thread.contexts.get(self)
         if context is None:
@@ -55,7 +58,10 @@ class Place:
         self, name: str, structure: Structure, inputs: tuple[Any, ...], options: tuple[int, ...]
     ) -> tuple[Any, ...]:
         subject, form, sizes, ignored, trusted = structure
-        planned = PRIMITIVES[name].plan(sizes, inputs, options)
+        primitive = PRIMITIVES[name]
+        planned = primitive.plan(sizes, inputs, options)
+        if primitive.multiplies:
+            options = (self.allows_tf32(), *options)
         outputs: tuple[Any, ...] = ()
         for output in planned:
             outputs += (output and self.empty(*output),)

@@ -10,6 +10,9 @@ from typing import Any, NamedTuple
 
 SUM, MEAN, MAX, MIN, LOGSUMEXP = range(5)
 MUL, ADD, SUB, DIV, COPY, DOT = range(6)
+TAIL, HEAD, NEITHER = range(3)
+#: The most tensors that a table comes in, as EW_MAX_PARTS.
+PARTS = 8
 
 #: A shape, and a dtype of the framework or the name of one; None if it is not wanted.
 Output = tuple[Sequence[int], Any] | None
@@ -24,6 +27,8 @@ class Primitive(NamedTuple):
     plan: Callable[[Numbers, Arrays, Numbers], tuple[Output, ...]]
     #: Whether the token of a new graph or index follows the outputs.
     makes: bool = False
+    #: Whether the library takes one more option, before the others: that TF32 is allowed.
+    multiplies: bool = False
 
 
 def _message(operands: Arrays) -> tuple[tuple[int, ...], Any]:
@@ -74,6 +79,34 @@ def _vectors(
     return lambda sizes, _, __: tuple(((n,), "int64") for n in lengths(sizes))
 
 
+def _last(array: Any) -> int:
+    return array.shape[-1] if array is not None and len(array.shape) > 0 else 0
+
+
+def _product(sizes: Numbers, inputs: Arrays, _: Numbers) -> tuple[Output, ...]:
+    return (((sizes[0], _last(inputs[1])), inputs[0].dtype),)
+
+
+def _weight_gradient(sizes: Numbers, inputs: Arrays, _: Numbers) -> tuple[Output, ...]:
+    return (((*sizes[1:], _last(inputs[0]), _last(inputs[1])), inputs[0].dtype),)
+
+
+def _convolution(sizes: Numbers, inputs: Arrays, _: Numbers) -> tuple[Output, ...]:
+    x, weight = inputs[:2]
+    blocks = weight.shape[1] if len(weight.shape) == 4 else 1
+    return (((sizes[1], blocks * _last(weight)), x.dtype),)
+
+
+def _scores(sizes: Numbers, inputs: Arrays, options: Numbers) -> tuple[Output, ...]:
+    entities = () if options[0] == NEITHER else inputs[0].shape[:1]
+    return (((sizes[0], *entities), inputs[0].dtype),)
+
+
+def _table_gradients(_: Numbers, inputs: Arrays, options: Numbers) -> tuple[Output, ...]:
+    return tuple(_like(x, x is not None and options[1 + i // PARTS]) for i, x in enumerate(inputs[:-1]))
+
+
+_TABLES = tuple(f"{table}_{part}" for table in ("entity", "relation") for part in range(PARTS))
 _nothing = _vectors(lambda _: ())
 _by_edge = _vectors(lambda sizes: sizes[2:])
 
@@ -124,4 +157,27 @@ PRIMITIVES = {
     "make_symmetric": Primitive((), ("edge_map",), _vectors(lambda s: (2 * s[2],)), makes=True),
     "add_self_loops": Primitive((), (), _nothing, makes=True),
     "in_storage_order": Primitive((), ("edge_ids",), _by_edge, makes=True),
+    # num_types
+    "with_types": Primitive(("edge_type",), (), _nothing, makes=True),
+    "edge_types": Primitive((), ("edge_type",), _by_edge),
+    # Without groups, these two are of a dense layer.
+    "matmul": Primitive(("x", "weight", "bias"), ("out",), _product, multiplies=True),
+    "weight_gradient": Primitive(("x", "grad_out"), ("grad_weight",), _weight_gradient, multiplies=True),
+    # reduce
+    "relational_conv": Primitive(("x", "weight", "edge_data"), ("out",), _convolution, multiplies=True),
+    # reduce, 0, wanted
+    "relational_conv_backward": Primitive(
+        ("x", "weight", "edge_data", "grad_out"),
+        ("grad_x", "grad_weight", "grad_edge_data"),
+        _gradients,
+        multiplies=True,
+    ),
+    # The triples are the structure's raw index. side, wanted for each table, the count of terms, terms
+    "triple_score": Primitive(_TABLES, ("out",), _scores, multiplies=True),
+    "triple_score_backward": Primitive(
+        (*_TABLES, "grad_out"), tuple(f"grad_{name}" for name in _TABLES), _table_gradients, multiplies=True
+    ),
+    "triple_rank": Primitive(
+        (*_TABLES, "known"), ("optimistic", "pessimistic"), _vectors(lambda s: (s[0], s[0])), multiplies=True
+    ),
 }

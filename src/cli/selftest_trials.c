@@ -196,6 +196,79 @@ static ew_status graph_tools(trial *t)
     return status == EW_OK ? ew_graph_normalize(t->context, t->graph, &norm) : status;
 }
 
+/* Variants: as it is, and with TF32, which holds these values exactly. */
+static ew_status matmul(trial *t)
+{
+    enum { TYPES = 5, ROWS = 700, DEPTH = 24 };
+    ew_matmul_args args = EW_MATMUL_ARGS_INIT;
+    args.allow_tf32 = t->variant;
+    args.groups.index = trial_indices(t, ROWS, TYPES);
+    args.x = TRIAL_INPUT(t, ROWS, DEPTH);
+    args.weight = TRIAL_INPUT(t, TYPES, DEPTH, t->width);
+    args.bias = TRIAL_INPUT(t, TYPES, t->width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, ROWS, t->width);
+    ew_matmul_backward_args back = {sizeof back, args.groups, args.x, args.weight, .allow_tf32 = t->variant};
+    back.grad_out = TRIAL_INPUT(t, ROWS, t->width);
+    back.grad_x = TRIAL_OUTPUT(t, t->dtype, ROWS, DEPTH);
+    back.grad_weight = TRIAL_OUTPUT(t, t->dtype, TYPES, DEPTH, t->width);
+    back.grad_bias = TRIAL_OUTPUT(t, t->dtype, TYPES, t->width);
+    ew_linear_args layer = {sizeof layer, back.grad_out, .relu = 1, .allow_tf32 = t->variant};
+    layer.weight = TRIAL_INPUT(t, t->width, t->width);
+    layer.out = TRIAL_OUTPUT(t, t->dtype, ROWS, t->width);
+    ew_status status = ew_gather_matmul(t->context, &args);
+    status = status == EW_OK ? ew_matmul_backward(t->context, &back) : status;
+    return status == EW_OK ? ew_linear(t->context, &layer) : status;
+}
+
+/* Variants: a narrow input, which is aggregated first, and a narrow output. */
+static ew_status relational(trial *t)
+{
+    enum { TYPES = 7, NARROW = 3 };
+    const int64_t depth = t->variant ? t->width : NARROW;
+    const int64_t width = t->variant ? NARROW : t->width;
+    ew_relational_conv_args args = EW_RELATIONAL_CONV_ARGS_INIT;
+    args.x = TRIAL_INPUT(t, TRIAL_SOURCES, depth);
+    args.weight = TRIAL_INPUT(t, TYPES, depth, width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, width);
+    ew_relational_conv_backward_args back = {sizeof back, args.x, args.weight, .reduce = args.reduce};
+    back.grad_out = TRIAL_INPUT(t, TRIAL_DESTINATIONS, width);
+    back.grad_x = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, depth);
+    back.grad_weight = TRIAL_OUTPUT(t, t->dtype, TYPES, depth, width);
+    ew_graph *typed = NULL;
+    ew_status status = ew_graph_with_types(t->context, t->graph, trial_indices(t, TRIAL_EDGES, TYPES), TYPES, &typed);
+    status = status == EW_OK ? ew_relational_conv(t->context, typed, &args) : status;
+    status = status == EW_OK ? ew_relational_conv_backward(t->context, typed, &back) : status;
+    ew_graph_free(typed);
+    return status;
+}
+
+/* Variants: the given triples, and those against all tails; with ranks on either side. */
+static ew_status triples(trial *t)
+{
+    enum { COUNT = 90, IDS = 40 };
+    ew_triple_score_args args = EW_TRIPLE_SCORE_ARGS_INIT;
+    const ew_tensor *ids = trial_indices(t, INT64_C(3) * COUNT, IDS);
+    const ew_tensor given = ew_matrix(ids->data, ids->device, ids->dtype, COUNT, 3);
+    const int64_t scores[] = {COUNT, IDS};
+    args.scorer.entity = (ew_table){TRIAL_INPUT(t, IDS, 2, t->width), 1};
+    args.scorer.relation = (ew_table){TRIAL_INPUT(t, IDS, 2, t->width), 1};
+    ew_status status = ew_scorer_preset(&args.scorer, "complex");
+    args.triples = &given;
+    args.out = trial_output(t, t->dtype, 1 + t->variant, scores);
+    ew_triple_score_backward_args back = {sizeof back, args.scorer, &given, .side = args.side};
+    back.grad_out = trial_input(t, 1 + t->variant, scores);
+    back.grad_entity = TRIAL_OUTPUT(t, t->dtype, IDS, 2, t->width);
+    back.grad_relation = TRIAL_OUTPUT(t, t->dtype, IDS, 2, t->width);
+    ew_triple_rank_args rank = {sizeof rank, args.scorer, &given, &given, .side = (ew_side)t->variant};
+    rank.optimistic = TRIAL_OUTPUT(t, EW_I32, COUNT);
+    rank.pessimistic = TRIAL_OUTPUT(t, EW_I64, COUNT);
+    if (status == EW_OK)
+        status = (t->variant ? ew_triple_score_all : ew_triple_score)(t->context, &args);
+    if (status == EW_OK)
+        status = (t->variant ? ew_triple_score_all_backward : ew_triple_score_backward)(t->context, &back);
+    return status == EW_OK ? ew_triple_rank(t->context, &rank) : status;
+}
+
 const trial_kind trial_kinds[] = {
     {"graph formats", graph_formats, 2, false},
     {"degrees", degrees, 2, false},
@@ -208,5 +281,8 @@ const trial_kind trial_kinds[] = {
     {"scatter", scatter, 5, true},
     {"segments", segments, 1, true},
     {"graph tools", graph_tools, 5, false},
+    {"typed matmul", matmul, 2, true},
+    {"relational conv", relational, 2, true},
+    {"triples", triples, 2, true},
     {NULL, NULL, 0, false},
 };

@@ -1,6 +1,8 @@
 /* The graph object: its lifetime, its sizes, and its two layouts. */
 #include "graph/graph.h"
 
+#include "graph/types.h"
+
 #include <stdlib.h>
 
 ew_status graph_check(const call *c, const ew_graph *graph)
@@ -123,7 +125,8 @@ static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *
         return EW_OK;
     ew_layout layout;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
-    return graph_layout(c, graph, BY_SOURCE, &layout);
+    TRY(graph_layout(c, graph, BY_SOURCE, &layout));
+    return types_prepare(c, graph);
 }
 
 ew_status ew_graph_prepare(ew_context *context, const ew_graph *graph, const ew_prepare_args *args)
@@ -131,16 +134,24 @@ ew_status ew_graph_prepare(ew_context *context, const ew_graph *graph, const ew_
     RETURN_CALL(context, "graph_prepare", prepare(&c, graph, args));
 }
 
+ew_graph *graph_view(graph_storage *storage, bool transposed, graph_types *types)
+{
+    ew_graph *view = malloc(sizeof *view);
+    if (!view)
+        return NULL;
+    atomic_fetch_add(&storage->references, 1);
+    if (types)
+        atomic_fetch_add(&types->references, 1);
+    *view = (ew_graph){storage, transposed, types};
+    return view;
+}
+
 ew_status ew_graph_transpose(const ew_graph *graph, ew_graph **transposed)
 {
     if (!graph || !transposed)
         return error_prefix(error_null(graph ? "transposed" : "graph"), "graph_transpose");
-    *transposed = malloc(sizeof **transposed);
-    if (!*transposed)
-        return error_prefix(error_host_memory(), "graph_transpose");
-    atomic_fetch_add(&graph->storage->references, 1);
-    **transposed = (ew_graph){graph->storage, !graph->transposed};
-    return EW_OK;
+    *transposed = graph_view(graph->storage, !graph->transposed, graph->types);
+    return *transposed ? EW_OK : error_prefix(error_host_memory(), "graph_transpose");
 }
 
 void ew_graph_free(ew_graph *graph)
@@ -148,6 +159,7 @@ void ew_graph_free(ew_graph *graph)
     if (!graph)
         return;
     graph_storage *storage = graph->storage;
+    types_drop(graph->types);
     free(graph);
     if (atomic_fetch_sub(&storage->references, 1) > 1)
         return;
@@ -180,7 +192,7 @@ int64_t ew_graph_bytes(const ew_graph *graph)
 {
     if (!graph)
         return -1;
-    int64_t bytes = 0;
+    int64_t bytes = types_bytes(graph->types);
     for (int by = 0; by < 2; by++) {
         const graph_side *side = atomic_load(&graph->storage->sides[by]);
         bytes += side ? holding_bytes(side->memory) : 0;

@@ -23,10 +23,16 @@ typedef struct graph_storage {
     _Atomic(graph_side *) sides[2]; /* by grouping; the second is built on first need */
 } graph_storage;
 
+typedef struct graph_types graph_types;
+
 struct ew_graph {
     graph_storage *storage;
     bool transposed;
+    graph_types *types; /* or NULL */
 };
+
+/* Another graph on what these hold; NULL when out of memory. */
+ew_graph *graph_view(graph_storage *storage, bool transposed, graph_types *types);
 
 /* Whether the graph is present and on the context's device. */
 ew_status graph_check(const call *c, const ew_graph *graph);
@@ -57,12 +63,20 @@ ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *size
 ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
 void side_discard(call *c, graph_side *side);
 
-/* Their first and last steps: room for the offsets alone, and the plan of filled offsets. */
+/* Their steps: room for the offsets alone, the sort that fills them, and the plan. */
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes);
+ew_status side_sort(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
 ew_status side_plan(call *c, graph_side *side);
 
 /* Gives the layout of a kept side, ready for the call's stream. */
 ew_status side_use(call *c, const graph_side *side, ew_layout *layout);
+
+/* These three work in scratch. A flat layout has one row of edges in order, and no columns. */
+ew_status flat_layout(call *c, int64_t edges, ew_layout *layout);
+ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pairs);
+
+/* Sorts by row and then by column, with padding last, and writes where each pair was. */
+ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t *ids);
 
 /* ---- export.c ---- */
 

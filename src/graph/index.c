@@ -93,9 +93,8 @@ static ew_status build(call *c, const ew_groups *groups, int64_t rows, int64_t c
         TRY(side_plan(c, side));
         return call_verdict(c);
     }
-    ew_pairs pairs = {.count = rows, .num_rows = count};
-    TRY(call_allocate(c, NULL, rows, sizeof *pairs.rows, (void *)&pairs.rows));
-    TRY(call_allocate(c, NULL, rows, sizeof *pairs.columns, (void *)&pairs.columns));
+    ew_pairs pairs;
+    TRY(allocate_pairs(c, rows, count, &pairs));
     TRY(c->backend->device->zero(&c->exec, pairs.columns, (size_t)rows * sizeof *pairs.columns));
     TRY(check_index(c, groups, count, pairs.rows));
     return side_finish(c, side, &pairs, ORDER_CHECKED);

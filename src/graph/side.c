@@ -1,5 +1,6 @@
 /* From pairs of ends to a layout, in steps that the backend runs. */
 #include "graph/graph.h"
+#include "runtime/rows.h"
 
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes)
 {
@@ -47,7 +48,7 @@ static ew_status inspect(call *c, const ew_pairs *pairs, pair_order order, bool 
     return EW_OK;
 }
 
-ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order)
+ew_status side_sort(call *c, graph_side *side, const ew_pairs *pairs, pair_order order)
 {
     const ew_graph_ops *ops = c->backend->graph;
     ew_layout *layout = &side->layout;
@@ -61,7 +62,12 @@ ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_ord
         TRY(ops->sort_pairs(&c->exec, pairs, layout->edge_ids, layout->wide_edge_ids));
         call_release_to(c, mark);
     }
-    TRY(ops->find_offsets(&c->exec, pairs, layout->offsets));
+    return ops->find_offsets(&c->exec, pairs, layout->offsets);
+}
+
+ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order)
+{
+    TRY(side_sort(c, side, pairs, order));
     return side_plan(c, side);
 }
 
@@ -85,4 +91,39 @@ void side_discard(call *c, graph_side *side)
 {
     call_abandon(c, side->memory);
     side->memory = NULL;
+}
+
+ew_status flat_layout(call *c, int64_t edges, ew_layout *layout)
+{
+    graph_side side;
+    TRY(side_open(c, &side, false, &(ew_layout){.num_rows = 1, .num_edges = edges}));
+    TRY(c->backend->graph->ramp(&c->exec, side.layout.offsets, 2, 0, edges));
+    TRY(side_plan(c, &side));
+    *layout = side.layout;
+    return EW_OK;
+}
+
+ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pairs)
+{
+    *pairs = (ew_pairs){.count = count, .num_rows = num_rows};
+    TRY(call_allocate(c, NULL, count, sizeof *pairs->rows, (void *)&pairs->rows));
+    return call_allocate(c, NULL, count, sizeof *pairs->columns, (void *)&pairs->columns);
+}
+
+ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t *ids)
+{
+    const ew_graph_ops *ops = c->backend->graph;
+    const ew_pairs flipped = {pairs->columns, pairs->rows, pairs->count, num_columns};
+    const memory_block *before = c->scratch;
+    int64_t *steps[2];
+    for (int i = 0; i < 2; i++) {
+        TRY(call_allocate(c, NULL, pairs->count, sizeof *steps[i], (void *)&steps[i]));
+        const memory_block *mark = c->scratch;
+        TRY(ops->mark_padding(&c->exec, i ? pairs : &flipped, NULL));
+        TRY(ops->sort_pairs(&c->exec, i ? pairs : &flipped, steps[i], true));
+        call_release_to(c, mark);
+    }
+    TRY(vector_gather(c, ids, steps[0], EW_I64, steps[1], EW_I64, pairs->count));
+    call_release_to(c, before);
+    return EW_OK;
 }

@@ -1,42 +1,10 @@
 /* New graphs from old ones. */
 #include "graph/graph.h"
+#include "runtime/rows.h"
 
 #include <inttypes.h>
 
 typedef enum tool { COALESCE, REMOVE_LOOPS, SYMMETRIZE, ADD_LOOPS, STORAGE_ORDER } tool;
-
-static ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pairs)
-{
-    *pairs = (ew_pairs){.count = count, .num_rows = num_rows};
-    TRY(call_allocate(c, NULL, count, sizeof *pairs->rows, (void *)&pairs->rows));
-    return call_allocate(c, NULL, count, sizeof *pairs->columns, (void *)&pairs->columns);
-}
-
-static ew_status copy_ids(call *c, int32_t *to, const void *from, ew_dtype dtype, int64_t count)
-{
-    const ew_device device = c->context->compute->info.device;
-    return call_copy(c, ew_vector(to, device, EW_I32, count),
-                     ew_vector(from, device, dtype, count));
-}
-
-/* Sorts by row and then by column, and gives where each pair was. */
-static ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t **ids)
-{
-    const ew_graph_ops *ops = c->backend->graph;
-    const ew_pairs flipped = {pairs->columns, pairs->rows, pairs->count, num_columns};
-    int64_t *steps[2];
-    for (int i = 0; i < 2; i++) {
-        TRY(call_allocate(c, NULL, pairs->count, sizeof *steps[i], (void *)&steps[i]));
-        const memory_block *mark = c->scratch;
-        TRY(ops->mark_padding(&c->exec, i ? pairs : &flipped, NULL));
-        TRY(ops->sort_pairs(&c->exec, i ? pairs : &flipped, steps[i], true));
-        call_release_to(c, mark);
-    }
-    TRY(call_allocate(c, NULL, pairs->count, sizeof **ids, (void *)ids));
-    return c->backend->gather(
-        &c->exec, &(ew_gather_job){
-                      steps[1], true, pairs->count, 1, {steps[0], 1, EW_I64}, {*ids, 1, EW_I64}});
-}
 
 /* Drops padding and either loops or repeats from the pairs, which shrink. Waits. */
 static ew_status compact(call *c, ew_pairs *pairs, int64_t num_columns, bool loops,
@@ -48,8 +16,10 @@ static ew_status compact(call *c, ew_pairs *pairs, int64_t num_columns, bool loo
     ew_compact_job job = {.from = *pairs, .drop_loops = loops};
     TRY(call_report(c, &report));
     job.kept = &report->count;
-    if (!loops)
-        TRY(sort_fully(c, pairs, num_columns, &job.ids));
+    if (!loops) {
+        TRY(call_allocate(c, NULL, pairs->count, sizeof *job.ids, (void *)&job.ids));
+        TRY(sort_fully(c, pairs, num_columns, job.ids));
+    }
     TRY(allocate_pairs(c, pairs->count, pairs->num_rows, &job.to));
     TRY(call_allocate(c, NULL, pairs->count, sizeof *job.new_ids, (void *)&job.new_ids));
     TRY(c->backend->graph->compact(&c->exec, &job));
@@ -79,8 +49,8 @@ static ew_status make_pairs(call *c, tool which, ew_layout old, const ew_tensor 
         int64_t *nodes = NULL;
         TRY(call_allocate(c, NULL, added, sizeof *nodes, (void *)&nodes));
         TRY(ops->edge_ids(&c->exec, &(ew_layout){.num_edges = added}, nodes));
-        TRY(copy_ids(c, pairs->rows + edges, nodes, EW_I64, added));
-        TRY(copy_ids(c, pairs->columns + edges, nodes, EW_I64, added));
+        TRY(vector_copy(c, pairs->rows + edges, EW_I32, nodes, EW_I64, added));
+        TRY(vector_copy(c, pairs->columns + edges, EW_I32, nodes, EW_I64, added));
     }
     return which <= SYMMETRIZE ? compact(c, pairs, old.num_columns, which == REMOVE_LOOPS, output)
                                : EW_OK;
@@ -97,8 +67,8 @@ static ew_status build(call *c, tool which, const ew_layout *old, const ew_tenso
                              .may_pad = old->may_pad && which > SYMMETRIZE};
     ew_pairs pairs;
     TRY(side_begin(c, side, true, &sizes, &pairs));
-    TRY(copy_ids(c, pairs.rows, made.rows, EW_I32, made.count));
-    TRY(copy_ids(c, pairs.columns, made.columns, EW_I32, made.count));
+    TRY(vector_copy(c, pairs.rows, EW_I32, made.rows, EW_I32, made.count));
+    TRY(vector_copy(c, pairs.columns, EW_I32, made.columns, EW_I32, made.count));
     const bool sorted = which == ADD_LOOPS ? false : which != REMOVE_LOOPS || !old->edge_ids;
     return side_finish(c, side, &pairs, sorted ? ORDER_SORTED : ORDER_UNKNOWN);
 }

@@ -9,7 +9,7 @@
 #include "runtime/holding.h"
 #include "runtime/tensor.h"
 
-enum { CALL_MAX_OPERANDS = 12 };
+enum { CALL_MAX_OPERANDS = 4 * EW_MAX_PARTS + 4 };
 
 /* A caller's tensor, and the stand-ins that the backend sees in its place. */
 typedef struct operand {

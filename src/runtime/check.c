@@ -88,8 +88,8 @@ ew_status fault_take(ew_fault *fault)
         snprintf(rule, sizeof rule, "the last offset must be %s, %" PRId64, f.names.limit, f.limit);
     else
         snprintf(rule, sizeof rule, "%s is %" PRId64, f.names.limit, f.limit);
-    return FAIL(EW_ERROR_INDEX, "%s[%" PRId64 "] is %" PRId64 ", but %s", f.names.argument,
-                f.position, f.value, rule);
+    return FAIL(EW_ERROR_INDEX, "%s[%" PRId64 "%s] is %" PRId64 ", but %s", f.names.argument,
+                f.position, f.names.column, f.value, rule);
 }
 
 ew_status ew_take_deferred_fault(ew_context *context)

@@ -72,4 +72,36 @@ void reference_gradient(const edge_set *edges, const reference_combination *k, i
 void reference_logsumexp(const edge_set *edges, const double *x, int64_t width, double *largest,
                          double *logs);
 
+/* ---- matmul.c ---- */
+
+/* A zeroed result collects terms, unless its values are NULL. Finishing sets the slack of sums in
+ * `real` whose terms may each be off by `relative`. */
+void reference_add(const reference_result *result, int64_t at, double term);
+void reference_finish(const reference_result *result, int64_t count, ew_dtype real, double relative);
+
+/* Weights are [types, blocks, depth, width]. Shares and edge data may be NULL. */
+typedef struct reference_typed_inputs {
+    const int64_t *types;
+    const double *x, *weight, *upstream, *shares, *edge_data;
+    int64_t blocks, depth, width;
+} reference_typed_inputs;
+
+typedef struct reference_typed_results {
+    reference_result out, grad_x, grad_weight, grad_edge_data;
+} reference_typed_results;
+
+/* A relational convolution and its gradients. In a typed matmul, each row is an edge to itself. */
+void reference_typed(const edge_set *edges, const reference_typed_inputs *in,
+                     const reference_typed_results *results);
+
+typedef struct reference_scorer {
+    const double *entity, *relation;
+    const ew_score_term *terms;
+    int64_t count, entity_blocks, relation_blocks, width;
+} reference_scorer;
+
+/* Adds a triple's score to score[at] and, unless that is NULL, its gradients to both tables'. */
+void reference_triple(const reference_scorer *s, const int64_t *triple, const reference_result *score,
+                      int64_t at, double upstream, const reference_result *gradients);
+
 #endif

@@ -1,4 +1,4 @@
-// Runs a grid, a warp at a time, with a fiber for each lane that has to wait for others.
+// Runs a grid, a warp at a time, with a fiber for each thread that has to wait for others.
 #include "simt.h"
 
 #include <algorithm>
@@ -21,10 +21,11 @@ Position position;
 namespace {
 
 constexpr int most_lanes = 64;
+constexpr int most_waiting = 256;
 constexpr size_t stack_bytes = size_t{64} << 10;
 
 struct Fiber {
-    ucontext_t context;
+    std::array<void *, 5> jump;
     const void *stack;
     size_t size;
 };
@@ -36,9 +37,14 @@ struct Lane {
 };
 
 Fiber scheduler;
-std::array<Fiber, most_lanes> fibers;
-alignas(64) std::array<std::array<char, stack_bytes>, most_lanes> stacks;
+std::array<Fiber, most_waiting> fibers;
+alignas(64) std::array<std::array<char, stack_bytes>, most_waiting> stacks;
 std::array<Lane, most_lanes> lanes;
+
+// The block in progress: by thread, the fiber of each that waits at a barrier.
+std::array<Fiber *, 1024> at_barrier;
+unsigned barrier_count;
+size_t fibers_used;
 
 // The warp in progress.
 const std::function<void()> *kernel;
@@ -55,14 +61,30 @@ void arrive_on_fiber([[maybe_unused]] void *fake_stack, [[maybe_unused]] bool fr
 #endif
 }
 
-void switch_fiber(Fiber &from, Fiber &to)
+// swapcontext makes a system call, which would be most of the emulator's time, so it only starts a
+// fiber. A function that jumps must not be inlined into one that can be jumped to.
+void fiber_main();
+
+[[gnu::noinline, gnu::no_sanitize("address")]] void jump_to(Fiber &to)
+{
+    if (to.jump[0] || to.jump[1])
+        __builtin_longjmp(to.jump.data(), 1);
+    static ucontext_t start;
+    getcontext(&start);
+    start.uc_stack = {const_cast<void *>(to.stack), 0, to.size};
+    makecontext(&start, fiber_main, 0);
+    setcontext(&start);
+}
+
+[[gnu::noinline]] void switch_fiber(Fiber &from, Fiber &to)
 {
     void *fake_stack = nullptr;
 #ifdef __SANITIZE_ADDRESS__
     __sanitizer_start_switch_fiber(&fake_stack, to.stack, to.size);
 #endif
     running = &to;
-    swapcontext(&from.context, &to.context);
+    if (__builtin_setjmp(from.jump.data()) == 0)
+        jump_to(to);
     arrive_on_fiber(fake_stack, &from != &scheduler);
 }
 
@@ -88,16 +110,8 @@ void fiber_main()
 Fiber &fiber_at(size_t index)
 {
     Fiber &fiber = fibers.at(index);
-    if (!fiber.stack) {
-        fiber.stack = stacks.at(index).data();
-        fiber.size = stack_bytes;
-        getcontext(&fiber.context);
-        fiber.context.uc_stack.ss_sp = stacks.at(index).data();
-        fiber.context.uc_stack.ss_size = stack_bytes;
-        makecontext(&fiber.context, fiber_main, 0);
-        // AddressSanitizer would otherwise clear this stack's shadow at every switch.
-        fiber.context.uc_stack = {};
-    }
+    fiber.stack = stacks.at(index).data();
+    fiber.size = stack_bytes;
     return fiber;
 }
 
@@ -107,11 +121,16 @@ Fiber &fiber_at(size_t index)
     abort();
 }
 
-void run_warp()
+// Starts the lanes, or takes them past a barrier, and runs them until they end or reach the next.
+void run_warp(bool starts)
 {
-    next_lane = 0;
-    for (size_t used = 0; next_lane < lane_count; used++)
-        switch_fiber(scheduler, fiber_at(used));
+    next_lane = starts ? 0 : lane_count;
+    while (next_lane < lane_count)
+        switch_fiber(scheduler, fiber_at(fibers_used++));
+    for (int lane = 0; !starts && lane < lane_count; lane++) {
+        lanes.at(lane).fiber = at_barrier.at(first_thread + lane);
+        released |= uint64_t{1} << lane;
+    }
     while (released) {
         const int lane = __builtin_ctzll(released);
         released &= released - 1;
@@ -120,9 +139,34 @@ void run_warp()
     }
     if (waiting)
         die("lanes wait for others of their mask that have exited");
+    if (barrier_count == 0)
+        fibers_used = 0;
+}
+
+// Warps take their turns forwards and backwards, so that a missing barrier shows either way.
+void run_block(unsigned threads, unsigned lanes_in_warp)
+{
+    const unsigned warps = (threads + lanes_in_warp - 1) / lanes_in_warp;
+    for (unsigned round = 0; round == 0 || barrier_count > 0; round++) {
+        if (round > 0 && barrier_count != threads)
+            die("threads wait at a barrier for others that have exited");
+        barrier_count = 0;
+        for (unsigned turn = 0; turn < warps; turn++) {
+            first_thread = (round % 2 ? warps - 1 - turn : turn) * lanes_in_warp;
+            lane_count = static_cast<int>(std::min(lanes_in_warp, threads - first_thread));
+            run_warp(round == 0);
+        }
+    }
 }
 
 } // namespace
+
+void barrier()
+{
+    at_barrier.at(position.thread.x) = running;
+    barrier_count++;
+    switch_fiber(*running, scheduler);
+}
 
 int exchange(uint64_t mask, int word, int source)
 {
@@ -156,10 +200,7 @@ void run_grid(dim3 grid, unsigned threads, int lanes_in_warp, const std::functio
     kernel = &body;
     for (const unsigned block : blocks) {
         position = {{0, 0, 0}, {block % grid.x, block / grid.x, 0}, {threads}, grid};
-        for (first_thread = 0; first_thread < threads; first_thread += lanes_in_warp) {
-            lane_count = std::min(lanes_in_warp, static_cast<int>(threads - first_thread));
-            run_warp();
-        }
+        run_block(threads, static_cast<unsigned>(lanes_in_warp));
     }
 }
 

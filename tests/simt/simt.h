@@ -64,6 +64,9 @@ extern Position position;
 // Waits for every lane of `mask`, and returns the word that `source` passed.
 int exchange(uint64_t mask, int word, int source);
 
+// Waits for every thread of the block.
+void barrier();
+
 void run_grid(dim3 grid, unsigned threads, int lanes, const std::function<void()> &kernel);
 
 // ---- Device memory; the caller holds the runtime's lock ----

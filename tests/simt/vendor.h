@@ -12,6 +12,7 @@
 #define GPU_KERNEL
 #define GPU_FUNCTION inline
 #define GPU_LAMBDA
+#define GPU_SHARED static
 #define GPU_BOUNDS(threads, blocks)
 #define GPU_UNROLL
 #define GPU_UNROLL_BY_FOUR
@@ -30,6 +31,11 @@ struct alignas(8) uint2 {
 struct alignas(16) uint4 {
     unsigned x, y, z, w;
 };
+
+inline void __syncthreads() // NOLINT(bugprone-reserved-identifier): CUDA's name
+{
+    simt::barrier();
+}
 
 inline void __threadfence() {} // NOLINT(bugprone-reserved-identifier): CUDA's name
 
@@ -54,6 +60,7 @@ extern const bool has_kernels;
 
 // Here it is threads that cost, so work that saves launches runs only where a test forces it.
 constexpr bool launches_are_costly = false;
+constexpr bool has_tensor_cores = false;
 
 using LaneMask = uint64_t;
 
@@ -98,6 +105,7 @@ inline uint32_t arrive(uint32_t *counter, uint32_t last)
 }
 
 using ::f16_to_float;
+using ::float_to_bf16;
 using ::float_to_f16;
 
 template <class R>

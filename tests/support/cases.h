@@ -26,11 +26,15 @@ const double *degrees_of(const edge_set *edges);
 /* Three zeroed arrays. */
 reference_result result_room(int64_t count);
 
+/* Compares with the terms that a result has collected, each of which may be off by `relative`. */
+void expect_sums(array *a, const reference_result *wanted, double relative);
+
 /* The relative error of a sum of n exponentials of numbers below 16 in size, each rescaled once. */
 double exponential_slack(ew_dtype real, double n);
 
 /* With -1 as the ignored index. */
 ew_graph *graph_of(ew_context *context, const edge_set *edges);
+ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types, int64_t count);
 ew_graph *transpose_of(const ew_graph *graph);
 ew_graph *own_graph(ew_graph *graph); /* until the test or the scope ends */
 

@@ -42,9 +42,14 @@ int64_t random_width(void)
     return PICK(widths);
 }
 
-array *random_rows(ew_context *context, ew_dtype dtype, int64_t rows, int64_t width)
+array *random_array(ew_context *context, ew_dtype dtype, int32_t ndim, const int64_t *shape)
 {
     return array_new(context, dtype,
                      random_below(3) ? DENSE : (arrangement)random_below(WRITABLE_ARRANGEMENTS),
-                     SHAPE(rows, width));
+                     ndim, shape);
+}
+
+array *random_rows(ew_context *context, ew_dtype dtype, int64_t rows, int64_t width)
+{
+    return random_array(context, dtype, SHAPE(rows, width));
 }

@@ -19,6 +19,9 @@ typedef struct grouped {
 
 grouped groups_of(ew_context *context, const edge_set *edges, group_form form);
 
+/* In any arrangement, but mostly dense. */
+array *random_array(ew_context *context, ew_dtype dtype, int32_t ndim, const int64_t *shape);
+
 /* Any width that takes a path of its own, and a matrix of that width in any arrangement. */
 int64_t random_width(void);
 array *random_rows(ew_context *context, ew_dtype dtype, int64_t rows, int64_t width);

@@ -1,8 +1,18 @@
 #include "support/scene.h"
 
+const operation *operation_at(int i)
+{
+    return i < plain_operation_count ? &operations[i] : &typed_operations[i - plain_operation_count];
+}
+
+int operation_count(void)
+{
+    return plain_operation_count + typed_operation_count;
+}
+
 const char *operation_name(int i)
 {
-    return operations[i].name;
+    return operation_at(i)->name;
 }
 
 /* With a hub on each side that a GPU splits, and a destination without edges. */
@@ -15,6 +25,32 @@ edge_set scene_edges(void)
         edges.dst[e] = e % 3 ? 2 : 1 + e * 5 % (DESTINATIONS - 1);
     }
     return edges;
+}
+
+ew_status scene_types(const operation *op, ew_context *context, ew_graph **graph)
+{
+    if (!(op->traits & TYPED))
+        return EW_OK;
+    int32_t types[EDGES];
+    for (int32_t e = 0; e < EDGES; e++)
+        types[e] = e / 2 % (TYPES - 1);
+    const ew_tensor given = ew_vector(types, ew_cpu(), EW_I32, EDGES);
+    ew_graph *typed = NULL;
+    const ew_status status = ew_graph_with_types(context, *graph, &given, TYPES, &typed);
+    if (status == EW_OK) {
+        ew_graph_free(*graph);
+        *graph = typed;
+    }
+    return status;
+}
+
+ew_graph *scene_graph(const operation *op, ew_context *context)
+{
+    const edge_set edges = scene_edges();
+    ew_graph *graph = NULL;
+    OK(ew_graph_transpose(transpose_of(graph_of(context, &edges)), &graph));
+    OK(scene_types(op, context, &graph));
+    return own_graph(graph);
 }
 
 static array *make_operand(ew_context *context, const operand_spec *spec)
@@ -44,8 +80,7 @@ scene *scene_new(const operation *op, ew_context *context, int seed)
 {
     scene *s = test_memory(1, sizeof *s);
     *s = (scene){.op = op, .context = context};
-    const edge_set edges = scene_edges();
-    s->graph = op->uses_graph ? graph_of(context, &edges) : NULL;
+    s->graph = op->uses_graph ? scene_graph(op, context) : NULL;
     random_seed((uint64_t)seed);
     for (; s->count < MOST_OPERANDS && op->operands[s->count].name; s->count++) {
         s->arrays[s->count] = make_operand(context, &op->operands[s->count]);

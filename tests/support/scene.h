@@ -5,7 +5,7 @@
 
 #include "support/cases.h"
 
-enum { SOURCES = 13, DESTINATIONS = 9, EDGES = 90, MOST_OPERANDS = 8 };
+enum { SOURCES = 13, DESTINATIONS = 9, EDGES = 90, TYPES = 4, MOST_OPERANDS = 8 };
 
 typedef enum operand_kind {
     INPUT = 1,
@@ -34,6 +34,7 @@ typedef struct operand_spec {
 enum {
     ROUNDS = 1, /* its f64 results may differ between devices in the last digits */
     WAITS = 2,  /* it reads a size back */
+    TYPED = 4,  /* its graph has TYPES edge types */
 };
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that rows read best
@@ -46,13 +47,16 @@ typedef struct operation {
     int traits;
 } operation;
 
-extern const operation operations[];
+/* The rows of operations.c, and then those of typed_operations.c. */
+extern const operation operations[], typed_operations[];
+extern const int plain_operation_count, typed_operation_count;
+const operation *operation_at(int i);
 int operation_count(void);
 const char *operation_name(int i);
 
 #define EACH_OPERATION(test) {&(test), operation_count, operation_name}
 
-#define SKIP_IF_IT_WAITS() SKIP_IF(operations[_i].traits &WAITS, "it reads a size back")
+#define SKIP_IF_IT_WAITS() SKIP_IF(operation_at(_i)->traits &WAITS, "it reads a size back")
 
 typedef struct scene {
     const operation *op;
@@ -65,6 +69,10 @@ typedef struct scene {
 
 /* The edges are the same in every scene, and `seed` decides the inputs. */
 edge_set scene_edges(void);
+
+/* Replaces a graph of those edges with a typed one if the operation needs that. Asserts nothing. */
+ew_status scene_types(const operation *op, ew_context *context, ew_graph **graph);
+ew_graph *scene_graph(const operation *op, ew_context *context);
 scene *scene_new(const operation *op, ew_context *context, int seed);
 ew_status scene_run(const scene *s);
 

@@ -14,11 +14,13 @@ from edgewise._primitives import PRIMITIVES
 from edgewise._structure import Structure
 from edgewise._torch import autograd, library
 from edgewise._torch.place import place_on
-from edgewise._torch.tensors import adopt, plain_index, promoted, sparse_parts
+from edgewise._torch.tensors import adopt, autocast, plain_index, promoted, sparse_parts
 
-__all__ = ["apply", "plain_index", "sparse_parts"]
+__all__ = ["adopt", "apply", "plain_index", "sparse_parts"]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
+#: How many of its first inputs autocast applies to.
+_CAST = {"matmul": 3, "relational_conv": 2}
 _is_compiling = torch.compiler.is_compiling
 _count_modes = torch._C._len_torch_dispatch_stack
 _is_tracing = torch._C._is_tracing
@@ -32,6 +34,8 @@ def apply(
     device: torch.device,
 ) -> tuple[Any, ...]:
     """Each test here is a good part of a microsecond, so the usual call meets few."""
+    if name in _CAST and torch._C._is_any_autocast_enabled():
+        inputs = autocast(inputs, _CAST[name], device)
     if _is_compiling() or _count_modes() or _is_tracing():
         return _apply_in_general(name, structure, inputs, options, device, False)
     wants_gradient = False

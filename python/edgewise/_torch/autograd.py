@@ -14,18 +14,12 @@ from torch import Tensor
 
 import edgewise
 from edgewise._place import Place
-from edgewise._primitives import DIV, DOT, LOGSUMEXP, MAX, MIN, MUL, SUM
-from edgewise._structure import CHECKED, Structure, transposed
-from edgewise._torch import higher
+from edgewise._primitives import DIV, DOT, LOGSUMEXP, MAX, MIN, MUL, PARTS, SUM
+from edgewise._structure import CHECKED, NONE, Structure, transposed
+from edgewise._torch import higher, typed
 
 Options = tuple[int, ...]
 Tensors = Sequence[Any]
-
-
-def _stand_in(grad: Tensor, shape: Sequence[int], dtype: torch.dtype) -> Tensor:
-    if type(grad) is Tensor and grad.shape == shape and grad.dtype == dtype:
-        return grad
-    return grad.new_empty_strided(shape, [0] * len(shape), dtype=dtype)
 
 
 class Past(NamedTuple):
@@ -120,6 +114,52 @@ def _normalize(past: Past, grad: Tensor) -> Tensors:
     return (higher.normalize(past.structure, past.saved[0], past.options[0], grad),)
 
 
+def _crosswise(operands: Tensors) -> list[Any]:
+    """Each factor of a product is needed for the other's gradient."""
+    a, b = operands[:2]
+    return [a if b.requires_grad else None, b if a.requires_grad else None]
+
+
+def _product(groups: Structure, x: Tensor, weight: Tensor) -> Any:
+    return _apply("matmul", groups, (x, weight, None), (), x)[0]
+
+
+def _matmul(past: Past, grad: Tensor) -> Tensors:
+    groups, (x, weight) = past.structure, past.saved
+    gradients: list[Any] = [None] * 3
+    if past.wanted[0]:
+        gradients[0] = _product(groups, grad, weight.mT)
+    if past.wanted[1]:
+        gradients[1] = _apply("weight_gradient", groups, (x, grad), (), grad)[0]
+    if past.wanted[2]:
+        dense = groups.form == NONE
+        gradients[2] = grad.sum(0) if dense else _apply("scatter", groups, (grad,), (SUM, 0), grad)[0]
+    return gradients
+
+
+def _weight_gradient(past: Past, grad: Tensor) -> Tensors:
+    x, upstream = past.saved
+    return (
+        _product(past.structure, upstream, grad.mT) if past.wanted[0] else None,
+        _product(past.structure, x, grad) if past.wanted[1] else None,
+    )
+
+
+def _relational_conv(past: Past, grad: Tensor) -> Tensors:
+    if torch.is_grad_enabled():
+        return typed.relational_conv(past.structure, past.saved, past.options[0], grad, past.wanted)
+    options = (past.options[0], 0, *map(int, past.wanted))
+    return _apply("relational_conv_backward", past.structure, (*past.saved, grad), options, grad)
+
+
+def _triple_score(past: Past, grad: Tensor) -> Tensors:
+    if torch.is_grad_enabled():
+        return typed.triple_score(past.structure.array, past.saved, past.options, grad, past.wanted)
+    wanted = (int(any(past.wanted[:PARTS])), int(any(past.wanted[PARTS:])))
+    options = (past.options[0], *wanted, *past.options[3:])
+    return _apply("triple_score_backward", past.structure, (*past.saved, grad), options, grad)
+
+
 class Rule(NamedTuple):
     #: From the inputs, the options and the outputs.
     saves: Callable[[Tensors, Options, Tensors], Tensors]
@@ -136,6 +176,10 @@ RULES = {
     ),
     "gather": Rule(lambda x, o, y: (), _gather),
     "normalize": Rule(lambda x, o, y: x, _normalize),
+    "matmul": Rule(lambda x, o, y: _crosswise(x), _matmul),
+    "weight_gradient": Rule(lambda x, o, y: _crosswise(x), _weight_gradient),
+    "relational_conv": Rule(lambda x, o, y: x, _relational_conv),
+    "triple_score": Rule(lambda x, o, y: x, _triple_score),
 }
 
 
@@ -158,7 +202,7 @@ def remember(
 ) -> None:
     saved = RULES[name].saves(inputs, options, outputs)
     # A token stays out of the saved tensors, since hooks on those may swap it for a copy.
-    if traced or structure.form > CHECKED:
+    if traced or not NONE < structure.form <= CHECKED:
         saved = (*saved, structure.array)
         structure = structure._replace(array=None, trusted=structure.form > CHECKED)
     ctx.save_for_backward(*saved)
@@ -208,7 +252,7 @@ def record(
         return place.run(name, structure, inputs, options)
     # Both passes would sort a raw index.
     if structure.form > CHECKED and (
-        name == "softmax" or (name == "scatter" and options[0] != SUM)
+        name in ("softmax", "matmul") or (name == "scatter" and options[0] != SUM)
     ):
         token = place.run("make_index", structure, (), ())[0]
         structure = Structure(token, CHECKED, structure.sizes)

@@ -50,6 +50,12 @@ class DevicePlace(GpuPlace, HostPlace):
         block = torch.empty(size, dtype=torch.uint8, device=self.device)
         return block, block.data_ptr()
 
+    def allows_tf32(self) -> bool:
+        # From PyTorch 2.9 on, reading the old switch is an error once the new one has been set.
+        if hasattr(torch._C, "_get_fp32_precision_getter"):
+            return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
+        return bool(torch.backends.cuda.matmul.allow_tf32)
+
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)
 

@@ -52,6 +52,21 @@ def promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple([None if x is None else x.to(dtype) for x in operands])
 
 
+def autocast(operands: tuple[Any, ...], count: int, device: torch.device) -> tuple[Any, ...]:
+    """The first `count` as a matmul would get them, and the others in float32."""
+    if device.type == "meta" or not torch.is_autocast_enabled(device.type):
+        return operands
+    dtype = torch.get_autocast_dtype(device.type)
+    return tuple(
+        [
+            x.to(dtype if i < count else torch.float32)
+            if isinstance(x, Tensor) and x.is_floating_point() and x.dtype != torch.float64
+            else x
+            for i, x in enumerate(operands)
+        ]
+    )
+
+
 def sparse_parts(matrix: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor | None, Tensor]:
     """Sources, destinations, offsets and values."""
     layouts = (torch.sparse_coo, torch.sparse_csr, torch.sparse_csc)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
-from edgewise.pyg import _cache, _layers
+from edgewise.pyg import _cache, _layers, _typed_layers
 from edgewise.pyg._cache import cache_info, clear_cache
 
 __all__ = ["LayerReport", "Report", "accelerate", "cache_info", "clear_cache", "report"]
 
 Model = TypeVar("Model", bound=Module)
+_REPLACEMENTS: dict[type, Any] = {
+    layer.__bases__[1]: layer for layer in (*_layers.LAYERS, *_typed_layers.LAYERS)
+}
 
 
 def accelerate(model: Model) -> Model:
@@ -24,10 +27,10 @@ def accelerate(model: Model) -> Model:
     if not isinstance(model, Module):
         raise TypeError(f"expected a torch.nn.Module, got {type(model).__name__}")
     for layer in model.modules():
-        if type(layer) in _layers.REPLACEMENTS and not _layers.obstacle(layer):
-            layer.__class__ = _layers.REPLACEMENTS[type(layer)]
+        if type(layer) in _REPLACEMENTS and not _REPLACEMENTS[type(layer)].obstacle(layer):
+            layer.__class__ = _REPLACEMENTS[type(layer)]
     if any(
-        isinstance(layer, _layers.Accelerated) for layer in model.modules() if layer is not model
+        isinstance(layer, _layers.Replacement) for layer in model.modules() if layer is not model
     ):
         _cache.watch_passes(model)
     return model
@@ -42,7 +45,7 @@ class LayerReport(NamedTuple):
 
 
 class Report(tuple[LayerReport, ...]):
-    """A LayerReport for each message-passing layer. It prints as a table."""
+    """A LayerReport for each message-passing or typed layer. It prints as a table."""
 
     def __str__(self) -> str:
         lines = []
@@ -58,15 +61,15 @@ class Report(tuple[LayerReport, ...]):
 def report(model: Module) -> Report:
     layers = []
     for name, layer in model.named_modules():
-        if isinstance(layer, _layers.Accelerated):
+        if isinstance(layer, _layers.Replacement):
             layers.append(
                 LayerReport(
-                    name, type(layer).__name__, True, _layers.obstacle(layer) or layer._declined
+                    name, type(layer).__name__, True, layer.obstacle(layer) or layer._declined
                 )
             )
-        elif isinstance(layer, MessagePassing):
+        elif isinstance(layer, MessagePassing) or type(layer) in _REPLACEMENTS:
             reason = "Edgewise has no version of this class"
-            if type(layer) in _layers.REPLACEMENTS:
-                reason = _layers.obstacle(layer) or "accelerate has not been called on it"
+            if type(layer) in _REPLACEMENTS:
+                reason = _REPLACEMENTS[type(layer)].obstacle(layer) or "accelerate has not been called on it"
             layers.append(LayerReport(name, type(layer).__name__, False, reason))
     return Report(layers)

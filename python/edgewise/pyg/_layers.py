@@ -28,8 +28,7 @@ _HOOKS = tuple(
 )
 
 
-def obstacle(layer: Any) -> str:
-    """What in a layer's own settings needs PyG's code, or ""."""
+def _message_obstacle(layer: Any) -> str:
     if type(layer.aggr_module) not in _REDUCTIONS:
         return f"its aggregation is {layer.aggr}, not sum, mean, max or min"
     if layer.explain:
@@ -43,7 +42,7 @@ def obstacle(layer: Any) -> str:
     return ""
 
 
-def _input_obstacle(x: Any, edges: Any, weights: Any) -> str:
+def input_obstacle(x: Any, edges: Any, weights: Any) -> str:
     if not isinstance(edges, ew.Graph) and (
         not isinstance(edges, Tensor) or edges.layout != torch.strided
     ):
@@ -57,7 +56,7 @@ def _input_obstacle(x: Any, edges: Any, weights: Any) -> str:
     return ""
 
 
-def _as_edge_index(edges: Any, x: Any) -> Any:
+def as_edge_index(edges: Any, x: Any) -> Any:
     if not isinstance(edges, ew.Graph):
         return edges
     src, dst = (torch.as_tensor(end, device=x.device) for end in edges.to_coo())
@@ -66,20 +65,34 @@ def _as_edge_index(edges: Any, x: Any) -> Any:
     return torch.stack([src, dst])
 
 
-class Accelerated(pyg.MessagePassing):  # type: ignore[misc]
+class Replacement:
     #: Why the latest call went to PyG's own code, or "".
     _declined = ""
+
+    @staticmethod
+    def obstacle(layer: Any) -> str:
+        """What in a layer's own settings needs PyG's code, or ""."""
+        return "its forward has been replaced" if "forward" in layer.__dict__ else ""
+
+    def _accepts(self, reason: str) -> bool:
+        if not torch.compiler.is_compiling() and reason != self._declined:
+            self._declined = reason
+        return not reason
+
+
+class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
+    @staticmethod
+    def obstacle(layer: Any) -> str:
+        return _message_obstacle(layer)
 
     def _serves(
         self, x: Any, edges: Any, weights: Tensor | None = None, one_side: bool = True
     ) -> bool:
-        reason = obstacle(self) or _input_obstacle(x, edges, weights)
+        reason = self.obstacle(self) or input_obstacle(x, edges, weights)
         if not reason and not one_side and self._reverses():
             # PyG's generated and generic code disagree on which of the two then sends.
             reason = "messages flow from target to source between two sets of features"
-        if not torch.compiler.is_compiling() and reason != self._declined:
-            self._declined = reason
-        return not reason
+        return self._accepts(reason)
 
     def _reverses(self) -> bool:
         return bool(self.flow == "target_to_source")
@@ -139,8 +152,8 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
         cached = self._cached_edge_index
         if not self._serves(x, edge_index, edge_weight):
             if cached is not None:
-                self._cached_edge_index = (_as_edge_index(cached[0], x), cached[1])
-            out: Tensor = super().forward(x, _as_edge_index(edge_index, x), edge_weight)
+                self._cached_edge_index = (as_edge_index(cached[0], x), cached[1])
+            out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
         nodes = x.shape[self.node_dim]
         weights = edge_weight
@@ -163,7 +176,7 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
 class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         if not self._serves(x, edge_index, edge_weight):
-            out: Tensor = super().forward(x, _as_edge_index(edge_index, x), edge_weight)
+            out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
         if not self.normalize:
             return self._propagate(edge_index, (x, x), edge_weight, None)
@@ -177,7 +190,7 @@ class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
         sources, roots = _pair(x)
         if not self._serves(sources, edge_index, None, sources is roots and not self.project):
-            out: Tensor = super().forward(x, _as_edge_index(edge_index, sources), size)
+            out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
         if self.project:
             sources = self.lin(sources).relu()
@@ -197,7 +210,7 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
     ) -> Tensor:
         sources, roots = _pair(x)
         if not self._serves(sources, edge_index, edge_weight, sources is roots):
-            out: Tensor = super().forward(x, _as_edge_index(edge_index, sources), edge_weight, size)
+            out: Tensor = super().forward(x, as_edge_index(edge_index, sources), edge_weight, size)
             return out
         out = self.lin_rel(self._propagate(edge_index, (sources, roots), edge_weight, size))
         return out if roots is None else out + self.lin_root(roots)
@@ -207,13 +220,11 @@ class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
         sources, roots = _pair(x)
         if not self._serves(sources, edge_index, None, sources is roots):
-            out: Tensor = super().forward(x, _as_edge_index(edge_index, sources), size)
+            out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
         total = self._propagate(edge_index, (sources, roots), None, size)
         out = self.nn(total if roots is None else total + (1 + self.eps) * roots)
         return out
 
 
-REPLACEMENTS: dict[type, type] = {
-    layer.__bases__[1]: layer for layer in (GCNConv, LGConv, SAGEConv, GraphConv, GINConv)
-}
+LAYERS = (GCNConv, LGConv, SAGEConv, GraphConv, GINConv)

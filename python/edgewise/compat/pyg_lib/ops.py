@@ -1,4 +1,4 @@
-"""The scatter, segment, gather, softmax, sampled and sort functions of pyg_lib.ops."""
+"""The matmul, scatter, segment, gather, softmax, sampled and sort functions of pyg_lib.ops."""
 
 from __future__ import annotations
 
@@ -12,14 +12,31 @@ from edgewise.compat.torch_scatter import gather_coo, scatter
 
 __all__ = [
     "fused_scatter_reduce",
+    "grouped_matmul",
     "index_sort",
     "sampled_add",
     "sampled_div",
     "sampled_mul",
     "sampled_sub",
+    "segment_matmul",
     "softmax_csr",
 ]
 __all__ += torch_scatter.__all__
+
+
+def segment_matmul(inputs: Tensor, ptr: Tensor, other: Tensor, bias: Tensor | None = None) -> Tensor:
+    if inputs.is_floating_point():
+        return ew.segment_matmul(inputs, ptr, other, bias)
+    sizes = ew.Index.from_offsets(ptr, len(inputs)).sort()[2].diff().tolist()
+    biases = None if bias is None else list(bias)
+    return torch.cat(grouped_matmul(list(inputs.split(sizes)), list(other), biases))
+
+
+def grouped_matmul(inputs: list[Tensor], others: list[Tensor], biases: list[Tensor] | None = None) -> list[Tensor]:
+    if all(x.is_floating_point() for x in inputs):
+        return ew.grouped_matmul(inputs, others, biases)
+    added = biases or [0] * len(inputs)
+    return [x @ weight + bias for x, weight, bias in zip(inputs, others, added, strict=True)]
 
 
 def _sampled(

@@ -1,0 +1,78 @@
+/* Reading a triple's factors, and finding what a query must not count. */
+#ifndef EW_COMMON_TRIPLES_H
+#define EW_COMMON_TRIPLES_H
+
+#include "common/matmul.h"
+
+PORTABLE_FUNCTION int64_t factor_row(const ew_factor *f, int64_t triple)
+{
+    return f->ids ? f->ids[triple] : triple;
+}
+
+/* Starts at that block of that row. */
+PORTABLE_FUNCTION ew_rows factor_block(const ew_factor *f, int64_t row, int block, int64_t width)
+{
+    const ew_rows part = f->parts[f->part_count > 1 ? block : 0];
+    return rows_from(part, row * part.stride + (f->part_count > 1 ? 0 : block * width));
+}
+
+/* A signalling NaN, which no arithmetic gives, marks the score of an entity that is no rival. */
+#define NO_RIVAL_32 INT32_C(0x7f800001)
+#define NO_RIVAL_64 INT64_C(0x7ff0000000000001)
+
+PORTABLE_FUNCTION bool query_is_valid(const ew_rank_job *job, int64_t query)
+{
+    return (job->anchors[query] | job->relations[query] | job->answers[query]) >= 0;
+}
+
+/* The first position among an anchor's known triples whose answer is at least `entity`. */
+PORTABLE_FUNCTION int64_t first_known(const ew_layout *known, int64_t anchor, int64_t entity)
+{
+    int64_t low = known->offsets[anchor];
+    for (int64_t high = known->offsets[anchor + 1]; low < high;) {
+        const int64_t middle = (low + high) >> 1;
+        if (known->columns[middle] < entity)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+PORTABLE_FUNCTION void mark_no_rival(const ew_rank_job *job, int64_t query, int64_t entity)
+{
+    const int32_t narrow = NO_RIVAL_32;
+    const int64_t wide = NO_RIVAL_64;
+    const int64_t at = query * job->scores.stride + entity - job->first_entity;
+    if (job->scores.dtype == EW_F64)
+        __builtin_memcpy((double *)job->scores.data + at, &wide, sizeof wide);
+    else
+        __builtin_memcpy((float *)job->scores.data + at, &narrow, sizeof narrow);
+}
+
+/* Marks the tile's entities that are no rivals of a valid query. `lanes` callers share the work. */
+PORTABLE_FUNCTION void mark_known(const ew_rank_job *job, int64_t query, int lane, int lanes)
+{
+    const int64_t last = job->first_entity + job->entities;
+    if (lane == 0 && job->answers[query] >= job->first_entity && job->answers[query] < last)
+        mark_no_rival(job, query, job->answers[query]);
+    if (!job->known.offsets)
+        return;
+    const int64_t anchor = job->anchors[query];
+    const int64_t end = first_known(&job->known, anchor, last);
+    for (int64_t p = first_known(&job->known, anchor, job->first_entity) + lane; p < end;
+         p += lanes)
+        if (job->known_relations[p] == job->relations[query])
+            mark_no_rival(job, query, job->known.columns[p]);
+}
+
+/* A valid query's first tile starts both ranks at 1. */
+PORTABLE_FUNCTION void add_rivals(const ew_rank_job *job, int64_t query, bool valid, int64_t higher,
+                                  int64_t not_lower)
+{
+    const bool first = job->first_entity == 0;
+    job->optimistic[query] = (first ? valid : job->optimistic[query]) + higher;
+    job->pessimistic[query] = (first ? valid : job->pessimistic[query]) + not_lower;
+}
+
+#endif

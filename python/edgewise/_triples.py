@@ -1,0 +1,82 @@
+"""Scores and ranks of knowledge-graph triples, which are [B, 3] as (head, relation, tail).
+
+A table is one array, [rows, blocks, D], or a list with [rows, D] for each of up to 8 blocks. A score
+is a sum of terms (head block, relation block, tail block, sign), each the signed sum over D of
+head * relation * tail. "distmult", "complex", "simple" and "autosf" name the usual ones.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Literal
+
+from edgewise import _core
+from edgewise._arrays import as_array, as_index, beside, home_of, rows_of
+from edgewise._dispatch import apply
+from edgewise._errors import ArgumentError
+from edgewise._ops import Array, choice
+from edgewise._primitives import NEITHER, PARTS
+from edgewise._structure import INDEX, Structure
+
+Terms = str | Sequence[Sequence[int]]
+Side = Literal["tail", "head"]
+
+_MOST_TERMS = 256
+_NAMES = ("distmult", "complex", "simple", "autosf")
+_PRESETS = tuple(tuple(_core.preset_terms(name)) for name in _NAMES)
+
+
+def _parts(name: str, table: Any) -> tuple[Any, ...]:
+    listed = isinstance(table, list | tuple) and len(table) > 0 and hasattr(table[0], "shape")
+    parts = tuple([as_array(part) for part in table]) if listed else (as_array(table),)
+    if len(parts) > PARTS:
+        raise ArgumentError(f"{name} comes in {len(parts)} arrays; stack more than {PARTS} into one")
+    for part in parts:
+        rows_of(name, part)
+    return parts + (None,) * (PARTS - len(parts))
+
+
+def _numbers(terms: Terms) -> tuple[int, ...]:
+    listed = _PRESETS[choice("terms", terms.lower(), _NAMES)] if isinstance(terms, str) else terms
+    numbers = [len(listed)]
+    for term in listed[:_MOST_TERMS]:
+        if not hasattr(term, "__len__") or len(term) != 4:
+            raise ArgumentError(f"a term is {term!r}, but needs three blocks and a sign")
+        numbers += [n if isinstance(n, int) else operator.index(n) for n in term]
+    return tuple(numbers)
+
+
+def _apply(name: str, triples: Any, entity: Any, relation: Any, terms: Terms, side: int, *known: Any) -> tuple[Any, ...]:
+    tables = _parts("entity", entity) + _parts("relation", relation)
+    ids, *filters = [beside(as_index(given), home_of(tables[0])) for given in (triples, *known)]
+    structure = Structure(ids, INDEX, (rows_of("triples", ids),))
+    return apply(name, structure, (*tables, *filters), (side, 0, 0, *_numbers(terms)))
+
+
+def triple_score(triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms) -> Array:
+    """The score of each triple, [B], without gathering its rows."""
+    out: Array = _apply("triple_score", triples, entity, relation, terms, NEITHER)[0]
+    return out
+
+
+def triple_score_all(
+    triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms, *, side: Side = "tail"
+) -> Array:
+    """[B, entities]: the scores with each entity on `side`, whose column may be left out."""
+    at = choice("side", side, ("tail", "head"))
+    out: Array = _apply("triple_score", triples, entity, relation, terms, at)[0]
+    return out
+
+
+def triple_rank(
+    triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms, *, side: Side = "tail", known: Any = None
+) -> tuple[Array, Array]:
+    """The optimistic and the pessimistic rank of each triple, from 1, in bounded memory.
+
+    Its rivals have any other entity on `side`, unless that makes one of the `known` triples. Ties
+    are exact, and a NaN ranks last.
+    """
+    at = choice("side", side, ("tail", "head"))
+    optimistic, pessimistic = _apply("triple_rank", triples, entity, relation, terms, at, known)
+    return optimistic, pessimistic

@@ -1,0 +1,208 @@
+/* Gives a graph's edges types, and counts their pairs. */
+#include "graph/types.h"
+
+#include "ops/message.h"
+#include "runtime/rows.h"
+#include "runtime/transfer.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+/* Each tile costs a pass over the nodes, so it holds twice as many pairs, and this many at least. */
+enum { FEWEST_TILE_PAIRS = 1 << 17 };
+
+void types_drop(graph_types *types)
+{
+    if (!types || atomic_fetch_sub(&types->references, 1) > 1)
+        return;
+    for (int by = 0; by < 2; by++) {
+        pair_plan_free(atomic_load(&types->ends[by].plan));
+        free(types->ends[by].bounds);
+    }
+    holding_retire(types->memory);
+    free(types);
+}
+
+/* From the offsets of each pair's edges in `order`. */
+static ew_status find_shares(call *c, const ew_layout *by_pair, const int64_t *pair_of_edge,
+                             double *shares)
+{
+    const int64_t edges = by_pair->num_edges;
+    int64_t *sizes = NULL;
+    int64_t *by_edge = NULL;
+    ew_layout flat;
+    ew_map_job job = {.layout = &flat,
+                      .message = {.formula = EW_INVERSE, .dtype = EW_F64, .fold = 1},
+                      .width = 1,
+                      .out = {shares, 1, EW_F64}};
+    TRY(call_allocate(c, NULL, by_pair->num_rows, sizeof *sizes, (void *)&sizes));
+    TRY(call_allocate(c, NULL, edges, sizeof *by_edge, (void *)&by_edge));
+    TRY(c->backend->graph->degrees(&c->exec, by_pair, sizes));
+    TRY(vector_gather(c, by_edge, sizes, EW_I64, pair_of_edge, EW_I64, edges));
+    TRY(scratch_term(c, EW_F64, edges, 1, EW_AT_EDGE, &job.message.a));
+    TRY(vector_copy(c, job.message.a.rows.data, EW_F64, by_edge, EW_I64, edges));
+    TRY(flat_layout(c, edges, &flat));
+    return c->backend->map(&c->exec, &job);
+}
+
+/* Queues the exact count of pairs, and the edge that starts each tile, for the host. */
+static ew_status fetch_tiles(call *c, const ew_layout *by_pair, const int64_t *kept, pairing *p)
+{
+    const ew_device device = c->context->compute->info.device;
+    ew_tensor starts = ew_vector(by_pair->offsets, device, EW_I64, p->tile_count);
+    starts.strides[0] = p->tile_pairs;
+    const ew_tensor from[] = {starts, ew_vector(kept, device, EW_I64, 1)};
+    const ew_tensor to[] = {ew_vector(p->bounds, ew_cpu(), EW_I64, p->tile_count),
+                            ew_vector(&p->pairs, ew_cpu(), EW_I64, 1)};
+    for (int i = 0; i < 2; i++)
+        TRY(c->backend->stream ? transfer(c, "the tiles", to[i], from[i])
+                               : call_copy(c, to[i], from[i]));
+    return EW_OK;
+}
+
+static ew_status count_pairs(call *c, const graph_types *types, const int32_t *near, int64_t nodes,
+                             int64_t edges, pairing *p)
+{
+    const ew_graph_ops *ops = c->backend->graph;
+    ew_compact_job job = {.ids = p->order};
+    ew_pairs numbered;
+    ew_layout by_pair = {.num_rows = p->pairs, .num_edges = edges};
+    int64_t *numbers = NULL;
+    TRY(allocate_pairs(c, edges, types->count, &job.from));
+    TRY(vector_copy(c, job.from.rows, EW_I32, types->of_edge, EW_I32, edges));
+    TRY(vector_copy(c, job.from.columns, EW_I32, near, EW_I32, edges));
+    TRY(sort_fully(c, &job.from, nodes, p->order));
+    TRY(allocate_pairs(c, edges, types->count, &job.to));
+    TRY(call_allocate(c, NULL, edges, sizeof *job.new_ids, (void *)&job.new_ids));
+    TRY(call_allocate(c, NULL, 1, sizeof *job.kept, (void *)&job.kept));
+    TRY(ops->compact(&c->exec, &job));
+
+    numbered = (ew_pairs){job.to.rows, job.from.columns, edges, p->pairs};
+    TRY(call_allocate(c, NULL, edges, sizeof *numbers, (void *)&numbers));
+    TRY(vector_gather(c, numbers, job.new_ids, EW_I64, p->order, EW_I64, edges));
+    TRY(vector_copy(c, numbered.rows, EW_I32, numbers, EW_I64, edges));
+    TRY(ops->mark_padding(&c->exec, &numbered, NULL));
+    TRY(call_allocate(c, NULL, p->pairs + 1, sizeof *by_pair.offsets, (void *)&by_pair.offsets));
+    TRY(ops->find_offsets(&c->exec, &numbered, by_pair.offsets));
+    TRY(find_shares(c, &by_pair, job.new_ids, p->shares));
+    return p->is_exact ? fetch_tiles(c, &by_pair, job.kept, p) : EW_OK;
+}
+
+/* Until the host learns better, tiles have no more edges than they may have pairs. */
+static ew_status pair_up(call *c, const graph_storage *storage, graph_types *types,
+                         const int32_t *near, grouping by)
+{
+    pairing *p = &types->ends[by];
+    const int64_t edges = storage->num_edges;
+    const int64_t nodes = storage->num_rows[by];
+    const int64_t usual = larger(FEWEST_TILE_PAIRS, 2 * larger(nodes, storage->num_rows[!by]));
+    p->pairs = smaller(edges, types->count * nodes);
+    if (p->pairs >= INT32_MAX)
+        return FAIL(EW_ERROR_UNSUPPORTED,
+                    "there may be %" PRId64 " pairs of a node and a type, and at most %d are served",
+                    p->pairs, INT32_MAX - 1);
+    p->tile_pairs = c->exec.tuning.tile_rows ? c->exec.tuning.tile_rows : usual;
+    p->is_exact = call_sees_checks(c);
+    const int64_t covered = p->is_exact || p->pairs <= p->tile_pairs ? p->pairs : edges;
+    p->tile_count = larger((covered + p->tile_pairs - 1) / p->tile_pairs, 1);
+    p->bounds = malloc((size_t)(p->tile_count + 1) * sizeof *p->bounds);
+    if (!p->bounds)
+        return error_host_memory();
+    for (int64_t tile = 0; tile <= p->tile_count; tile++)
+        p->bounds[tile] = tile < p->tile_count ? tile * p->tile_pairs : edges;
+    if (p->pairs == 0)
+        return EW_OK;
+    TRY(call_allocate(c, types->memory, edges, sizeof *p->order, (void *)&p->order));
+    TRY(call_allocate(c, types->memory, edges, sizeof *p->shares, (void *)&p->shares));
+    const memory_block *mark = c->scratch;
+    TRY(count_pairs(c, types, near, nodes, edges, p));
+    call_release_to(c, mark);
+    return EW_OK;
+}
+
+static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_type, graph_types *types)
+{
+    const graph_storage *storage = graph->storage;
+    const int64_t edges = storage->num_edges;
+    ew_layout layout;
+    ew_pairs ends;
+    ew_check_job check;
+    TRY(holding_use(types->memory, c->context->timeline, &c->exec, c->capture));
+    TRY(graph_layout(c, graph, (grouping)graph->transposed, &layout));
+    TRY(allocate_pairs(c, edges, layout.num_rows, &ends));
+    TRY(c->backend->graph->expand(&c->exec, &layout, ends.rows, ends.columns));
+    TRY(call_allocate(c, types->memory, edges, sizeof *types->of_edge, (void *)&types->of_edge));
+    TRY(call_check_job(c, "edge_type", edge_type, types->count, "num_types", &check));
+    check.ends = ends.rows;
+    TRY(c->backend->graph->check_indices(&c->exec, &check, types->of_edge));
+    TRY(pair_up(c, storage, types, ends.rows, BY_DESTINATION));
+    TRY(pair_up(c, storage, types, ends.columns, BY_SOURCE));
+    TRY(holding_publish(types->memory, &c->exec, c->capture));
+    TRY(call_verdict(c));
+    for (pairing *p = types->ends; p < types->ends + 2 && p->is_exact; p++) {
+        p->tile_count = larger((p->pairs + p->tile_pairs - 1) / p->tile_pairs, 1);
+        p->bounds[p->tile_count] = edges;
+    }
+    return EW_OK;
+}
+
+typedef struct request {
+    const ew_graph *graph;
+    const ew_tensor *edge_type;
+    int64_t count;
+} request;
+
+/* On failure the caller frees the new graph, after the call has waited for any transfer into it. */
+static ew_status with_types(call *c, const void *given, ew_graph **typed)
+{
+    const request *r = given;
+    TRY(graph_check(c, r->graph));
+    if (r->count < 0 || r->count >= INT32_MAX)
+        return FAIL(EW_ERROR_ARGUMENT, "num_types is %" PRId64 ", but must be 0 to %d", r->count,
+                    INT32_MAX - 1);
+    TRY(call_declare(c, "edge_type", r->edge_type, USE_READ | USE_HOST));
+    TRY(tensor_expect_integer("edge_type", r->edge_type, 0));
+    TRY(tensor_expect_vector("edge_type", r->edge_type, ew_graph_num_edges(r->graph), "one for each edge"));
+    *typed = graph_view(r->graph->storage, r->graph->transposed, NULL);
+    graph_types *types = *typed ? calloc(1, sizeof *types) : NULL;
+    if (!types)
+        return error_host_memory();
+    (*typed)->types = types;
+    atomic_init(&types->references, 1);
+    types->count = r->count;
+    types->replayed = c->capture != 0;
+    types->memory = holding_create(c->context->compute);
+    return types->memory ? build(c, r->graph, r->edge_type, types) : error_host_memory();
+}
+
+ew_status ew_graph_with_types(ew_context *context, const ew_graph *graph, const ew_tensor *edge_type,
+                              int64_t num_types, ew_graph **typed)
+{
+    return graph_making_call(context, "graph_with_types", with_types,
+                             &(request){graph, edge_type, num_types}, typed);
+}
+
+int64_t ew_graph_num_types(const ew_graph *graph)
+{
+    return graph && graph->types ? graph->types->count : -1;
+}
+
+ew_status types_use(call *c, const ew_graph *graph)
+{
+    TRY(graph_check(c, graph));
+    if (!graph->types)
+        return FAIL(EW_ERROR_ARGUMENT, "the graph has no edge types; give it some with with_types");
+    return holding_use(graph->types->memory, c->context->timeline, &c->exec, c->capture);
+}
+
+static ew_status edge_types(call *c, const ew_graph *graph, const ew_tensor *edge_type)
+{
+    TRY(types_use(c, graph));
+    TRY(declare_indices(c, "edge_type", edge_type, ew_graph_num_edges(graph), "one for each edge", 0));
+    return call_store(c, edge_type, graph->types->of_edge, EW_I32);
+}
+
+ew_status ew_graph_edge_types(ew_context *context, const ew_graph *graph, const ew_tensor *edge_type)
+{
+    RETURN_CALL(context, "graph_edge_types", edge_types(&c, graph, edge_type));
+}

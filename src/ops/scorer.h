@@ -1,0 +1,55 @@
+/* What the operations on triples share: a checked scorer, its triples, and folding. */
+#ifndef EW_OPS_SCORER_H
+#define EW_OPS_SCORER_H
+
+#include "runtime/rows.h"
+
+/* The columns of a triple. */
+typedef enum slot { HEAD, RELATION, TAIL, NO_SLOT } slot;
+
+typedef struct table {
+    const ew_table *given;
+    int64_t rows;
+    int32_t blocks;
+    ew_factor factor;
+} table;
+
+typedef struct scoring {
+    const ew_scorer *scorer;
+    table entity, relation;
+    ew_dtype dtype, real;
+    int64_t width; /* of a block */
+    int64_t depth; /* of an entity's row */
+    int64_t count;
+    int32_t *ids[3]; /* by slot */
+    bool allow_tf32;
+} scoring;
+
+/* Declares and checks the scorer and the triples. They may lack the column `unread`. */
+ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread, scoring *s);
+ew_status declare_triples(call *c, const char *name, const ew_tensor *triples, bool may_be_pairs);
+
+/* Binds the tables, and queues the check of the triples. The verdict is the caller's. */
+ew_status scoring_bind(call *c, const ew_tensor *triples, slot unread, scoring *s);
+ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples, slot unread, int32_t **ids);
+
+ew_status slot_of_side(ew_side side, slot *answer);
+
+/* A job on `count` triples from `first` on, whose first factor is that of slot `lead`; the others
+ * follow cyclically. */
+ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t count);
+
+/* Writes the slopes of those triples' scores in one slot, as rows of reals. */
+ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count, ew_rows out);
+
+/* The rows of `count` entities from `first` on as reals: the table's own, or a copy in `room`. */
+bool entities_need_room(const scoring *s);
+ew_status entity_rows(call *c, const scoring *s, int64_t first, int64_t count, ew_rows room, ew_rows *rows);
+
+/* How many rows of `width` reals a tile has, of `count` in all. */
+int64_t tile_rows(const call *c, const scoring *s, int64_t count, int64_t width);
+
+/* out [count, entities] = queries times the transposed entities. */
+ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_rows rows, int64_t entities, ew_rows out);
+
+#endif
