@@ -2,14 +2,12 @@
 
     python search_nations.py [--device cuda] [--trials 30] [--bad-trial 7] [--epochs 20]
 
-With PyKEEN's own AutoSF on a GPU, that id trips a device-side assert and every later trial fails.
-Here it costs that one trial.
+That id costs its own trial, and the others finish.
 """
 
 from __future__ import annotations
 
 import argparse
-import itertools
 import logging
 from typing import Any
 
@@ -22,50 +20,62 @@ from torch import Tensor
 import edgewise as ew
 
 
-def sampler_that_fails_in(bad_trial: int) -> type:
-    trials = itertools.count()
+class Search(optuna.samplers.TPESampler):  # type: ignore[misc]
+    """Optuna's default search, which also says whether the bad trial is running."""
 
-    class FaultySampler(BasicNegativeSampler):  # type: ignore[misc]
-        def __init__(self, **settings: Any) -> None:
-            super().__init__(**settings)
-            self.is_faulty = next(trials) == bad_trial
+    bad_trial = 7
+    is_at_bad_trial = False
 
-        def corrupt_batch(self, positive_batch: Tensor) -> Tensor:
-            negatives: Tensor = super().corrupt_batch(positive_batch)
-            if self.is_faulty:
-                negatives[0, 0, 2] = self.num_entities
-            return negatives
-
-    return FaultySampler
+    def before_trial(self, study: Any, trial: Any) -> None:
+        Search.is_at_bad_trial = trial.number == Search.bad_trial
+        super().before_trial(study, trial)
 
 
-class Failures(logging.Handler):
-    """Prints why a trial failed, without Optuna's traceback."""
+class FaultySampler(BasicNegativeSampler):  # type: ignore[misc]
+    # PyKEEN reads this signature for what it may search over.
+    def __init__(self, *, num_negs_per_pos: int | None = None, **settings: Any) -> None:
+        super().__init__(num_negs_per_pos=num_negs_per_pos, **settings)
+
+    def corrupt_batch(self, positive_batch: Tensor) -> Tensor:
+        negatives: Tensor = super().corrupt_batch(positive_batch)
+        if Search.is_at_bad_trial:
+            negatives[0, 0, 2] = self.num_entities
+        return negatives
+
+
+class Progress(logging.Handler):
+    """Prints how each trial ended, without Optuna's traceback."""
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.exc_info:
             print(f"a trial failed: {record.exc_info[1]}", flush=True)
+        elif record.levelno == logging.INFO:
+            print(record.getMessage().partition(" and parameters")[0], flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--trials", type=int, default=30)
-    parser.add_argument("--bad-trial", type=int, default=7)
+    parser.add_argument("--bad-trial", type=int, default=Search.bad_trial)
     parser.add_argument("--epochs", type=int, default=20)
     options = parser.parse_args()
-    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    Search.bad_trial = options.bad_trial
+    for name in ("pykeen", "torch_max_mem"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     optuna.logging.disable_default_handler()
-    logging.getLogger("optuna").addHandler(Failures())
+    logging.getLogger("optuna").addHandler(Progress())
 
     study = hpo_pipeline(
         dataset="Nations",
         model=ew.pykeen.AutoSF,
-        negative_sampler=sampler_that_fails_in(options.bad_trial),
+        negative_sampler=FaultySampler,
         negative_sampler_kwargs_ranges={"num_negs_per_pos": {"type": int, "low": 1, "high": 8}},
-        training_kwargs={"num_epochs": options.epochs, "batch_size": 512, "use_tqdm": False},
+        training_kwargs={"num_epochs": options.epochs, "batch_size": 512, "pin_memory": False, "use_tqdm": False},
         evaluation_kwargs={"batch_size": 256, "use_tqdm": False},
+        sampler=Search,
         sampler_kwargs={"seed": 0},
+        study_name="nations",
         n_trials=options.trials,
         device=options.device,
     ).study

@@ -119,6 +119,34 @@ START_TEST(matches_the_reference)
 }
 END_TEST
 
+/* Only such operands reach the large tile and the vector loads. Each form has ragged edges. */
+START_TEST(every_tile_on_dense_operands)
+{
+    SKIP_ON_CPU();
+    ew_context *context = exact_context(&(ew_tuning){.matmul_tile = 1 + _i % 4, .piece_edges = 128});
+    const edge_set types = skewed_types(tested.small_tier ? 270 : 1000, 2);
+    const ew_dtype dtype = float_dtypes[_i / 4 % 4];
+    problem p = make_problem(context, groups_of(context, &types, CHECKED_INDEX), false, dtype, tested.small_tier ? 72 : 136, 136);
+    array **all[] = {&p.x, &p.weight, &p.bias, &p.upstream, &p.out, &p.grad_x, &p.grad_weight};
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        *all[i] = array_new(context, dtype, DENSE, (*all[i])->tensor.ndim, (*all[i])->tensor.shape);
+        if (i < 4)
+            array_randomize(*all[i], SMOOTH);
+    }
+    p.tf32 = _i >= 16;
+    forward(&p);
+    backward(&p);
+    const reference_typed_results wanted = solve(&p);
+    expect_all(&p, &wanted);
+}
+END_TEST
+
+/* Four tiles in four dtypes, and in TF32. */
+static int tile_case_count(void)
+{
+    return 20;
+}
+
 START_TEST(thousands_of_types_long_segments_and_no_rows)
 {
     const int64_t shapes[][4] = {{3000, 2500, 8, 5}, {9000, 2, 16, 8}, {0, 3, 4, 4}, {0, 0, 4, 4}, {40, 2, 600, 3}, {17000, 3, 16, 128}};
@@ -275,6 +303,7 @@ END_TEST
 
 const test_entry matmul_tests[] = {
     {&matches_the_reference, strategy_count, strategy_name},
+    {&every_tile_on_dense_operands, tile_case_count, NULL},
     {&thousands_of_types_long_segments_and_no_rows, dtype_count, NULL},
     {&the_product_that_old_cards_refuse_elsewhere, dtype_count, NULL},
     {&linear_adds_bias_and_old_values_before_its_relu, strategy_count, strategy_name},

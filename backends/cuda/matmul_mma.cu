@@ -225,13 +225,13 @@ MatmulKernel kernel_for(TileKind kind)
     if (kind == TileKind::large)
         return kernel_of<T, F, Shape<128, 128, 64, 64, 3, 2, true>>();
     if (kind == TileKind::small)
-        return kernel_of<T, F, Shape<64, 64, 32, 32, 3, 6>>();
+        return kernel_of<T, F, Shape<64, 64, 32, 32, 3, 4>>();
     if constexpr (F != Form::gradient)
-        return kernel_of<T, F, Shape<128, 32, 32, 32, 2, 6>>();
+        return kernel_of<T, F, Shape<128, 32, 32, 32, 2, 4>>();
     else if (kind == TileKind::narrow)
         return kernel_of<T, F, Shape<32, 32, 32, 32, 3, 12>>();
     else
-        return kernel_of<T, F, Shape<32, 128, 32, 32, 3, 5>>();
+        return kernel_of<T, F, Shape<32, 128, 32, 32, 3, 4>>();
 }
 
 } // namespace

@@ -4,8 +4,6 @@
 
 #include "gpu/qualifiers.h"
 
-#include "common/half.h"
-
 // A Turing multiprocessor holds only 1,024 threads.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750
 #define GPU_BOUNDS(threads, blocks) \
@@ -80,17 +78,6 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
     uint16_t half;
     asm("{ .reg .f16 h; cvt.rn.f16.f32 h, %1; mov.b16 %0, h; }" : "=h"(half) : "f"(value));
     return half;
-}
-
-GPU_FUNCTION uint16_t float_to_bf16(float value)
-{
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-    uint16_t half;
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
-#else
-    return ::float_to_bf16(value);
-#endif
 }
 
 template <class R>

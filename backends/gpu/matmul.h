@@ -224,8 +224,7 @@ public:
             for (int n = 0; n < chunks; n++)
                 if (has(n))
                     whole(n, reinterpret_cast<const Vector<T, N> *>(address(n)), exists(n));
-            return;
-        }
+        } else {
         GPU_UNROLL
         for (int n = 0; n < chunks; n++) {
             if (!has(n))
@@ -237,6 +236,7 @@ public:
                 if (exists(n) && i < left)
                     chunk.at[i] = load_constant(from + i);
             piecemeal(n, chunk);
+        }
         }
     }
 

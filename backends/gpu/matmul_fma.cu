@@ -159,15 +159,15 @@ MatmulKernel kernel_for(ew_dtype dtype, TileKind kind)
     if (dtype != EW_F32)
         return dtype == EW_F16 ? kernel_of<F16, F, Small>() : kernel_of<BF16, F, Small>();
     if (kind == TileKind::large)
-        return kernel_of<float, F, Shape<128, 128, 8, 8, 2, true>>();
+        return kernel_of<float, F, Shape<128, 128, 8, 16, 2, true>>();
     if (kind == TileKind::small)
         return kernel_of<float, F, Small>();
     if constexpr (F != Form::gradient)
-        return kernel_of<float, F, Shape<128, 32, 8, 4, 5>>();
+        return kernel_of<float, F, Shape<128, 32, 8, 4, 4>>();
     else if (kind == TileKind::narrow)
-        return kernel_of<float, F, Shape<32, 32, 4, 4, 12>>();
+        return kernel_of<float, F, Shape<32, 32, 4, 4, 10>>();
     else
-        return kernel_of<float, F, Shape<16, 128, 4, 4, 6>>();
+        return kernel_of<float, F, Shape<16, 128, 4, 4, 4>>();
 }
 
 } // namespace

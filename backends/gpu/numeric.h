@@ -39,7 +39,7 @@ GPU_FUNCTION T narrow(Real<T> value)
     if constexpr (std::is_same_v<T, F16>)
         return {vendor::float_to_f16(value)};
     else if constexpr (std::is_same_v<T, BF16>)
-        return {vendor::float_to_bf16(value)};
+        return {float_to_bf16(value)};
     else
         return value;
 }

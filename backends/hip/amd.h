@@ -5,8 +5,6 @@
 
 #include "gpu/qualifiers.h"
 
-#include "common/half.h"
-
 #define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads)
 
 namespace vendor {
@@ -64,8 +62,6 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
 {
     return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
-
-using ::float_to_bf16;
 
 template <class R>
 GPU_FUNCTION R max_or_nan(R a, R b)

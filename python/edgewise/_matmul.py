@@ -19,7 +19,8 @@ from edgewise._structure import CHECKED, NONE, Structure
 
 def _product(groups: Structure, x: Any, weight: Any, bias: Any) -> Any:
     if groups.form > CHECKED:
-        groups = Structure(beside(groups.array, home_of(x)), *groups[1:])
+        array, form, sizes, ignored, _ = groups
+        groups = Structure(beside(array, home_of(x)), form, sizes, ignored)
     return apply("matmul", groups, (x, weight, as_array(bias)))[0]
 
 

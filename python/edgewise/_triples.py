@@ -23,12 +23,13 @@ Terms = str | Sequence[Sequence[int]]
 Side = Literal["tail", "head"]
 
 _MOST_TERMS = 256
+_LISTS = (list, tuple)
 _NAMES = ("distmult", "complex", "simple", "autosf")
 _PRESETS = tuple(tuple(_core.preset_terms(name)) for name in _NAMES)
 
 
 def _parts(name: str, table: Any) -> tuple[Any, ...]:
-    listed = isinstance(table, list | tuple) and len(table) > 0 and hasattr(table[0], "shape")
+    listed = isinstance(table, _LISTS) and len(table) > 0 and hasattr(table[0], "shape")
     parts = tuple([as_array(part) for part in table]) if listed else (as_array(table),)
     if len(parts) > PARTS:
         raise ArgumentError(f"{name} comes in {len(parts)} arrays; stack more than {PARTS} into one")

@@ -37,13 +37,13 @@ def _table(blocks: Sequence[Any]) -> Any:
 class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
     """The arguments, parameters and scores of PyKEEN's own, without a row for each triple.
 
-    Embeddings with a regulariser or active dropout depend on the rows looked up, so PyKEEN's code
-    scores those, after the ids have been checked.
+    A normaliser, a regulariser and active dropout depend on the rows looked up, so PyKEEN's code
+    scores embeddings that have one, after the ids have been checked.
     """
 
     def _is_plain(self) -> bool:
         return all(
-            block.regularizer is None and (block.dropout is None or not self.training)
+            block.normalizer is None and block.regularizer is None and (block.dropout is None or not self.training)
             for block in (*self.entity_representations, *self.relation_representations)
         )
 

@@ -152,6 +152,79 @@ def normalised(w, norm):
     return torch.where(real, w / (divisor if norm == "row" else divisor.sqrt()), 0)
 
 
+TYPES = [0, 2, 0, 0, 7, 2, 2, 0, -1]
+TRIPLES = [[0, 1, 2], [2, 0, 2], [1, 1, 0], [0, 1, 2]]
+TERMS = [(0, 1, 1, 1), (1, 0, 1, -1), (1, 1, 0, 1)]
+
+
+def typed_products(x, types, weight, bias):
+    return torch.stack([x[i] @ weight[t] + bias[t] if t >= 0 else 0 * bias[0] for i, t in enumerate(types)])
+
+
+def convolved(reduce, x, weight, edge_data=None):
+    full = weight if weight.dim() == 3 else torch.stack([torch.block_diag(*w) for w in weight])
+    pairs = list(zip(groups_of(DST), TYPES, strict=True))
+    out = [0 * full[0, 0]] * T
+    for e, (v, t) in enumerate(pairs):
+        if v >= 0:
+            share = 1 / pairs.count((v, t)) if reduce == "mean" else 1
+            out[v] = out[v] + share * (1 if edge_data is None else edge_data[e]) * x[SRC[e]] @ full[t]
+    return torch.stack(out)
+
+
+def all_scores(entity, relation, terms=TERMS):
+    """[heads, relations, tails]"""
+    return sum(sign * torch.einsum("hd,rd,td->hrt", entity[:, h], relation[:, r], entity[:, t]) for h, r, t, sign in terms)
+
+
+def typed():
+    yield Problem(
+        "segment_matmul",
+        [(6, 2), (3, 2, 4), (3, 4)],
+        lambda _, x, w, b: ew.segment_matmul(x, torch.tensor(OFFSETS), w, b),
+        lambda x, w, b: typed_products(x, [0, 0, 2, 2, 2, 2], w, b),
+    )
+    yield Problem(
+        "gather_matmul",
+        [(6, 2), (3, 2, 4), (3, 4)],
+        lambda _, x, w, b: ew.gather_matmul(x, on(x, INDEX), w, b, ignore_index=-1),
+        lambda x, w, b: typed_products(x, INDEX, w, b),
+    )
+    yield Problem(
+        "grouped_matmul",
+        [(4, 2), (2, 4), (4,)],
+        lambda _, x, w, b: torch.cat(ew.grouped_matmul([x, w], [w, x @ w], [b, None])),
+        lambda x, w, b: torch.cat([x @ w + b, w @ x @ w]),
+    )
+    for reduce, shapes in ("sum", [(S, 2), (3, 2, 3)]), ("mean", [(S, 4), (3, 2, 2, 3), (len(SRC),)]):
+        yield Problem(
+            f"relational_conv {reduce}",
+            shapes,
+            lambda g, x, *rest, reduce=reduce: ew.relational_conv(g.with_types(on(x, TYPES), 3), x, *rest, reduce=reduce),
+            lambda *inputs, reduce=reduce: convolved(reduce, *inputs),
+        )
+    h, r, t = (list(column) for column in zip(*TRIPLES, strict=True))
+    tables = [(3, 2, 2), (2, 2, 2)]
+    yield Problem(
+        "triple_score",
+        tables,
+        lambda _, e, w: ew.triple_score(on(e, TRIPLES), e, w, TERMS),
+        lambda e, w: all_scores(e, w)[h, r, t],
+    )
+    yield Problem(
+        "triple_score_all of tails, by blocks",
+        tables,
+        lambda _, e, w: ew.triple_score_all(on(e, TRIPLES), e.unbind(1), w.unbind(1), TERMS),
+        lambda e, w: all_scores(e, w)[h, r],
+    )
+    yield Problem(
+        "triple_score_all of heads, from pairs",
+        tables,
+        lambda _, e, w: ew.triple_score_all(on(e, TRIPLES)[:, 1:], e, w, TERMS, side="head"),
+        lambda e, w: all_scores(e, w)[:, r, t].T,
+    )
+
+
 def _all():
     pairs = [((3,), (3,)), ((2, 3), (2, 1)), ((1, 2), (2, 2)), ((2, 1), (2, 3))]
     for reduce in ("sum", "mean", "max", "min"):
@@ -187,10 +260,11 @@ def _all():
         )
 
 
-PROBLEMS = list(_all())
+TYPED = list(typed())
+PROBLEMS = [*_all(), *TYPED]
 #: Each operation and reduction, with one way to broadcast.
 SAMPLE = [
     p
     for p in PROBLEMS
-    if len(p.shapes) == 1 or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
+    if p in TYPED or len(p.shapes) == 1 or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
 ]

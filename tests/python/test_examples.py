@@ -1,6 +1,9 @@
+import os
 import re
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -13,6 +16,32 @@ def test_gcn_reaches_its_usual_accuracy_with_the_same_bits(python, data, device)
     )
     assert "first (GCNConv): accelerated" in first and first == second
     assert 80 <= float(re.search(r"test accuracy (.*)%", first)[1]) <= 84
+
+
+def test_rgcn_reaches_its_usual_accuracy(python, data, device):
+    pytest.importorskip("torch_geometric")
+    printed = python(ROOT / "examples/rgcn_aifb.py", "--device", device, "--seeds", 1).stdout
+    assert float(re.search(r"test accuracy (.*?)%", printed)[1]) >= 88
+
+
+def test_a_bad_id_costs_one_trial_of_a_search(python, device):
+    pytest.importorskip("pykeen")
+    printed = python(ROOT / "examples/search_nations.py", "--device", device, "--epochs", 1).stdout
+    assert f"29 trials finished on {device}; failed: [7]" in printed
+    assert "triples[0, 2] is 14, but the number of entities is 14" in printed
+
+
+def test_graphsage_in_c_matches_pytorch(tmp_path):
+    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
+    program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples/sage")
+    if not program.is_file():
+        pytest.skip(f"{program} is not built")
+    model, x, edges = pyg.nn.GraphSAGE(33, 70, 2, 7), torch.randn(300, 33), torch.randint(290, (2, 2000))
+    for name, value in {"x": x, **model.state_dict()}.items():
+        np.save(tmp_path / f"{name}.npy", value.numpy())
+    np.savetxt(tmp_path / "edges.txt", edges.T, "%d")
+    subprocess.run([program, tmp_path / "edges.txt", tmp_path], check=True)
+    torch.testing.assert_close(torch.from_numpy(np.load(tmp_path / "out.npy")), model(x, edges))
 
 
 def test_the_readmes_python(python):

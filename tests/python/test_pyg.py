@@ -280,3 +280,64 @@ def test_second_derivatives_and_checkpoints(device):
         force = torch.autograd.grad(out.square().sum(), x, create_graph=True)[0]
         results.append(torch.autograd.grad(force.square().sum(), list(model.parameters())))
     assert_close(*results)
+
+
+@pytest.fixture
+def without_pyg_lib(monkeypatch):
+    """With it, PyG's mean is no longer taken for each type."""
+    monkeypatch.setattr(pyg.backend, "use_segment_matmul", False)
+
+
+def types_for(edges):
+    return torch.randint(3, edges.shape[1:], device=edges.device)
+
+
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+@pytest.mark.parametrize("aggr", ["mean", "add"])
+@pytest.mark.parametrize("form", [{}, {"num_bases": 2}, {"num_blocks": 3}, {"root_weight": False}], ids=str)
+def test_rgcn(form, aggr, flow, device, without_pyg_lib):
+    ours, theirs = twins(nn.RGCNConv(9, 6, 4, aggr=aggr, flow=flow, **form), device)
+    edges = edges_on(device)
+    types = types_for(edges)
+    assert_same(ours, theirs, features(9, 9, device=device), edges, types)
+    if "num_blocks" not in form:
+        assert_same(ours, theirs, None, edges, types)
+        assert_same(ours, theirs, torch.randint(9, (9,), device=device), edges, types)
+
+
+def test_rgcn_between_two_sets_on_a_typed_graph_and_after_changes(device, without_pyg_lib):
+    ours, theirs = twins(nn.RGCNConv((4, 2), 3, 3), device)
+    x, edges = (features(9, 4, device=device), features(5, 2, device=device)), edges_on(device, 9, 5)
+    types = types_for(edges)
+    assert_same(ours, theirs, x, edges, types)
+    misses = ew.pyg.cache_info().misses
+    graph = ew.Graph.from_edge_index(edges, 9, 5, edge_type=types, num_types=3)
+    assert_close(ours(x, graph), ours(x, edges, types))
+    assert ew.pyg.cache_info().misses == misses
+    types[:9] = 1
+    assert_same(ours, theirs, x, edges, types)
+    types[4] = 3
+    with pytest.raises(IndexError, match=r"edge_type\[4\] is 3"):
+        ours(x, edges, types)
+    left = ew.pyg.report(ew.pyg.accelerate(nn.RGCNConv(2, 2, 2, aggr="max")))[0]
+    assert not left.accelerated and "not sum or mean" in left.reason
+
+
+@pytest.mark.parametrize("featureless", [False, True])
+def test_rgcn_compiles_whole(featureless, device, without_pyg_lib):
+    torch.compiler.reset()
+    ours, theirs = twins(nn.RGCNConv(9, 3, 3), device)
+    edges = edges_on(device)
+    arguments = None if featureless else features(9, 9, device=device), edges, types_for(edges)
+    compiled = torch.compile(ours, fullgraph=True, backend="aot_eager")
+    assert_close(outcome(compiled, *arguments), outcome(theirs, *arguments))
+
+
+@pytest.mark.parametrize("bias", [False, True])
+def test_hetero_linear(bias, device, without_pyg_lib):
+    ours, theirs = twins(nn.HeteroLinear(4, 3, 5, bias=bias), device)
+    x, types = features(9, 4, device=device), torch.randint(4, (9,), device=device)
+    assert_same(ours, theirs, x, types)
+    assert pickle.loads(pickle.dumps(ours))(x, types).equal(ours(x, types))
+    lazy = ew.pyg.accelerate(nn.HeteroLinear(-1, 3, 5).to(device))
+    assert lazy(x.float(), types).shape == (9, 3) and ew.pyg.report(lazy)[0].accelerated

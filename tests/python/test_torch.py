@@ -35,7 +35,8 @@ def derivatives(function, inputs, wanted, order):
 @pytest.mark.parametrize("problem", PROBLEMS, ids=str)
 def test_values_and_derivatives_match_plain_pytorch(problem, device):
     g, inputs = graph_on(device), problem.inputs(device)
-    for wanted in [(0,)] if len(inputs) == 1 else [(0,), (1,), (0, 1)]:
+    each = range(len(inputs))
+    for wanted in {*[(i,) for i in each], tuple(each)}:
         for order in (1, 2):
             ours = derivatives(lambda *x: problem.ours(g, *x), inputs, wanted, order)
             assert_close(

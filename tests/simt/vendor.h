@@ -105,7 +105,6 @@ inline uint32_t arrive(uint32_t *counter, uint32_t last)
 }
 
 using ::f16_to_float;
-using ::float_to_bf16;
 using ::float_to_f16;
 
 template <class R>
