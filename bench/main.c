@@ -10,7 +10,8 @@ static const struct {
     void (*run)(const settings *s);
 } benchmarks[] = {{"spmm", bench_spmm},         {"sddmm", bench_sddmm},
                   {"backward", bench_backward}, {"forms", bench_forms},
-                  {"segments", bench_segments}, {"graph", bench_graph}, {"tools", bench_tools}, {"matmul", bench_matmul}};
+                  {"segments", bench_segments}, {"graph", bench_graph},
+                  {"tools", bench_tools},       {"matmul", bench_matmul}};
 
 static int usage(void)
 {

@@ -1,4 +1,5 @@
-/* Segment matmul and its gradients on the five typed shapes, beside one dense GEMM of their size. */
+/* Segment matmul and its gradients on the five typed shapes, beside one dense GEMM of their size.
+ */
 #include "bench.h"
 #include "peer.h"
 
@@ -71,20 +72,23 @@ static void measure_shape(const settings *s, const int64_t *shape, ratios *resul
     const ew_tensor x = random_matrix(s, rows, depth, 1);
     const ew_tensor out = device_matrix(s, s->dtype, rows, width);
     const ew_tensor grad_x = device_matrix(s, s->dtype, rows, depth);
-    ew_tensor weights[] = {random_matrix(s, types * depth, width, 2), device_matrix(s, s->dtype, types * depth, width)};
+    ew_tensor weights[] = {random_matrix(s, types * depth, width, 2),
+                           device_matrix(s, s->dtype, types * depth, width)};
     for (int i = 0; i < 2; i++)
-        weights[i] = ew_dense(weights[i].data, x.device, s->dtype, 3, (int64_t[]){types, depth, width});
-    matmul_job job = {s->context,
-                      {sizeof job.forward, {.checked = index}, &x, &weights[0], .out = &out},
-                      {sizeof job.backward, {.checked = index}, &x, &weights[0], &out, .grad_x = &grad_x}};
+        weights[i] =
+            ew_dense(weights[i].data, x.device, s->dtype, 3, (int64_t[]){types, depth, width});
+    matmul_job job = {
+        s->context,
+        {sizeof job.forward, {.checked = index}, &x, &weights[0], .out = &out},
+        {sizeof job.backward, {.checked = index}, &x, &weights[0], &out, .grad_x = &grad_x}};
     const double forward = measure(s, run_forward, &job);
     const double dense = measure_dense(s, &job, first_rows);
     const double of_input = measure(s, run_backward, &job);
     job.backward.grad_x = NULL;
     job.backward.grad_weight = &weights[1];
     const double of_weight = measure(s, run_backward, &job);
-    printf("%8" PRId64 " %4" PRId64 " %4" PRId64 " %5" PRId64 " %9.4f %9.4f %9.4f %6.2f", rows, depth, width, types,
-           forward, of_input, of_weight, of_weight / forward);
+    printf("%8" PRId64 " %4" PRId64 " %4" PRId64 " %5" PRId64 " %9.4f %9.4f %9.4f %6.2f", rows,
+           depth, width, types, forward, of_input, of_weight, of_weight / forward);
     ratios_add(&results[1], of_weight / forward);
     if (dense > 0) {
         printf(" %9.4f %6.2f", dense, forward / dense);
@@ -99,8 +103,11 @@ static void measure_shape(const settings *s, const int64_t *shape, ratios *resul
 
 void bench_matmul(const settings *s)
 {
-    static const int64_t shapes[][4] = {{409600, 10, 256, 3}, {544230, 128, 128, 474}, {5668682, 32, 32, 108},
-                                        {2000000, 256, 256, 16}, {100000, 64, 64, 1000}};
+    static const int64_t shapes[][4] = {{409600, 10, 256, 3},
+                                        {544230, 128, 128, 474},
+                                        {5668682, 32, 32, 108},
+                                        {2000000, 256, 256, 16},
+                                        {100000, 64, 64, 1000}};
     ratios results[2] = {{0}};
     printf("    rows    K    M types   ours ms    grad x  grad weight, ratio  dense ms, ratio\n");
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)

@@ -39,6 +39,7 @@ static inline void keep_fastest(peer_result *best, double milliseconds, const ch
 }
 
 /* The milliseconds of out = x times the first matrix of `weight`. */
-double cublas_gemm(const settings *s, const ew_tensor *x, const ew_tensor *weight, const ew_tensor *out);
+double cublas_gemm(const settings *s, const ew_tensor *x, const ew_tensor *weight,
+                   const ew_tensor *out);
 
 #endif

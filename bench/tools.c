@@ -4,7 +4,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-typedef enum tool { COALESCE, SYMMETRIZE, REMOVE_LOOPS, STORAGE_ORDER, ADD_LOOPS, NORMALIZE, TOOLS } tool;
+typedef enum tool {
+    COALESCE,
+    SYMMETRIZE,
+    REMOVE_LOOPS,
+    STORAGE_ORDER,
+    ADD_LOOPS,
+    NORMALIZE,
+    TOOLS
+} tool;
 
 typedef struct tool_job {
     ew_context *context;
@@ -15,11 +23,14 @@ typedef struct tool_job {
 static void run(const void *given)
 {
     ew_status (*const mapping[])(ew_context *, const ew_graph *, const ew_tensor *, ew_graph **) = {
-        ew_graph_coalesce, ew_graph_make_symmetric, ew_graph_remove_self_loops, ew_graph_in_storage_order};
+        ew_graph_coalesce, ew_graph_make_symmetric, ew_graph_remove_self_loops,
+        ew_graph_in_storage_order};
     const tool_job *job = given;
     ew_graph *made = NULL;
     if (job->which == NORMALIZE)
-        must(ew_graph_normalize(job->context, job->w->graph, &(ew_normalize_args){sizeof(ew_normalize_args), .out = &job->w->edge_data}));
+        must(ew_graph_normalize(
+            job->context, job->w->graph,
+            &(ew_normalize_args){sizeof(ew_normalize_args), .out = &job->w->edge_data}));
     else if (job->which == ADD_LOOPS)
         must(ew_graph_add_self_loops(job->context, job->w->graph, &made));
     else
@@ -29,7 +40,8 @@ static void run(const void *given)
 
 void bench_tools(const settings *s)
 {
-    printf("%-14s      edges  coalesce symmetric  no loops  in order add loops normalize (ms)\n", "graph");
+    printf("%-14s      edges  coalesce symmetric  no loops  in order add loops normalize (ms)\n",
+           "graph");
     pattern p;
     int next = 0;
     for (const char *name; (name = next_workload(s, &next, &p));) {

@@ -31,7 +31,11 @@ MATMULS = (
     (100_000, 64, 64, 1000),
 )
 #: Nodes, edges, types and width.
-CONVOLUTIONS = ((10_240, 409_600, 3, 64), (14_541, 544_230, 474, 128), (1_885_136, 5_668_682, 108, 32))
+CONVOLUTIONS = (
+    (10_240, 409_600, 3, 64),
+    (14_541, 544_230, 474, 128),
+    (1_885_136, 5_668_682, 108, 32),
+)
 
 
 def skewed_offsets(rows: int, types: int) -> Tensor:
@@ -43,7 +47,11 @@ def skewed_offsets(rows: int, types: int) -> Tensor:
 def compare_matmul(rows: int, depth: int, width: int, types: int) -> float:
     from pyg_lib.ops import segment_matmul
 
-    x, weight, offsets = torch.randn(rows, depth), torch.randn(types, depth, width), skewed_offsets(rows, types)
+    x, weight, offsets = (
+        torch.randn(rows, depth),
+        torch.randn(types, depth, width),
+        skewed_offsets(rows, types),
+    )
     must_agree(ew.segment_matmul(x, offsets, weight), segment_matmul(x, offsets, weight))
     ours = milliseconds(lambda: ew.segment_matmul(x, offsets, weight))
     theirs = milliseconds(lambda: segment_matmul(x, offsets, weight))
@@ -51,7 +59,9 @@ def compare_matmul(rows: int, depth: int, width: int, types: int) -> float:
     return theirs / ours
 
 
-def stepper(function: Callable[[], Tensor], leaves: Sequence[Tensor], grad: Tensor) -> Callable[[], list[Tensor]]:
+def stepper(
+    function: Callable[[], Tensor], leaves: Sequence[Tensor], grad: Tensor
+) -> Callable[[], list[Tensor]]:
     def step() -> list[Tensor]:
         out = function()
         return [out, *torch.autograd.grad(out, leaves, grad)]
@@ -85,9 +95,12 @@ def compare_layers(edges: Tensor, kinds: Tensor, nodes: int, types: int, width: 
     for own, expected in zip(steps[0](), steps[1](), strict=True):
         must_agree(own, expected)
     times = [milliseconds(step, 20) for step in steps]
+    own_cost, their_cost = (
+        f"{ms:.2f} ms" + (f" and {gib:.2f} GiB" if DEVICE == "cuda" else "")
+        for ms, gib in zip(times, memory, strict=True)
+    )
     print(
-        f"  f32 layer: ours {times[0]:.3f} ms and {memory[0]:.2f} GiB,"
-        f" PyG {times[1]:.1f} ms and {memory[1]:.2f} GiB: {times[1] / times[0]:.1f} times as fast"
+        f"  f32 layer: ours {own_cost}, PyG {their_cost}: {times[1] / times[0]:.1f} times as fast"
     )
 
 
@@ -102,15 +115,19 @@ def compare_compositions(edges: Tensor, kinds: Tensor, nodes: int, types: int, w
     pairs, pair_of_edge, sizes = keys.unique(return_inverse=True, return_counts=True)
     pair_shares = (1 / sizes).to(x.dtype)[:, None]
     shares, pair_dst = pair_shares[pair_of_edge], pairs % nodes
-    ends, pair_ends = ((k // nodes).bincount(minlength=types).cumsum(0).int() for k in (keys, pairs))
+    ends, pair_ends = (
+        (k // nodes).bincount(minlength=types).cumsum(0).int() for k in (keys, pairs)
+    )
+
+    grouped_mm = torch._grouped_mm  # type: ignore[attr-defined, unused-ignore]
 
     def by_edge() -> Tensor:
-        messages = torch._grouped_mm(x.index_select(0, src), weight, ends)
+        messages = grouped_mm(x.index_select(0, src), weight, ends)
         return torch.zeros_like(x).index_add_(0, dst, messages * shares)
 
     def by_pair() -> Tensor:
         sums = x.new_zeros(len(pairs), width).index_add_(0, pair_of_edge, x.index_select(0, src))
-        messages = torch._grouped_mm(sums * pair_shares, weight, pair_ends)
+        messages = grouped_mm(sums * pair_shares, weight, pair_ends)
         return torch.zeros_like(x).index_add_(0, pair_dst, messages)
 
     ours = stepper(lambda: ew.relational_conv(g, x, weight, reduce="mean"), (x, weight), grad)
@@ -135,32 +152,47 @@ def compare_convolution(nodes: int, count: int, types: int, width: int) -> None:
         compare_compositions(edges, kinds.to(DEVICE), nodes, types, width)
 
 
-def time_pykeen(data: dict[str, Tensor], tables: Sequence[Tensor], count: int = 64) -> float:
-    """Seconds for the whole test set, from its first `count` triples at its best batch size."""
+def time_pykeen(data: dict[str, Tensor], tables: Sequence[Tensor]) -> float:
+    """Seconds for the whole test set at its best batch size, from the slope between two parts."""
     from pykeen.evaluation import RankBasedEvaluator
     from pykeen.models import AutoSF
     from pykeen.triples import CoreTriplesFactory
 
-    logging.getLogger("pykeen").setLevel(logging.ERROR)
+    for name in ("pykeen", "torch_max_mem"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     factory = CoreTriplesFactory(data["train"], len(tables[0]), len(tables[1]))
     theirs, ours = AutoSF(triples_factory=factory), ew.pykeen.AutoSF(triples_factory=factory)
     ours.load_state_dict(theirs.state_dict())
-    part, known, times = data["test"][:count], list(data.values()), []
-    for batch in (1, 4, 16):
-        start = time.perf_counter()
-        results = RankBasedEvaluator().evaluate(theirs, part, batch_size=batch, additional_filter_triples=known, use_tqdm=False)
-        times.append(time.perf_counter() - start)
-    ranks = [r.get_metric("mean_rank") for r in (ew.pykeen.evaluate(ours, part, known), results)]
-    must_agree(*torch.tensor(ranks))
-    return min(times) * len(data["test"]) / count
+    known = list(data.values())
+
+    def seconds(count: int, batch: int) -> float:
+        part, start = data["test"][:count], time.perf_counter()
+        results = RankBasedEvaluator().evaluate(
+            theirs, part, batch_size=batch, additional_filter_triples=known, use_tqdm=False
+        )
+        taken = time.perf_counter() - start
+        ranks = [
+            r.get_metric("mean_rank") for r in (ew.pykeen.evaluate(ours, part, known), results)
+        ]
+        must_agree(*torch.tensor(ranks))
+        return taken
+
+    slopes = [(seconds(272, batch) - seconds(16, batch)) / 256 for batch in (1, 4, 16)]
+    return min(slopes) * len(data["test"])
 
 
 def compare_ranks() -> None:
     if "EDGEWISE_DATA" not in os.environ:
         raise SystemExit("FB15k-237 needs EDGEWISE_DATA")
     arrays = np.load(Path(os.environ["EDGEWISE_DATA"], "kg/fb15k237.npz"))
-    data = {name: torch.from_numpy(arrays[name]).long().to(DEVICE) for name in ("train", "valid", "test")}
-    tables = [torch.randn(int(arrays[f"num_{name}"]), 4, 256, device=DEVICE) for name in ("entities", "relations")]
+    data = {
+        name: torch.from_numpy(arrays[name]).long().to(DEVICE)
+        for name in ("train", "valid", "test")
+    }
+    tables = [
+        torch.randn(int(arrays[f"num_{name}"]), 4, 256, device=DEVICE)
+        for name in ("entities", "relations")
+    ]
     known = torch.cat(list(data.values()))
 
     def evaluate() -> None:
@@ -181,7 +213,8 @@ def main(what: str) -> None:
     torch.manual_seed(0)
     if what == "pyg-lib":
         speedups = [compare_matmul(*shape) for shape in MATMULS]
-        print(f"speedup: geometric mean {statistics.geometric_mean(speedups):.2f}, worst {min(speedups):.2f}")
+        mean = statistics.geometric_mean(speedups)
+        print(f"speedup: geometric mean {mean:.2f}, worst {min(speedups):.2f}")
     elif what == "rgcn":
         for shape in CONVOLUTIONS if DEVICE == "cuda" else CONVOLUTIONS[:2]:
             compare_convolution(*shape)

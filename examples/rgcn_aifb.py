@@ -67,8 +67,12 @@ def train(data: Data, seed: int, epochs: int) -> float:
 
 def main() -> None:
     folder = os.environ.get("EDGEWISE_DATA")
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("file", nargs="?", type=Path, default=Path(folder, "kg/aifb.npz") if folder else None)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument(
+        "file", nargs="?", type=Path, default=Path(folder, "kg/aifb.npz") if folder else None
+    )
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--epochs", type=int, default=50)
@@ -83,7 +87,8 @@ def main() -> None:
     for seed in range(options.seeds):
         accuracies.append(train(data, seed, options.epochs))
         print(f"seed {seed}: {accuracies[-1]:.1%}", flush=True)
-    print(f"test accuracy {statistics.mean(accuracies):.1%}, standard deviation {statistics.pstdev(accuracies):.1%}")
+    mean, deviation = statistics.mean(accuracies), statistics.pstdev(accuracies)
+    print(f"test accuracy {mean:.1%}, standard deviation {deviation:.1%}")
 
 
 if __name__ == "__main__":

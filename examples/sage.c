@@ -46,8 +46,10 @@ static ew_tensor transposed(ew_tensor matrix)
     return view;
 }
 
-/* The neighbours' mean through one linear layer, plus the node's own row through another. Frees x. */
-static ew_tensor sage_layer(ew_context *context, const ew_graph *graph, ew_tensor x, const char *folder, const char *prefix, bool relu)
+/* The neighbours' mean through one linear layer, plus the node's own row through another. Frees x.
+ */
+static ew_tensor sage_layer(ew_context *context, const ew_graph *graph, ew_tensor x,
+                            const char *folder, const char *prefix, bool relu)
 {
     const ew_tensor of_mean = transposed(load(context, folder, prefix, "lin_l.weight"));
     const ew_tensor of_own = transposed(load(context, folder, prefix, "lin_r.weight"));

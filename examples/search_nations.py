@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import warnings
 from typing import Any
 
 import optuna
@@ -54,7 +55,9 @@ class Progress(logging.Handler):
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--trials", type=int, default=30)
     parser.add_argument("--bad-trial", type=int, default=Search.bad_trial)
@@ -63,6 +66,7 @@ def main() -> None:
     Search.bad_trial = options.bad_trial
     for name in ("pykeen", "torch_max_mem"):
         logging.getLogger(name).setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", "'pin_memory'")
     optuna.logging.disable_default_handler()
     logging.getLogger("optuna").addHandler(Progress())
 
@@ -71,7 +75,7 @@ def main() -> None:
         model=ew.pykeen.AutoSF,
         negative_sampler=FaultySampler,
         negative_sampler_kwargs_ranges={"num_negs_per_pos": {"type": int, "low": 1, "high": 8}},
-        training_kwargs={"num_epochs": options.epochs, "batch_size": 512, "pin_memory": False, "use_tqdm": False},
+        training_kwargs={"num_epochs": options.epochs, "batch_size": 512, "use_tqdm": False},
         evaluation_kwargs={"batch_size": 256, "use_tqdm": False},
         sampler=Search,
         sampler_kwargs={"seed": 0},
@@ -80,7 +84,9 @@ def main() -> None:
         device=options.device,
     ).study
     failed = [t.number for t in study.trials if t.state != optuna.trial.TrialState.COMPLETE]
-    print(f"{len(study.trials) - len(failed)} trials finished on {options.device}; failed: {failed}")
+    print(
+        f"{len(study.trials) - len(failed)} trials finished on {options.device}; failed: {failed}"
+    )
     if len(failed) < len(study.trials):
         print(f"best mean reciprocal rank {study.best_value:.3f}, with {study.best_params}")
 

@@ -92,7 +92,8 @@ static const char *corrupt(array *a, const operand_spec *spec, fault f, int64_t 
                           : f == OFFSET_FALLS ? a->values[position - 1] - 1
                                               : (double)(spec->limit + (spec->kind == OFFSETS));
     array_upload(a);
-    return test_text("%s[%" PRId64 "%s] is %.0f, but ", spec->name, row, a->tensor.ndim == 2 ? ", 0" : "", a->values[position]);
+    return test_text("%s[%" PRId64 "%s] is %.0f, but ", spec->name, row,
+                     a->tensor.ndim == 2 ? ", 0" : "", a->values[position]);
 }
 
 static void restore(array *a, const array *original)

@@ -140,8 +140,35 @@ START_TEST(unsorted_edges_past_2_to_31)
 }
 END_TEST
 
+/* The last row, of the second type, lies past 2^31 elements in x, in out and in their gradients. */
+START_TEST(typed_rows_past_2_to_31_elements)
+{
+    ew_context *context = plain_context();
+    SKIP_IF(lacks_memory(context, 10), "it needs 10 GiB");
+    const int64_t rows = TWO_TO_31 / 8 + 1;
+    const ew_tensor x = big_tensor(context, EW_F16, SHAPE(rows, 8));
+    const ew_tensor out = big_tensor(context, EW_F16, SHAPE(rows, 8));
+    const ew_tensor weight = big_tensor(context, EW_F16, SHAPE(2, 8, 8));
+    const ew_groups types = {
+        .offsets = &array_of(context, EW_I64, VALUES(0, (double)rows - 1, (double)rows))->tensor};
+    fill(context, &x, 0, TWO_TO_31, 1);
+    fill(context, &x, TWO_TO_31, 8, 3);
+    fill(context, &weight, 0, 64, 1);
+    fill(context, &weight, 64, 64, 2);
+    OK(ew_segment_matmul(
+        context, &(ew_matmul_args){sizeof(ew_matmul_args), types, &x, &weight, .out = &out}));
+    expect_at(context, &out, TWO_TO_31 - 1, 8);
+    expect_at(context, &out, TWO_TO_31 + 7, 48);
+    OK(ew_matmul_backward(context,
+                          &(ew_matmul_backward_args){sizeof(ew_matmul_backward_args), types, &x,
+                                                     .grad_out = &out, .grad_weight = &weight}));
+    expect_at(context, &weight, 127, 144);
+}
+END_TEST
+
 const test_entry large_tests[] = {
     {&features_past_2_to_31_elements, NULL, NULL},
+    {&typed_rows_past_2_to_31_elements, NULL, NULL},
     {&one_row_of_2_to_31_edges, NULL, NULL},
     {&unsorted_edges_past_2_to_31, NULL, NULL},
     {0},

@@ -1,4 +1,5 @@
-/* Every operation without types, for the contract and fault suites. A new one joins both by adding a row. */
+/* Every operation without types, for the contract and fault suites. A new one joins both by adding
+ * a row. */
 #include "support/scene.h"
 
 static ew_status run_copy(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)

@@ -21,7 +21,8 @@ static problem typed_problem(ew_context *context, edge_set edges, int64_t types,
 {
     problem p = {context, transposed ? reversed(edges) : edges, test_memory(edges.count, 8)};
     for (int64_t e = 0; e < edges.count; e++)
-        p.types[e] = edges.src[e] < 0 || edges.dst[e] < 0 ? -7 : random_below(1 + random_below(types));
+        p.types[e] =
+            edges.src[e] < 0 || edges.dst[e] < 0 ? -7 : random_below(1 + random_below(types));
     p.graph = graph_of(context, &edges);
     const bool turns_first = transposed && random_below(2);
     p.graph = with_types(context, turns_first ? transpose_of(p.graph) : p.graph, p.types, types);
@@ -35,19 +36,25 @@ static void add_values(problem *p, ew_dtype dtype, ew_dtype edge_dtype)
     const int64_t blocks = p->blocks ? p->blocks : 1;
     const int64_t types = ew_graph_num_types(p->graph);
     const int32_t ndim = p->blocks ? 4 : 3;
-    const int64_t *shape = p->blocks ? (int64_t[]){types, blocks, p->depth, p->width} : (int64_t[]){types, p->depth, p->width};
-    p->x = array_randomize(random_rows(context, dtype, p->edges.num_src, blocks * p->depth), SMOOTH);
+    const int64_t *shape = p->blocks ? (int64_t[]){types, blocks, p->depth, p->width}
+                                     : (int64_t[]){types, p->depth, p->width};
+    p->x =
+        array_randomize(random_rows(context, dtype, p->edges.num_src, blocks * p->depth), SMOOTH);
     p->weight = array_randomize(random_array(context, dtype, ndim, shape), SMOOTH);
-    p->upstream = array_randomize(random_rows(context, dtype, p->edges.num_dst, blocks * p->width), SMOOTH);
+    p->upstream =
+        array_randomize(random_rows(context, dtype, p->edges.num_dst, blocks * p->width), SMOOTH);
     p->out = random_rows(context, dtype, p->edges.num_dst, blocks * p->width);
     p->grad_x = random_rows(context, dtype, p->edges.num_src, blocks * p->depth);
     p->grad_weight = random_array(context, dtype, ndim, shape);
     if (edge_dtype) {
-        p->edge_data = array_randomize(random_array(context, edge_dtype, 1, &p->edges.count), SMOOTH);
+        p->edge_data =
+            array_randomize(random_array(context, edge_dtype, 1, &p->edges.count), SMOOTH);
         p->grad_edge_data = random_array(context, edge_dtype, 1, &p->edges.count);
     }
-    describe("%" PRId64 " edges, %" PRId64 " types, %" PRId64 " x %" PRId64 " x %" PRId64 ", %s, reduce %d, edge data %d",
-             p->edges.count, types, p->blocks, p->depth, p->width, ew_dtype_name(dtype), (int)p->reduce, (int)edge_dtype);
+    describe("%" PRId64 " edges, %" PRId64 " types, %" PRId64 " x %" PRId64 " x %" PRId64
+             ", %s, reduce %d, edge data %d",
+             p->edges.count, types, p->blocks, p->depth, p->width, ew_dtype_name(dtype),
+             (int)p->reduce, (int)edge_dtype);
 }
 
 static const ew_tensor *tensor_of(const array *a)
@@ -58,14 +65,23 @@ static const ew_tensor *tensor_of(const array *a)
 static void forward(const void *job)
 {
     const problem *p = job;
-    const ew_relational_conv_args args = {sizeof args, &p->x->tensor, &p->weight->tensor, tensor_of(p->edge_data), &p->out->tensor, p->reduce};
+    const ew_relational_conv_args args = {sizeof args,        &p->x->tensor,
+                                          &p->weight->tensor, tensor_of(p->edge_data),
+                                          &p->out->tensor,    p->reduce};
     OK(ew_relational_conv(p->context, p->graph, &args));
 }
 
 static void backward(const problem *p)
 {
-    const ew_relational_conv_backward_args args = {sizeof args, &p->x->tensor, &p->weight->tensor, tensor_of(p->edge_data), &p->upstream->tensor,
-        tensor_of(p->grad_x), tensor_of(p->grad_weight), tensor_of(p->grad_edge_data), p->reduce};
+    const ew_relational_conv_backward_args args = {sizeof args,
+                                                   &p->x->tensor,
+                                                   &p->weight->tensor,
+                                                   tensor_of(p->edge_data),
+                                                   &p->upstream->tensor,
+                                                   tensor_of(p->grad_x),
+                                                   tensor_of(p->grad_weight),
+                                                   tensor_of(p->grad_edge_data),
+                                                   p->reduce};
     OK(ew_relational_conv_backward(p->context, p->graph, &args));
 }
 
@@ -86,10 +102,18 @@ static const double *shares_of(const problem *p)
 
 static void expect_results(const problem *p)
 {
-    const reference_typed_inputs in = {p->types, p->x->values, p->weight->values, p->upstream->values,
-                                       p->reduce == EW_REDUCE_MEAN ? shares_of(p) : NULL, p->edge_data ? p->edge_data->values : NULL,
-                                       p->blocks ? p->blocks : 1, p->depth, p->width};
-    const reference_typed_results wanted = {result_room(p->out->count), result_room(p->x->count), result_room(p->weight->count), result_room(p->edges.count)};
+    const reference_typed_inputs in = {p->types,
+                                       p->x->values,
+                                       p->weight->values,
+                                       p->upstream->values,
+                                       p->reduce == EW_REDUCE_MEAN ? shares_of(p) : NULL,
+                                       p->edge_data ? p->edge_data->values : NULL,
+                                       p->blocks ? p->blocks : 1,
+                                       p->depth,
+                                       p->width};
+    const reference_typed_results wanted = {result_room(p->out->count), result_room(p->x->count),
+                                            result_room(p->weight->count),
+                                            result_room(p->edges.count)};
     const double sums_in_tf32 = p->x->tensor.dtype == EW_BF16 ? 0x1p-11 : 0;
     reference_typed(&p->edges, &in, &wanted);
     forward(p);
@@ -145,14 +169,16 @@ START_TEST(types_given_with_deferred_checks_skip_the_bad_ones)
 {
     ew_context *context = context_on(NULL, EW_CHECK_DEFERRED);
     for (int round = 0; round < 4; round++) {
-        ew_context_set_tuning(context, &(ew_tuning){.tile_rows = round < 2 ? 7 : 0, .pair_end = 1 + round % 2});
+        ew_context_set_tuning(
+            context, &(ew_tuning){.tile_rows = round < 2 ? 7 : 0, .pair_end = 1 + round % 2});
         problem p = typed_problem(context, small_edges(), 2, false);
         int64_t bad = 5;
         while (p.types[bad] < 0)
             bad++;
         p.types[bad] = 2;
         p.graph = with_types(context, p.graph, p.types, 2);
-        FAILS(ew_synchronize(context), EW_ERROR_INDEX, test_text("edge_type[%" PRId64 "] is 2", bad), "num_types is 2");
+        FAILS(ew_synchronize(context), EW_ERROR_INDEX,
+              test_text("edge_type[%" PRId64 "] is 2", bad), "num_types is 2");
         p.edges.dst[bad] = -1;
         p.reduce = EW_REDUCE_MEAN;
         p.depth = p.width = 4;
@@ -181,7 +207,8 @@ START_TEST(a_pair_may_sum_to_more_than_a_half_holds)
     for (int32_t end = 1; end <= 2; end++) {
         ew_context *context = exact_context(&(ew_tuning){.pair_end = end});
         const edge_set edges = edges_of(3, 1, VALUES(0, 1, 2), VALUES(0, 0, 0));
-        problem p = {context, .graph = with_types(context, graph_of(context, &edges), (int64_t[]){0, 0, 1}, 2)};
+        problem p = {context, .graph = with_types(context, graph_of(context, &edges),
+                                                  (int64_t[]){0, 0, 1}, 2)};
         p.x = matrix_of(context, EW_F16, 1, VALUES(40000, 40000, -40000));
         p.weight = array_new(context, EW_F16, DENSE, SHAPE(2, 1, 1));
         p.weight->values[0] = p.weight->values[1] = 1;
@@ -204,7 +231,9 @@ START_TEST(pairs_are_made_at_the_end_that_has_fewer)
         p.depth = p.width = 8;
         add_values(&p, EW_F32, 0);
         expect_results(&p);
-        REQUIRE(strstr(ew_context_last_kernel(context), transposed ? "transform first" : "aggregate first"), "%s", ew_context_last_kernel(context));
+        REQUIRE(strstr(ew_context_last_kernel(context),
+                       transposed ? "transform first" : "aggregate first"),
+                "%s", ew_context_last_kernel(context));
     }
 }
 END_TEST
@@ -223,8 +252,12 @@ START_TEST(types_are_exported_counted_and_required)
     OK(ew_graph_prepare(context, typed, NULL));
     ck_assert(ew_graph_bytes(typed) - ew_graph_bytes(plain) > unprepared);
     FAILS(ew_graph_edge_types(context, plain, &types->tensor), EW_ERROR_ARGUMENT, "no edge types");
-    FAILS(ew_graph_with_types(context, plain, &types->tensor, -1, &(ew_graph *){NULL}), EW_ERROR_ARGUMENT, "num_types is -1");
-    FAILS(ew_relational_conv(context, typed, &(ew_relational_conv_args){sizeof(ew_relational_conv_args), .reduce = EW_REDUCE_MAX}), EW_ERROR_ARGUMENT, "sum or mean");
+    FAILS(ew_graph_with_types(context, plain, &types->tensor, -1, &(ew_graph *){NULL}),
+          EW_ERROR_ARGUMENT, "num_types is -1");
+    FAILS(ew_relational_conv(
+              context, typed,
+              &(ew_relational_conv_args){sizeof(ew_relational_conv_args), .reduce = EW_REDUCE_MAX}),
+          EW_ERROR_ARGUMENT, "sum or mean");
 }
 END_TEST
 
@@ -243,7 +276,8 @@ START_TEST(another_stream_gives_the_same_bits)
     p.width = 256;
     add_values(&p, EW_F32, 0);
     forward(&p);
-    const double *wanted = memcpy(test_memory(p.out->count, 8), array_download(p.out), (size_t)p.out->count * 8);
+    const double *wanted =
+        memcpy(test_memory(p.out->count, 8), array_download(p.out), (size_t)p.out->count * 8);
     const size_t bytes = (size_t)p.x->whole.shape[0] * 4;
     const array *kept = array_new(p.context, EW_I32, DENSE, SHAPE(p.x->whole.shape[0]));
     void *stream = test_stream();

@@ -25,8 +25,13 @@ static ew_table table_of(const array *a, bool split)
     const ew_tensor *t = &a->tensor;
     ew_tensor *parts = test_memory(t->shape[1], sizeof *parts);
     for (int64_t block = 0; block < t->shape[1]; block++)
-        parts[block] = (ew_tensor){(char *)t->data + block * t->strides[1] * (int64_t)ew_dtype_size(t->dtype),
-                                   t->device, t->dtype, 2, {t->shape[0], t->shape[2]}, {t->strides[0], t->strides[2]}};
+        parts[block] =
+            (ew_tensor){(char *)t->data + block * t->strides[1] * (int64_t)ew_dtype_size(t->dtype),
+                        t->device,
+                        t->dtype,
+                        2,
+                        {t->shape[0], t->shape[2]},
+                        {t->strides[0], t->strides[2]}};
     return (ew_table){parts, t->shape[1]};
 }
 
@@ -39,22 +44,29 @@ static array *random_triples(const problem *p, int64_t count)
 }
 
 /* A block may have several terms, or none. */
-static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entities, int64_t count, int64_t width, flavour taste)
+static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entities, int64_t count,
+                            int64_t width, flavour taste)
 {
     problem p = {context, .entities = entities, .relations = 3};
     const int64_t blocks = 1 + random_below(4);
     const int64_t relation_blocks = 1 + random_below(4);
     ew_score_term *terms = test_memory(6, sizeof *terms);
     for (int i = 0; i < 6; i++)
-        terms[i] = (ew_score_term){(int32_t)random_below(blocks), (int32_t)random_below(relation_blocks), (int32_t)random_below(blocks), random_below(2) ? 1 : -1};
+        terms[i] =
+            (ew_score_term){(int32_t)random_below(blocks), (int32_t)random_below(relation_blocks),
+                            (int32_t)random_below(blocks), random_below(2) ? 1 : -1};
     p.split = random_below(2);
     p.side = (ew_side)random_below(2);
     p.entity = array_randomize(random_array(context, dtype, SHAPE(entities, blocks, width)), taste);
-    p.relation = array_randomize(random_array(context, dtype, SHAPE(p.relations, relation_blocks, width)), taste);
-    p.scorer = (ew_scorer){table_of(p.entity, p.split), table_of(p.relation, p.split), terms, 1 + random_below(6)};
-    p.plain = (reference_scorer){p.entity->values, p.relation->values, terms, p.scorer.num_terms, blocks, relation_blocks, width};
+    p.relation = array_randomize(
+        random_array(context, dtype, SHAPE(p.relations, relation_blocks, width)), taste);
+    p.scorer = (ew_scorer){table_of(p.entity, p.split), table_of(p.relation, p.split), terms,
+                           1 + random_below(6)};
+    p.plain = (reference_scorer){p.entity->values, p.relation->values, terms, p.scorer.num_terms,
+                                 blocks,           relation_blocks,    width};
     p.triples = random_triples(&p, count);
-    describe("%" PRId64 " triples, %" PRId64 " x %" PRId64 " x %" PRId64 ", %s, split %d, side %d", count, entities, blocks, width, ew_dtype_name(dtype), p.split, (int)p.side);
+    describe("%" PRId64 " triples, %" PRId64 " x %" PRId64 " x %" PRId64 ", %s, split %d, side %d",
+             count, entities, blocks, width, ew_dtype_name(dtype), p.split, (int)p.side);
     return p;
 }
 
@@ -72,19 +84,26 @@ static void add_outputs(problem *p, bool all)
 static void forward(const void *job)
 {
     const problem *p = job;
-    const ew_triple_score_args args = {sizeof args, p->scorer, &p->triples->tensor, &p->out->tensor, p->side};
+    const ew_triple_score_args args = {sizeof args, p->scorer, &p->triples->tensor, &p->out->tensor,
+                                       p->side};
     OK((p->all ? ew_triple_score_all : ew_triple_score)(p->context, &args));
 }
 
 static void backward(const problem *p)
 {
-    const ew_triple_score_backward_args args = {sizeof args, p->scorer, &p->triples->tensor, &p->upstream->tensor,
-        table_of(p->gradients[0], p->split).parts, table_of(p->gradients[1], p->split).parts, p->side};
+    const ew_triple_score_backward_args args = {sizeof args,
+                                                p->scorer,
+                                                &p->triples->tensor,
+                                                &p->upstream->tensor,
+                                                table_of(p->gradients[0], p->split).parts,
+                                                table_of(p->gradients[1], p->split).parts,
+                                                p->side};
     OK((p->all ? ew_triple_score_all_backward : ew_triple_score_backward)(p->context, &args));
 }
 
 /* Triple i, with another answer unless that is -1. */
-static void triple_at(const problem *p, const array *triples, int64_t i, int64_t answer, int64_t *triple)
+static void triple_at(const problem *p, const array *triples, int64_t i, int64_t answer,
+                      int64_t *triple)
 {
     for (int at = 0; at < 3; at++)
         triple[at] = (int64_t)triples->values[3 * i + at];
@@ -96,7 +115,8 @@ static void triple_at(const problem *p, const array *triples, int64_t i, int64_t
 static void expect_scores(const problem *p, int64_t skipped)
 {
     const reference_result scores = result_room(p->out->count);
-    const reference_result gradients[] = {result_room(p->entity->count), result_room(p->relation->count)};
+    const reference_result gradients[] = {result_room(p->entity->count),
+                                          result_room(p->relation->count)};
     for (int64_t i = 0; i < p->out->count; i++) {
         int64_t triple[3];
         const int64_t row = p->all ? i / p->entities : i;
@@ -151,7 +171,13 @@ static void rank(const problem *p, const array *known, array **ranks)
 {
     for (int i = 0; i < 2; i++)
         ranks[i] = random_array(p->context, index_dtypes[i], 1, p->triples->tensor.shape);
-    const ew_triple_rank_args args = {sizeof args, p->scorer, &p->triples->tensor, known ? &known->tensor : NULL, &ranks[0]->tensor, &ranks[1]->tensor, p->side};
+    const ew_triple_rank_args args = {sizeof args,
+                                      p->scorer,
+                                      &p->triples->tensor,
+                                      known ? &known->tensor : NULL,
+                                      &ranks[0]->tensor,
+                                      &ranks[1]->tensor,
+                                      p->side};
     OK(ew_triple_rank(p->context, &args));
 }
 
@@ -180,7 +206,8 @@ static void expect_ranks(const problem *p, const array *known)
         wanted.values[i] = wanted.args[i] = 1;
         for (int64_t e = 0; e < p->entities; e++) {
             triple_at(p, p->triples, i, e, rival);
-            if (memcmp(own, rival, sizeof own) == 0 || is_known[(rival[0] * p->relations + rival[1]) * p->entities + rival[2]])
+            if (memcmp(own, rival, sizeof own) == 0 ||
+                is_known[(rival[0] * p->relations + rival[1]) * p->entities + rival[2]])
                 continue;
             wanted.values[i] += score_of(p, rival) > truth;
             wanted.args[i] += score_of(p, rival) >= truth;
@@ -203,7 +230,9 @@ START_TEST(filtered_ranks_match_the_reference)
         const int64_t count = random_below(tested.small_tier ? 80 : 200);
         const int64_t width = random_block_width();
         const problem p = make_problem(context, PICK(float_dtypes), entities, count, width, COARSE);
-        expect_ranks(&p, round % 4 == 1 ? NULL : random_triples(&p, entities * (tested.small_tier ? 8 : entities)));
+        expect_ranks(&p, round % 4 == 1
+                             ? NULL
+                             : random_triples(&p, entities * (tested.small_tier ? 8 : entities)));
         scope_close(scope);
     }
 }
@@ -215,7 +244,9 @@ START_TEST(equal_entities_tie_exactly)
     const ew_tuning *tuning = strategy(_i);
     SKIP_IF(!tuning, "this processor lacks the instructions");
     const int64_t entities = tested.small_tier ? 75 : 333;
-    const problem p = make_problem(exact_context(tuning), float_dtypes[_i % 4], entities, tested.small_tier ? 5 : 150, tested.small_tier ? 9 : 150, SMOOTH);
+    const problem p =
+        make_problem(exact_context(tuning), float_dtypes[_i % 4], entities,
+                     tested.small_tier ? 5 : 150, tested.small_tier ? 9 : 150, SMOOTH);
     for (int64_t i = 0; i < p.entity->count; i++)
         p.entity->values[i] = p.entity->values[i % (p.entity->count / entities)];
     array_upload(p.entity);
@@ -224,7 +255,8 @@ START_TEST(equal_entities_tie_exactly)
     const double *optimistic = array_download(ranks[0]);
     const double *pessimistic = array_download(ranks[1]);
     for (int64_t i = 0; i < ranks[0]->count; i++)
-        REQUIRE(optimistic[i] == 1 && pessimistic[i] == (double)entities, "ranks %g to %g", optimistic[i], pessimistic[i]);
+        REQUIRE(optimistic[i] == 1 && pessimistic[i] == (double)entities, "ranks %g to %g",
+                optimistic[i], pessimistic[i]);
 }
 END_TEST
 
@@ -234,7 +266,8 @@ START_TEST(a_nan_ranks_last)
     for (int i = 0; i < COUNT_OF(float_dtypes); i++) {
         problem p = {context, EW_SCORER_INIT};
         OK(ew_scorer_preset(&p.scorer, "DistMult"));
-        p.scorer.entity = table_of(matrix_of(context, float_dtypes[i], 1, VALUES(NAN, 0.2, 0.9)), false);
+        p.scorer.entity =
+            table_of(matrix_of(context, float_dtypes[i], 1, VALUES(NAN, 0.2, 0.9)), false);
         p.scorer.relation = table_of(matrix_of(context, float_dtypes[i], 1, VALUES(1)), false);
         p.triples = matrix_of(context, EW_I32, 3, VALUES(1, 0, 0, 1, 0, 1, 0, 0, 2));
         array *ranks[2];
@@ -258,7 +291,8 @@ START_TEST(a_deferred_bad_id_costs_its_own_triple)
         array *ranks[2];
         rank(&p, p.triples, ranks);
         ck_assert(array_download(ranks[0])[2] == 0 && ranks[0]->values[3] > 0);
-        FAILS(ew_synchronize(p.context), EW_ERROR_INDEX, "triples[2, 1] is 3", "the number of relations is 3");
+        FAILS(ew_synchronize(p.context), EW_ERROR_INDEX, "triples[2, 1] is 3",
+              "the number of relations is 3");
     }
 }
 END_TEST

@@ -14,7 +14,8 @@ PORTABLE_FUNCTION int64_t checked_value(const ew_check_job *job, int64_t i)
 PORTABLE_FUNCTION bool narrow_index(const ew_check_job *job, int64_t i, int32_t *out)
 {
     const int64_t value = checked_value(job, i);
-    const bool ignored = (job->has_ignored && value == job->ignored) || (job->ends && job->ends[i] < 0);
+    const bool ignored =
+        (job->has_ignored && value == job->ignored) || (job->ends && job->ends[i] < 0);
     const bool inside = (uint64_t)value < (uint64_t)job->limit;
     out[i] = inside && !ignored ? (int32_t)value : -1;
     return !inside && !ignored;

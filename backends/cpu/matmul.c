@@ -86,8 +86,8 @@ static void take_tasks(const void *shared, int64_t worker, int64_t unused)
 static tasks tasks_of(ew_exec *exec, const ew_matmul_job *job, bool gradient)
 {
     const cpu_isa isa = isa_choose(exec, INT64_MAX);
-    exec->kernel = (ew_kernel_note){.name = gradient ? "weight_gradient" : "matmul",
-                                    .variant = isa_name(isa)};
+    exec->kernel =
+        (ew_kernel_note){.name = gradient ? "weight_gradient" : "matmul", .variant = isa_name(isa)};
     return (tasks){.job = job,
                    .kernels = matmul_variants[isa][job->x.rows.dtype],
                    .gradient = gradient,
@@ -100,15 +100,19 @@ static ew_status run_tasks(ew_exec *exec, tasks *t)
     const ew_matmul_job *job = t->job;
     const int64_t real = real_bytes(job->x.rows.dtype);
     const int64_t depth = t->gradient ? job->count : job->depth;
-    const int64_t rows = t->gradient ? min64(job->depth, BLOCK_COLUMNS) : min64(job->count, BLOCK_ROWS);
+    const int64_t rows =
+        t->gradient ? min64(job->depth, BLOCK_COLUMNS) : min64(job->count, BLOCK_ROWS);
     t->stretches = stretch_count(job, t->length_log2);
     t->count = t->stretches * job->batches * t->down * t->across;
     t->left_bytes = (t->gradient ? divide_up(rows, 16) * 16 + 16 : 16) * BLOCK_DEPTH * real;
-    t->right_bytes = min64(depth, BLOCK_DEPTH) * min64(divide_up(job->width, 64) * 64, BLOCK_COLUMNS) * real;
-    t->space_bytes = t->left_bytes + t->right_bytes + (depth > BLOCK_DEPTH ? rows * BLOCK_COLUMNS * real : 0);
+    t->right_bytes =
+        min64(depth, BLOCK_DEPTH) * min64(divide_up(job->width, 64) * 64, BLOCK_COLUMNS) * real;
+    t->space_bytes =
+        t->left_bytes + t->right_bytes + (depth > BLOCK_DEPTH ? rows * BLOCK_COLUMNS * real : 0);
     const double products = (double)(job->count + job->segments) * (double)job->batches *
                             (double)(job->depth + 1) * (double)job->width;
-    const int64_t workers = products < 16.0 * STREAM_GRAIN ? 1 : min64(thread_count(exec), t->count);
+    const int64_t workers =
+        products < 16.0 * STREAM_GRAIN ? 1 : min64(thread_count(exec), t->count);
     atomic_int_fast64_t next = 0;
     t->next = &next;
     t->spaces = exec->scratch(exec, workers, (size_t)t->space_bytes);
@@ -123,7 +127,8 @@ ew_status cpu_matmul(ew_exec *exec, const ew_matmul_job *job)
     tasks t = tasks_of(exec, job, false);
     t.length_log2 = BLOCK_ROWS_LOG2;
     while (t.length_log2 > SHORTEST_BLOCK_LOG2 &&
-           (job->count >> t.length_log2) * job->batches * t.across < 4 * (int64_t)thread_count(exec))
+           (job->count >> t.length_log2) * job->batches * t.across <
+               4 * (int64_t)thread_count(exec))
         t.length_log2--;
     return run_tasks(exec, &t);
 }
@@ -143,9 +148,10 @@ static void merge_range(const void *shared, int64_t begin, int64_t end)
         const int64_t batch = item % rows / job->depth;
         const int64_t row = item % job->depth;
         const ew_rows to = matrix_of(&job->weight, s.segment, batch);
-        t->kernels->merge(rows_from(partial_of(job, t->partials, s.slot, batch), row * job->width).data,
-                          divide_up(s.end - s.begin, INT64_C(1) << t->length_log2), rows * job->width,
-                          job->width, rows_from(to, row * to.stride), job->accumulate);
+        t->kernels->merge(
+            rows_from(partial_of(job, t->partials, s.slot, batch), row * job->width).data,
+            divide_up(s.end - s.begin, INT64_C(1) << t->length_log2), rows * job->width, job->width,
+            rows_from(to, row * to.stride), job->accumulate);
     }
 }
 
@@ -163,7 +169,8 @@ ew_status cpu_weight_gradient(ew_exec *exec, const ew_matmul_job *job)
     if (slots == 0)
         return run_tasks(exec, &t);
     const int64_t rows = job->batches * job->depth;
-    t.partials = exec->scratch(exec, slots * rows * job->width, (size_t)real_bytes(job->x.rows.dtype));
+    t.partials =
+        exec->scratch(exec, slots * rows * job->width, (size_t)real_bytes(job->x.rows.dtype));
     const ew_status status = t.partials ? run_tasks(exec, &t) : EW_ERROR_MEMORY;
     if (status == EW_OK)
         parallel_for(exec, divide_up(job->count, INT64_C(1) << t.length_log2) * rows,

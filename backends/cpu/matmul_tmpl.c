@@ -115,8 +115,8 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
                              : load_vec(t->sums + i * BLOCK_COLUMNS + column + v * LANES);
     }
     const int64_t step = t->step;
-    _Pragma("GCC unroll 2")
-    for (int64_t k = 0, at = 0; k < t->depth; k++, at += step) {
+    _Pragma("GCC unroll 2") for (int64_t k = 0, at = 0; k < t->depth; k++, at += step)
+    {
         UNROLLED
         for (int i = 0; i < PATCH_ROWS; i++) {
             const vec factor = vec_all(t->left[i][at]);
@@ -167,7 +167,8 @@ static void aim_patch(const block_product *p, real *packed, int64_t done, patch 
     t->rows = min64(PATCH_ROWS, p->rows - t->row);
     for (int64_t i = 0; i < PATCH_ROWS; i++) {
         const int64_t row = t->row + min64(i, t->rows - 1);
-        t->out[i] = listed_row(p->out.ids, p->out.wide_ids, p->out.first + row) * p->out.rows.stride;
+        t->out[i] =
+            listed_row(p->out.ids, p->out.wide_ids, p->out.first + row) * p->out.rows.stride;
         t->left[i] = packed + (p->left_transposed ? row : i * BLOCK_DEPTH);
         if (p->left_transposed || t->depth == 0)
             continue;
@@ -190,7 +191,8 @@ static void multiply(const block_product *p, workspace *w)
         t.depth = min64(BLOCK_DEPTH, p->depth - done);
         t.is_first = done == 0;
         t.is_last = done + t.depth == p->depth;
-        if (t.depth > 0 && !(keeps && w->held == p->right.rows.data && w->held_columns == p->columns))
+        if (t.depth > 0 &&
+            !(keeps && w->held == p->right.rows.data && w->held_columns == p->columns))
             pack_right(p, done, t.depth, w->right);
         w->held = keeps ? p->right.rows.data : NULL;
         w->held_columns = p->columns;

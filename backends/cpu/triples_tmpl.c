@@ -23,8 +23,9 @@ ALWAYS_INLINE real factor_real(ew_rows block, int64_t at)
 static inline ew_rows block_of(const ew_triple_job *job, int factor, const int64_t *rows, int term)
 {
     const ew_factor *f = &job->factors[factor];
-    return f->part_count ? factor_block(f, rows[factor], job->terms[term].blocks[factor], job->width)
-                         : (ew_rows){0};
+    return f->part_count
+               ? factor_block(f, rows[factor], job->terms[term].blocks[factor], job->width)
+               : (ew_rows){0};
 }
 
 static real score_of(const ew_triple_job *job, const int64_t *rows, int terms)

@@ -1,15 +1,16 @@
 // The matmul kernel on tensor cores, for halves and TF32, in images for sm_80 and later.
 //
 // Slabs 64 bytes deep stream into a ring in shared memory by asynchronous copies, as they lie in
-// memory. Each warp sums a patch of the tile from fragments of 16 by 32 bytes, and at the end passes
-// it through shared memory, 16 rows at a time, to write whole vectors.
+// memory. Each warp sums a patch of the tile from fragments of 16 by 32 bytes, and at the end
+// passes it through shared memory, 16 rows at a time, to write whole vectors.
 #include "gpu/matmul.h"
 
 namespace gpu {
 
 namespace {
 
-template <int Rows, int Columns, int PatchRows, int PatchColumns, int Stages, int Blocks, bool Aligned = false>
+template <int Rows, int Columns, int PatchRows, int PatchColumns, int Stages, int Blocks,
+          bool Aligned = false>
 struct Shape {
     static constexpr int rows = Rows, columns = Columns, stages = Stages;
     static constexpr int patch_rows = PatchRows, patch_columns = PatchColumns;
@@ -34,10 +35,10 @@ GPU_FUNCTION uint32_t shared_address(const void *pointer)
 template <class T>
 GPU_FUNCTION void multiply_add(Vector<float, 4> &sums, const Fragment &a, uint32_t b0, uint32_t b1)
 {
-#define MMA(shape_and_types)                                                                     \
-    asm("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, "           \
-        "{%0,%1,%2,%3};"                                                                         \
-        : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])                 \
+#define MMA(shape_and_types)                                                           \
+    asm("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, " \
+        "{%0,%1,%2,%3};"                                                               \
+        : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])       \
         : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
     if constexpr (std::is_same_v<T, F16>)
         MMA("m16n8k16.row.col.f32.f16.f16.f32");
@@ -77,8 +78,12 @@ public:
     static GPU_FUNCTION Fragment fragment(const uint4 *slab, int first, int half)
     {
         const int lane = static_cast<int>(threadIdx.x) % 32;
-        const auto extent_of = [&](int quarter) { return first + (IsLeft ? quarter % 2 : quarter / 2) * 8; };
-        const auto depth_of = [&](int quarter) { return half * 2 + (IsLeft ? quarter / 2 : quarter % 2); };
+        const auto extent_of = [&](int quarter) {
+            return first + (IsLeft ? quarter % 2 : quarter / 2) * 8;
+        };
+        const auto depth_of = [&](int quarter) {
+            return half * 2 + (IsLeft ? quarter / 2 : quarter % 2);
+        };
         Fragment f;
         if constexpr (Lengthwise) {
             const uint4 *from = slab + place(extent_of(lane / 8) + lane % 8, depth_of(lane / 8));
@@ -87,7 +92,8 @@ public:
                          : "r"(shared_address(from))
                          : "memory");
         } else if constexpr (sizeof(T) == 2) {
-            const uint4 *from = slab + place(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8);
+            const uint4 *from =
+                slab + place(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8);
             asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
                          : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
                          : "r"(shared_address(from))
@@ -96,7 +102,8 @@ public:
             GPU_UNROLL
             for (int i = 0; i < 4; i++)
                 f.at[i] = reinterpret_cast<const uint32_t *>(
-                    slab + place(depth_of(i) * 4 + lane % 4, extent_of(i) / 4 + lane / 16))[lane / 4 % 4];
+                    slab +
+                    place(depth_of(i) * 4 + lane % 4, extent_of(i) / 4 + lane / 16))[lane / 4 % 4];
         }
         if constexpr (sizeof(T) == 4) {
             GPU_UNROLL
@@ -155,7 +162,8 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
     for (int slab = 0; slab < S::stages - 1; slab++)
         fetch(slab, slab);
     GPU_NO_UNROLL
-    for (int slab = 0, stage = 0; slab < slabs; slab++, stage = stage + 1 < S::stages ? stage + 1 : 0) {
+    for (int slab = 0, stage = 0; slab < slabs;
+         slab++, stage = stage + 1 < S::stages ? stage + 1 : 0) {
         asm volatile("cp.async.wait_group %0;" ::"n"(S::stages - 2) : "memory");
         __syncthreads();
         fetch(slab + S::stages - 1, stage > 0 ? stage - 1 : S::stages - 1);
@@ -171,7 +179,8 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
                 const Fragment a = Left::fragment(own, row + 16 * i, half);
                 GPU_UNROLL
                 for (int j = 0; j < 2 * across; j++)
-                    multiply_add<T>(sums[i][j], a, b[j / 2].at[j % 2 * 2], b[j / 2].at[j % 2 * 2 + 1]);
+                    multiply_add<T>(sums[i][j], a, b[j / 2].at[j % 2 * 2],
+                                    b[j / 2].at[j % 2 * 2 + 1]);
             }
         }
     }
@@ -193,7 +202,8 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
         __syncwarp();
         const int own_column = lane % lanes_in_row * n;
         GPU_NO_UNROLL
-        for (int r = lane / lanes_in_row; r < 16 && row + 16 * i + r < out.height; r += 32 / lanes_in_row)
+        for (int r = lane / lanes_in_row; r < 16 && row + 16 * i + r < out.height;
+             r += 32 / lanes_in_row)
             tile.template store<T>(
                 out, out.start(row + 16 * i + r) + column + own_column, column + own_column,
                 *reinterpret_cast<const Vector<float, n> *>(passing + r * pitch + own_column));
@@ -205,7 +215,8 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
 
 // An older image holds empty kernels, which are never chosen.
 template <class T, Form F, class S>
-GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel([[maybe_unused]] Tiling tiling)
+GPU_KERNEL GPU_BOUNDS(S::threads,
+                      S::resident_blocks) void tile_kernel([[maybe_unused]] Tiling tiling)
 {
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800
     compute_tile<T, F, S>(tiling);
@@ -215,8 +226,13 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel([[maybe_u
 template <class T, Form F, class S>
 MatmulKernel kernel_of()
 {
-    return {tile_kernel<T, F, S>, sizeof(T) == 2 ? "tensor cores" : "tensor cores, tf32",
-            S::rows, S::columns, S::threads, chunk_elements<T>, chunk_elements<T>};
+    return {tile_kernel<T, F, S>,
+            sizeof(T) == 2 ? "tensor cores" : "tensor cores, tf32",
+            S::rows,
+            S::columns,
+            S::threads,
+            chunk_elements<T>,
+            chunk_elements<T>};
 }
 
 template <class T, Form F>

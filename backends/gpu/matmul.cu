@@ -19,8 +19,8 @@ TileKind choose_tile(const ew_exec *exec, const ew_matmul_job &job, Form form)
     }
     if (job.width <= 32)
         return TileKind::narrow;
-    const bool fills =
-        divide_up(job.count, 128) * divide_up(job.width, 128) * job.batches >= exec->traits->processors;
+    const bool fills = divide_up(job.count, 128) * divide_up(job.width, 128) * job.batches >=
+                       exec->traits->processors;
     const bool wastes = divide_up(job.width, 64) % 2 && job.width < 256;
     return fills && !wastes && job.count >= 128 * job.segments ? TileKind::large : TileKind::small;
 }
@@ -71,7 +71,9 @@ MatmulKernel choose_kernel(const ew_exec *exec, const ew_matmul_job &job, Form f
     const TileKind kind = choose_tile(exec, job, form);
     const MatmulKernel kernel = kernel_with(exec, job, form, kind);
     const Tiling t = tiling_of(job, form, kernel);
-    return kind != TileKind::large || (t.left_aligned && t.right_aligned) ? kernel : kernel_with(exec, job, form, TileKind::small);
+    return kind != TileKind::large || (t.left_aligned && t.right_aligned)
+               ? kernel
+               : kernel_with(exec, job, form, TileKind::small);
 }
 
 // The tiles of one stretch are neighbours in the grid, so that its rows come from the cache.
@@ -138,7 +140,8 @@ ew_status merge_partials(ew_exec *exec, const Tiling &t)
     return with_type(t.job.weight.rows.dtype, [&](auto type) {
         using T = typename decltype(type)::type;
         constexpr int width = 16 / sizeof(Real<T>);
-        const int64_t vectors = t.job.batches * t.job.depth * t.job.width / (t.out_aligned ? width : 1);
+        const int64_t vectors =
+            t.job.batches * t.job.depth * t.job.width / (t.out_aligned ? width : 1);
         const int64_t runs = divide_up(t.job.count, int64_t{1} << t.length_log2);
         const int64_t blocks =
             min64(divide_up(vectors << merge_slots_log2, tuning::stride_threads),

@@ -15,8 +15,9 @@ namespace gpu {
 
 enum class Form : uint8_t { product, transposed_product, gradient };
 
-// Tiles are large for large matrices whose inputs are aligned, small for few rows, narrow for narrow matrices, and in a
-// gradient flat for a shallow weight. A kernel without such a shape takes its nearest.
+// Tiles are large for large matrices whose inputs are aligned, small for few rows, narrow for
+// narrow matrices, and in a gradient flat for a shallow weight. A kernel without such a shape takes
+// its nearest.
 enum class TileKind : uint8_t { large, small, narrow, flat };
 
 struct Tiling {
@@ -100,7 +101,8 @@ public:
         const ew_rows weight = matrix_of(&job.weight, s_.segment, batch_);
         if constexpr (F == Form::transposed_product)
             return {weight, nullptr, column_, columns(), depth(), false, t_.right_aligned};
-        return {rows_from(weight, column_), nullptr, 0, depth(), columns(), false, t_.right_aligned};
+        return {
+            rows_from(weight, column_), nullptr, 0, depth(), columns(), false, t_.right_aligned};
     }
 
     GPU_FUNCTION Window out() const
@@ -110,8 +112,13 @@ public:
             return listed(job.y, column_, job.width, t_.out_aligned);
         const ew_rows to = s_.slot < 0 ? matrix_of(&job.weight, s_.segment, batch_)
                                        : partial_of(&job, t_.partials, s_.slot, batch_);
-        return {rows_from(to, column_), nullptr, row_, static_cast<int>(job.depth) - row_,
-                columns(), false, t_.out_aligned};
+        return {rows_from(to, column_),
+                nullptr,
+                row_,
+                static_cast<int>(job.depth) - row_,
+                columns(),
+                false,
+                t_.out_aligned};
     }
 
     // Finishes and writes N sums from element `at` of the window, which is in that column.
@@ -144,14 +151,21 @@ private:
     GPU_FUNCTION int positions() const { return static_cast<int>(s_.end - s_.begin); }
     GPU_FUNCTION int columns() const { return static_cast<int>(t_.job.width) - column_; }
 
-    GPU_FUNCTION Window listed(const ew_listed_rows &l, int from, int64_t length, bool aligned) const
+    GPU_FUNCTION Window listed(const ew_listed_rows &l, int from, int64_t length,
+                               bool aligned) const
     {
-        return {rows_from(l.rows, batch_ * l.batch_stride + from), l.ids, s_.begin, positions(),
-                static_cast<int>(length) - from, l.wide_ids, aligned};
+        return {rows_from(l.rows, batch_ * l.batch_stride + from),
+                l.ids,
+                s_.begin,
+                positions(),
+                static_cast<int>(length) - from,
+                l.wide_ids,
+                aligned};
     }
 
     template <class T, int N>
-    GPU_FUNCTION void finish(const Window &to, int64_t at, int column, Vector<Real<T>, N> sums) const
+    GPU_FUNCTION void finish(const Window &to, int64_t at, int column,
+                             Vector<Real<T>, N> sums) const
     {
         const ew_matmul_job &job = t_.job;
         const auto add = [&](const Vector<Real<T>, N> &more) {
@@ -201,7 +215,10 @@ public:
     }
 
     static GPU_FUNCTION int column() { return static_cast<int>(threadIdx.x) % across; }
-    static GPU_FUNCTION int row(int n) { return static_cast<int>(threadIdx.x) / across + n * pitch; }
+    static GPU_FUNCTION int row(int n)
+    {
+        return static_cast<int>(threadIdx.x) / across + n * pitch;
+    }
     static GPU_FUNCTION bool has(int n) { return down % pitch == 0 || row(n) < down; }
 
     // Calls whole(n, address, exists) or, without alignment, piecemeal(n, chunk) for each chunk of
@@ -225,18 +242,18 @@ public:
                 if (has(n))
                     whole(n, reinterpret_cast<const Vector<T, N> *>(address(n)), exists(n));
         } else {
-        GPU_UNROLL
-        for (int n = 0; n < chunks; n++) {
-            if (!has(n))
-                continue;
-            const T *from = address(n);
-            Vector<T, N> chunk = {};
             GPU_UNROLL
-            for (int i = 0; i < N; i++)
-                if (exists(n) && i < left)
-                    chunk.at[i] = load_constant(from + i);
-            piecemeal(n, chunk);
-        }
+            for (int n = 0; n < chunks; n++) {
+                if (!has(n))
+                    continue;
+                const T *from = address(n);
+                Vector<T, N> chunk = {};
+                GPU_UNROLL
+                for (int i = 0; i < N; i++)
+                    if (exists(n) && i < left)
+                        chunk.at[i] = load_constant(from + i);
+                piecemeal(n, chunk);
+            }
         }
     }
 

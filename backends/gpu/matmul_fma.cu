@@ -1,8 +1,9 @@
 // The portable matmul kernel, of fused multiply-adds in order of depth.
 //
 // A block keeps two slabs of each operand in shared memory, depth first and widened, and loads the
-// next into registers while it multiplies the present one. A thread sums a patch of the tile that is
-// made of 4 by 4 squares spread evenly over it, so that a warp reads shared memory without conflicts.
+// next into registers while it multiplies the present one. A thread sums a patch of the tile that
+// is made of 4 by 4 squares spread evenly over it, so that a warp reads shared memory without
+// conflicts.
 #include "gpu/matmul.h"
 
 namespace gpu {
@@ -114,7 +115,8 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling ti
             Side b[across];
             GPU_UNROLL
             for (int i = 0; i < down; i++)
-                a[i] = *reinterpret_cast<const Side *>(&lefts[side].at[k][row + i * S::rows / down]);
+                a[i] =
+                    *reinterpret_cast<const Side *>(&lefts[side].at[k][row + i * S::rows / down]);
             GPU_UNROLL
             for (int j = 0; j < across; j++)
                 b[j] = *reinterpret_cast<const Side *>(
@@ -147,7 +149,8 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling ti
 template <class T, Form F, class S>
 MatmulKernel kernel_of()
 {
-    return {tile_kernel<T, F, S>, "fma", S::rows, S::columns, S::threads, chunk_elements<T>, square};
+    return {tile_kernel<T, F, S>, "fma", S::rows, S::columns, S::threads,
+            chunk_elements<T>,    square};
 }
 
 template <Form F>

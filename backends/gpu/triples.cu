@@ -45,7 +45,8 @@ template <class T, int N>
 GPU_KERNEL void triple_kernel(ew_triple_job job, int lanes_log2)
 {
     const Team team(lanes_log2);
-    for (int64_t i = global_thread() >> lanes_log2; i < job.count; i += global_threads() >> lanes_log2) {
+    for (int64_t i = global_thread() >> lanes_log2; i < job.count;
+         i += global_threads() >> lanes_log2) {
         const int64_t rows[] = {factor_row(&job.factors[0], i), factor_row(&job.factors[1], i),
                                 factor_row(&job.factors[2], i)};
         const int terms = (rows[0] | rows[1] | rows[2]) < 0 ? 0 : job.term_count;
@@ -120,8 +121,12 @@ ew_status triples(ew_exec *exec, const ew_triple_job *job)
             for (int part = 0; part < factor.part_count; part++)
                 width = aligned_elements(factor.parts[part], job->width, width);
         width = width == widest ? widest : 1;
-        const auto lanes_log2 = static_cast<int>(min64(log2_up(job->width / width), most_lanes_log2));
-        exec->kernel = {"triples", job->fold ? "fold" : "score", {"elements", "lanes"}, {width, 1 << lanes_log2}};
+        const auto lanes_log2 =
+            static_cast<int>(min64(log2_up(job->width / width), most_lanes_log2));
+        exec->kernel = {"triples",
+                        job->fold ? "fold" : "score",
+                        {"elements", "lanes"},
+                        {width, 1 << lanes_log2}};
         return launch(exec, width > 1 ? triple_kernel<T, widest> : triple_kernel<T, 1>,
                       striding_grid(exec, job->count << lanes_log2), tuning::stride_threads, *job,
                       lanes_log2);

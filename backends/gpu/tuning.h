@@ -57,8 +57,8 @@ constexpr int64_t loose_edges = 1 << 15;
 constexpr int staging_degree = 10;
 
 // A weight gradient's segments are cut until there are about this many threads for each
-// multiprocessor, but no shorter than this: each cut costs a partial matrix. Both are estimates, and
-// not from a sweep.
+// multiprocessor, but no shorter than this: each cut costs a partial matrix. Both are estimates,
+// and not from a sweep.
 constexpr int64_t gradient_threads = 1536;
 constexpr int shortest_stretch_log2 = 8;
 

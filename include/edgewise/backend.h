@@ -29,8 +29,8 @@ typedef struct ew_tuning {
     int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
     int32_t matmul_tile;   /* GPU: the shape of a matmul's tiles, counted from 1 */
     int32_t tensor_cores;  /* GPU: 1 never */
-    int32_t tile_rows;     /* pairs, triples or entities in a tile; for pairs, read with the types */
-    int32_t pair_end;      /* 1 pairs types with destinations, 2 with sources */
+    int32_t tile_rows; /* pairs, triples or entities in a tile; for pairs, read with the types */
+    int32_t pair_end;  /* 1 pairs types with destinations, 2 with sources */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -285,9 +285,9 @@ typedef struct ew_packed_term {
     int8_t sign;
 } ew_packed_term;
 
-/* Without `fold`, out[i] is the score of triple i. With it, out[i] is the slope of that score in the
- * first factor, which is not read: `fold` blocks, times scale[i] if that is present. Tensors have
- * `dtype`, except that beside halves a fold's output is f32, and its factors may be. */
+/* Without `fold`, out[i] is the score of triple i. With it, out[i] is the slope of that score in
+ * the first factor, which is not read: `fold` blocks, times scale[i] if that is present. Tensors
+ * have `dtype`, except that beside halves a fold's output is f32, and its factors may be. */
 typedef struct ew_triple_job {
     ew_factor factors[3];
     ew_packed_term terms[EW_MAX_TERMS];
@@ -300,8 +300,8 @@ typedef struct ew_triple_job {
     ew_rows out;
 } ew_triple_job;
 
-/* Adds to the ranks of `count` queries the rivals among one tile of entities. Scores are f32 or f64,
- * and those of the tile are overwritten. */
+/* Adds to the ranks of `count` queries the rivals among one tile of entities. Scores are f32 or
+ * f64, and those of the tile are overwritten. */
 typedef struct ew_rank_job {
     ew_rows scores; /* [count, entities] */
     ew_rows truths; /* [count, 1]: the scores of the answers */

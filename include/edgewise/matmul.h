@@ -77,7 +77,8 @@ typedef struct ew_grouped_matmul_args {
     int32_t reserved;
 } ew_grouped_matmul_args;
 
-#define EW_GROUPED_MATMUL_ARGS_INIT {sizeof(ew_grouped_matmul_args), 0, NULL, NULL, NULL, NULL, 0, 0}
+#define EW_GROUPED_MATMUL_ARGS_INIT \
+    {sizeof(ew_grouped_matmul_args), 0, NULL, NULL, NULL, NULL, 0, 0}
 
 /* out[i] = x[i] weight[i] + bias[i], each with sizes of its own. Does not wait. */
 EW_API EW_MUST_USE ew_status ew_grouped_matmul(ew_context *context,

@@ -58,8 +58,17 @@ typedef struct ew_relational_conv_backward_args {
     int32_t allow_tf32;
 } ew_relational_conv_backward_args;
 
-#define EW_RELATIONAL_CONV_BACKWARD_ARGS_INIT \
-    {sizeof(ew_relational_conv_backward_args), NULL, NULL, NULL, NULL, NULL, NULL, NULL, EW_REDUCE_SUM, 0}
+#define EW_RELATIONAL_CONV_BACKWARD_ARGS_INIT  \
+    {sizeof(ew_relational_conv_backward_args), \
+     NULL,                                     \
+     NULL,                                     \
+     NULL,                                     \
+     NULL,                                     \
+     NULL,                                     \
+     NULL,                                     \
+     NULL,                                     \
+     EW_REDUCE_SUM,                            \
+     0}
 
 /* Its gradients. Does not wait. */
 EW_API EW_MUST_USE ew_status ew_relational_conv_backward(

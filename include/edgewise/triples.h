@@ -38,7 +38,8 @@ typedef struct ew_scorer {
 #define EW_SCORER_INIT {{NULL, 0}, {NULL, 0}, NULL, 0}
 
 /* Sets the terms to those of "distmult" (1 block), "complex" (2: real, imaginary), "simple" (2: as
- * head, as tail; forward, inverse; the sum of both directions) or "autosf" (4; PyKEEN's default). */
+ * head, as tail; forward, inverse; the sum of both directions) or "autosf" (4; PyKEEN's default).
+ */
 EW_API EW_MUST_USE ew_status ew_scorer_preset(ew_scorer *scorer, const char *name);
 
 /* The entity of a triple that all others are tried in place of. */

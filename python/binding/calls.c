@@ -159,14 +159,15 @@ static ew_status take_fault(request *r)
 
 call_body find_call(const char *name)
 {
-    static const named_call calls[] = {NAMED(spmm),           NAMED(spmm_backward),    NAMED(sddmm),
-                 NAMED(sddmm_backward), NAMED(softmax),          NAMED(softmax_backward),
-                 NAMED(scatter),        NAMED(scatter_backward), NAMED(gather),
-                 NAMED(make_index),     NAMED(sort_index),       NAMED(make_graph),
-                 NAMED(to_coo),         NAMED(to_csr),           NAMED(in_degrees),
-                 NAMED(prepare),        NAMED(coalesce),         NAMED(remove_self_loops),
-                 NAMED(make_symmetric), NAMED(add_self_loops),   NAMED(in_storage_order),
-                 NAMED(normalize),      NAMED(take_fault)};
+    static const named_call calls[] = {
+        NAMED(spmm),           NAMED(spmm_backward),    NAMED(sddmm),
+        NAMED(sddmm_backward), NAMED(softmax),          NAMED(softmax_backward),
+        NAMED(scatter),        NAMED(scatter_backward), NAMED(gather),
+        NAMED(make_index),     NAMED(sort_index),       NAMED(make_graph),
+        NAMED(to_coo),         NAMED(to_csr),           NAMED(in_degrees),
+        NAMED(prepare),        NAMED(coalesce),         NAMED(remove_self_loops),
+        NAMED(make_symmetric), NAMED(add_self_loops),   NAMED(in_storage_order),
+        NAMED(normalize),      NAMED(take_fault)};
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (strcmp(calls[i].name, name) == 0)
             return calls[i].body;

@@ -167,8 +167,8 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
         read_numbers(args[SIZES], MOST_SIZES, r.sizes) &&
         (!r.groups.ignore_index || read_number(args[IGNORED], &ignored)) &&
         read_arrays(self, &v, args[INPUTS], r.in) && read_arrays(self, &v, args[OUTPUTS], r.out) &&
-        read_numbers(args[OPTIONS], MOST_OPTIONS, options) && read_number(args[THREADS], &threads) &&
-        read_number(args[CHECK], &check);
+        read_numbers(args[OPTIONS], MOST_OPTIONS, options) &&
+        read_number(args[THREADS], &threads) && read_number(args[CHECK], &check);
     PyObject *result = good ? perform(self, body, &r, threads, check) : NULL;
     while (v.count > 0)
         Py_DecRef(v.exported[--v.count]);

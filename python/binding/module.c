@@ -1,7 +1,9 @@
 /* The module edgewise._core; _core.pyi describes it. */
 #include "binding.h"
 
-static PyMethodDef functions[] = {{"read_edges", read_edges, METH_VARARGS, NULL}, {"preset_terms", preset_terms, METH_O, NULL}, {0}};
+static PyMethodDef functions[] = {{"read_edges", read_edges, METH_VARARGS, NULL},
+                                  {"preset_terms", preset_terms, METH_O, NULL},
+                                  {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "edgewise._core", .m_size = -1,
                                  .m_methods = functions};
 

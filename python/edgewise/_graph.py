@@ -23,7 +23,9 @@ class Graph:
     Make one with a `from_` method. Arrays that it returns are of the kind that it was made from.
     """
 
-    def __init__(self, structure: Structure, home: _arrays.Home, num_types: int | None = None) -> None:
+    def __init__(
+        self, structure: Structure, home: _arrays.Home, num_types: int | None = None
+    ) -> None:
         if not isinstance(structure, Structure):
             raise TypeError("make a Graph with Graph.from_coo or another from_ method")
         self._structure = structure
@@ -103,7 +105,15 @@ class Graph:
         pairs = _arrays.as_index(edge_index)
         if len(pairs.shape) != 2 or pairs.shape[0] != 2:
             raise ArgumentError(f"edge_index has shape {list(pairs.shape)}, but needs [2, edges]")
-        return cls.from_coo(pairs[0], pairs[1], num_src, num_dst, edge_type=edge_type, num_types=num_types, ignore_index=ignore_index)
+        return cls.from_coo(
+            pairs[0],
+            pairs[1],
+            num_src,
+            num_dst,
+            edge_type=edge_type,
+            num_types=num_types,
+            ignore_index=ignore_index,
+        )
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> tuple[Graph, Any]:
@@ -295,10 +305,19 @@ def _groups_of(offsets: Any) -> int:
 
 
 def _restore_graph(
-    src: Any, dst: Any, num_src: int, num_dst: int, framework: str, device: Any, edge_type: Any = None, num_types: int | None = None
+    src: Any,
+    dst: Any,
+    num_src: int,
+    num_dst: int,
+    framework: str,
+    device: Any,
+    edge_type: Any = None,
+    num_types: int | None = None,
 ) -> Graph:
     """Pickles name this function and these arguments, so neither may change."""
     padding = -1 if (src < 0).any() else None
     src, dst = (_arrays.move(end, framework, device) for end in (src, dst))
     types = None if edge_type is None else _arrays.move(edge_type, framework, device)
-    return Graph.from_coo(src, dst, num_src, num_dst, edge_type=types, num_types=num_types, ignore_index=padding)
+    return Graph.from_coo(
+        src, dst, num_src, num_dst, edge_type=types, num_types=num_types, ignore_index=padding
+    )

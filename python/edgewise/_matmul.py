@@ -37,7 +37,12 @@ def segment_matmul(x: Array, offsets: Any, weight: Array, bias: Array | None = N
 
 
 def gather_matmul(
-    x: Array, index: Any, weight: Array, bias: Array | None = None, *, ignore_index: int | None = None
+    x: Array,
+    index: Any,
+    weight: Array,
+    bias: Array | None = None,
+    *,
+    ignore_index: int | None = None,
 ) -> Array:
     """out[i] = `x[i] @ weight[index[i]] + bias[index[i]]`, or 0 for a row of no type."""
     x, weight = as_array(x), as_array(weight)
@@ -58,12 +63,19 @@ def grouped_matmul(
     for i in range(len(inputs)):
         x, weight = as_array(inputs[i]), as_array(weights[i])
         rows_of("a weight", weight)
-        outputs.append(_product(Structure(None, NONE, (rows_of("an input", x),)), x, weight, added[i]))
+        outputs.append(
+            _product(Structure(None, NONE, (rows_of("an input", x),)), x, weight, added[i])
+        )
     return outputs
 
 
 def relational_conv(
-    g: Graph, x: Array, weight: Array, edge_data: Array | None = None, *, reduce: Literal["sum", "mean"] = "sum"
+    g: Graph,
+    x: Array,
+    weight: Array,
+    edge_data: Array | None = None,
+    *,
+    reduce: Literal["sum", "mean"] = "sum",
 ) -> Array:
     """out[v] = the sum of `edge_data[e] * x[u] @ weight[type of e]` over the edges e from u to v.
 

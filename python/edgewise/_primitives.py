@@ -103,7 +103,9 @@ def _scores(sizes: Numbers, inputs: Arrays, options: Numbers) -> tuple[Output, .
 
 
 def _table_gradients(_: Numbers, inputs: Arrays, options: Numbers) -> tuple[Output, ...]:
-    return tuple(_like(x, x is not None and options[1 + i // PARTS]) for i, x in enumerate(inputs[:-1]))
+    return tuple(
+        _like(x, x is not None and options[1 + i // PARTS]) for i, x in enumerate(inputs[:-1])
+    )
 
 
 _TABLES = tuple(f"{table}_{part}" for table in ("entity", "relation") for part in range(PARTS))
@@ -162,9 +164,13 @@ PRIMITIVES = {
     "edge_types": Primitive((), ("edge_type",), _by_edge),
     # Without groups, these two are of a dense layer.
     "matmul": Primitive(("x", "weight", "bias"), ("out",), _product, multiplies=True),
-    "weight_gradient": Primitive(("x", "grad_out"), ("grad_weight",), _weight_gradient, multiplies=True),
+    "weight_gradient": Primitive(
+        ("x", "grad_out"), ("grad_weight",), _weight_gradient, multiplies=True
+    ),
     # reduce
-    "relational_conv": Primitive(("x", "weight", "edge_data"), ("out",), _convolution, multiplies=True),
+    "relational_conv": Primitive(
+        ("x", "weight", "edge_data"), ("out",), _convolution, multiplies=True
+    ),
     # reduce, 0, wanted
     "relational_conv_backward": Primitive(
         ("x", "weight", "edge_data", "grad_out"),
@@ -172,12 +178,19 @@ PRIMITIVES = {
         _gradients,
         multiplies=True,
     ),
-    # The triples are the structure's raw index. side, wanted for each table, the count of terms, terms
+    # The triples are the structure's raw index.
+    # side, wanted for each table, the count of terms, terms
     "triple_score": Primitive(_TABLES, ("out",), _scores, multiplies=True),
     "triple_score_backward": Primitive(
-        (*_TABLES, "grad_out"), tuple(f"grad_{name}" for name in _TABLES), _table_gradients, multiplies=True
+        (*_TABLES, "grad_out"),
+        tuple(f"grad_{name}" for name in _TABLES),
+        _table_gradients,
+        multiplies=True,
     ),
     "triple_rank": Primitive(
-        (*_TABLES, "known"), ("optimistic", "pessimistic"), _vectors(lambda s: (s[0], s[0])), multiplies=True
+        (*_TABLES, "known"),
+        ("optimistic", "pessimistic"),
+        _vectors(lambda s: (s[0], s[0])),
+        multiplies=True,
     ),
 }

@@ -1,8 +1,8 @@
 """Scores and ranks of knowledge-graph triples, which are [B, 3] as (head, relation, tail).
 
-A table is one array, [rows, blocks, D], or a list with [rows, D] for each of up to 8 blocks. A score
-is a sum of terms (head block, relation block, tail block, sign), each the signed sum over D of
-head * relation * tail. "distmult", "complex", "simple" and "autosf" name the usual ones.
+A table is one array, [rows, blocks, D], or a list with [rows, D] for each of up to 8 blocks. A
+score is a sum of terms (head block, relation block, tail block, sign), each the signed sum over D
+of head * relation * tail. "distmult", "complex", "simple" and "autosf" name the usual ones.
 """
 
 from __future__ import annotations
@@ -32,7 +32,9 @@ def _parts(name: str, table: Any) -> tuple[Any, ...]:
     listed = isinstance(table, _LISTS) and len(table) > 0 and hasattr(table[0], "shape")
     parts = tuple([as_array(part) for part in table]) if listed else (as_array(table),)
     if len(parts) > PARTS:
-        raise ArgumentError(f"{name} comes in {len(parts)} arrays; stack more than {PARTS} into one")
+        raise ArgumentError(
+            f"{name} comes in {len(parts)} arrays; stack more than {PARTS} into one"
+        )
     for part in parts:
         rows_of(name, part)
     return parts + (None,) * (PARTS - len(parts))
@@ -48,21 +50,30 @@ def _numbers(terms: Terms) -> tuple[int, ...]:
     return tuple(numbers)
 
 
-def _apply(name: str, triples: Any, entity: Any, relation: Any, terms: Terms, side: int, *known: Any) -> tuple[Any, ...]:
+def _apply(
+    name: str, triples: Any, entity: Any, relation: Any, terms: Terms, side: int, *known: Any
+) -> tuple[Any, ...]:
     tables = _parts("entity", entity) + _parts("relation", relation)
     ids, *filters = [beside(as_index(given), home_of(tables[0])) for given in (triples, *known)]
     structure = Structure(ids, INDEX, (rows_of("triples", ids),))
     return apply(name, structure, (*tables, *filters), (side, 0, 0, *_numbers(terms)))
 
 
-def triple_score(triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms) -> Array:
+def triple_score(
+    triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms
+) -> Array:
     """The score of each triple, [B], without gathering its rows."""
     out: Array = _apply("triple_score", triples, entity, relation, terms, NEITHER)[0]
     return out
 
 
 def triple_score_all(
-    triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms, *, side: Side = "tail"
+    triples: Any,
+    entity: Array | Sequence[Array],
+    relation: Array | Sequence[Array],
+    terms: Terms,
+    *,
+    side: Side = "tail",
 ) -> Array:
     """[B, entities]: the scores with each entity on `side`, whose column may be left out."""
     at = choice("side", side, ("tail", "head"))
@@ -71,7 +82,13 @@ def triple_score_all(
 
 
 def triple_rank(
-    triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms, *, side: Side = "tail", known: Any = None
+    triples: Any,
+    entity: Array | Sequence[Array],
+    relation: Array | Sequence[Array],
+    terms: Terms,
+    *,
+    side: Side = "tail",
+    known: Any = None,
 ) -> tuple[Array, Array]:
     """The optimistic and the pessimistic rank of each triple, from 1, in bounded memory.
 

@@ -43,27 +43,39 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
 
     def _is_plain(self) -> bool:
         return all(
-            block.normalizer is None and block.regularizer is None and (block.dropout is None or not self.training)
+            block.normalizer is None
+            and block.regularizer is None
+            and (block.dropout is None or not self.training)
             for block in (*self.entity_representations, *self.relation_representations)
         )
 
     def _scorer(self) -> tuple[Any, Any, Any]:
         """The tables and the terms."""
-        entity, relation = _table(self.entity_representations), _table(self.relation_representations)
+        entity, relation = (
+            _table(self.entity_representations),
+            _table(self.relation_representations),
+        )
         return entity, relation, self.interaction.coefficients
 
     def _checker(self) -> tuple[Any, Any, Any]:
         """The same with blocks of no width, whose scores are all 0."""
-        entities, relations = self.entity_representations[0].max_id, self.relation_representations[0].max_id
-        return (*(torch.empty(rows, 0, device=self.device) for rows in (entities, relations)), "distmult")
+        entity, relation = (
+            torch.empty(blocks[0].max_id, 0, device=self.device)
+            for blocks in (self.entity_representations, self.relation_representations)
+        )
+        return entity, relation, "distmult"
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: Any = None) -> Tensor:
         plain = self._is_plain() and mode is None
         with _ending_one_trial():
-            scores: Tensor = ew.triple_score(hrt_batch, *(self._scorer() if plain else self._checker()))
+            scores: Tensor = ew.triple_score(
+                hrt_batch, *(self._scorer() if plain else self._checker())
+            )
         return scores[:, None] if plain else super().score_hrt(hrt_batch, mode=mode)
 
-    def _score_side(self, side: Literal["head", "tail"], pairs: Tensor, ids: Tensor | None, plain: bool) -> Tensor:
+    def _score_side(
+        self, side: Literal["head", "tail"], pairs: Tensor, ids: Tensor | None, plain: bool
+    ) -> Tensor:
         scorer = self._scorer() if plain else self._checker()
         with _ending_one_trial():
             if ids is None:
@@ -75,28 +87,61 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
             scores = ew.triple_score(triples.view(-1, 3), *scorer)
             return scores.view(triples.shape[:2])
 
-    def score_t(self, hr_batch: Tensor, *, slice_size: int | None = None, mode: Any = None, tails: Tensor | None = None) -> Tensor:
+    def score_t(
+        self,
+        hr_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: Any = None,
+        tails: Tensor | None = None,
+    ) -> Tensor:
         plain = self._is_plain() and mode is None
         scores = self._score_side("tail", hr_batch, tails, plain)
-        return scores if plain else super().score_t(hr_batch, slice_size=slice_size, mode=mode, tails=tails)
+        return (
+            scores
+            if plain
+            else super().score_t(hr_batch, slice_size=slice_size, mode=mode, tails=tails)
+        )
 
-    def score_h(self, rt_batch: Tensor, *, slice_size: int | None = None, mode: Any = None, heads: Tensor | None = None) -> Tensor:
+    def score_h(
+        self,
+        rt_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: Any = None,
+        heads: Tensor | None = None,
+    ) -> Tensor:
         plain = self._is_plain() and mode is None
         scores = self._score_side("head", rt_batch, heads, plain)
-        return scores if plain else super().score_h(rt_batch, slice_size=slice_size, mode=mode, heads=heads)
+        return (
+            scores
+            if plain
+            else super().score_h(rt_batch, slice_size=slice_size, mode=mode, heads=heads)
+        )
 
-    def score_r(self, ht_batch: Tensor, *, slice_size: int | None = None, mode: Any = None, relations: Tensor | None = None) -> Tensor:
+    def score_r(
+        self,
+        ht_batch: Tensor,
+        *,
+        slice_size: int | None = None,
+        mode: Any = None,
+        relations: Tensor | None = None,
+    ) -> Tensor:
         """PyKEEN's own, after the ids have been checked."""
         entity, relation, _ = self._checker()
         with _ending_one_trial():
             ew.gather(entity, ht_batch.to(self.device).flatten())
             if relations is not None:
                 ew.gather(relation, relations.to(self.device).flatten())
-        scores: Tensor = super().score_r(ht_batch, slice_size=slice_size, mode=mode, relations=relations)
+        scores: Tensor = super().score_r(
+            ht_batch, slice_size=slice_size, mode=mode, relations=relations
+        )
         return scores
 
 
-def _ranks(model: AutoSF, scorer: tuple[Any, Any, Any], side: Any, triples: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+def _ranks(
+    model: AutoSF, scorer: tuple[Any, Any, Any], side: Any, triples: Tensor, known: Tensor
+) -> tuple[Tensor, Tensor]:
     """A model with inverse relations predicts a head as the tail of the inverse."""
     triples, known = (model._prepare_batch(ids, 1) for ids in (triples, known))
     if model.use_inverse_triples and side == "head":
@@ -106,10 +151,17 @@ def _ranks(model: AutoSF, scorer: tuple[Any, Any, Any], side: Any, triples: Tens
         return ew.triple_rank(triples, *scorer, side=side, known=known)
 
 
-def evaluate(model: AutoSF, mapped_triples: Tensor, additional_filter_triples: Tensor | Sequence[Tensor] = ()) -> Any:
+def evaluate(
+    model: AutoSF, mapped_triples: Tensor, additional_filter_triples: Tensor | Sequence[Tensor] = ()
+) -> Any:
     """The filtered metrics of PyKEEN's RankBasedEvaluator, without holding any scores."""
     others = additional_filter_triples
-    known = torch.cat([ids.to(model.device) for ids in (mapped_triples, *([others] if isinstance(others, Tensor) else others))])
+    known = torch.cat(
+        [
+            ids.to(model.device)
+            for ids in (mapped_triples, *([others] if isinstance(others, Tensor) else others))
+        ]
+    )
     evaluator = RankBasedEvaluator()
     evaluator.num_entities = model.num_entities
     with torch.no_grad():

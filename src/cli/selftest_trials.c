@@ -207,7 +207,8 @@ static ew_status matmul(trial *t)
     args.weight = TRIAL_INPUT(t, TYPES, DEPTH, t->width);
     args.bias = TRIAL_INPUT(t, TYPES, t->width);
     args.out = TRIAL_OUTPUT(t, t->dtype, ROWS, t->width);
-    ew_matmul_backward_args back = {sizeof back, args.groups, args.x, args.weight, .allow_tf32 = t->variant};
+    ew_matmul_backward_args back = {sizeof back, args.groups, args.x, args.weight,
+                                    .allow_tf32 = t->variant};
     back.grad_out = TRIAL_INPUT(t, ROWS, t->width);
     back.grad_x = TRIAL_OUTPUT(t, t->dtype, ROWS, DEPTH);
     back.grad_weight = TRIAL_OUTPUT(t, t->dtype, TYPES, DEPTH, t->width);
@@ -230,12 +231,14 @@ static ew_status relational(trial *t)
     args.x = TRIAL_INPUT(t, TRIAL_SOURCES, depth);
     args.weight = TRIAL_INPUT(t, TYPES, depth, width);
     args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, width);
-    ew_relational_conv_backward_args back = {sizeof back, args.x, args.weight, .reduce = args.reduce};
+    ew_relational_conv_backward_args back = {sizeof back, args.x, args.weight,
+                                             .reduce = args.reduce};
     back.grad_out = TRIAL_INPUT(t, TRIAL_DESTINATIONS, width);
     back.grad_x = TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, depth);
     back.grad_weight = TRIAL_OUTPUT(t, t->dtype, TYPES, depth, width);
     ew_graph *typed = NULL;
-    ew_status status = ew_graph_with_types(t->context, t->graph, trial_indices(t, TRIAL_EDGES, TYPES), TYPES, &typed);
+    ew_status status = ew_graph_with_types(t->context, t->graph,
+                                           trial_indices(t, TRIAL_EDGES, TYPES), TYPES, &typed);
     status = status == EW_OK ? ew_relational_conv(t->context, typed, &args) : status;
     status = status == EW_OK ? ew_relational_conv_backward(t->context, typed, &back) : status;
     ew_graph_free(typed);
@@ -259,13 +262,15 @@ static ew_status triples(trial *t)
     back.grad_out = trial_input(t, 1 + t->variant, scores);
     back.grad_entity = TRIAL_OUTPUT(t, t->dtype, IDS, 2, t->width);
     back.grad_relation = TRIAL_OUTPUT(t, t->dtype, IDS, 2, t->width);
-    ew_triple_rank_args rank = {sizeof rank, args.scorer, &given, &given, .side = (ew_side)t->variant};
+    ew_triple_rank_args rank = {sizeof rank, args.scorer, &given, &given,
+                                .side = (ew_side)t->variant};
     rank.optimistic = TRIAL_OUTPUT(t, EW_I32, COUNT);
     rank.pessimistic = TRIAL_OUTPUT(t, EW_I64, COUNT);
     if (status == EW_OK)
         status = (t->variant ? ew_triple_score_all : ew_triple_score)(t->context, &args);
     if (status == EW_OK)
-        status = (t->variant ? ew_triple_score_all_backward : ew_triple_score_backward)(t->context, &back);
+        status = (t->variant ? ew_triple_score_all_backward : ew_triple_score_backward)(t->context,
+                                                                                        &back);
     return status == EW_OK ? ew_triple_rank(t->context, &rank) : status;
 }
 

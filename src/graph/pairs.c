@@ -24,7 +24,8 @@ static ew_status sort_edges(call *c, const ew_graph *graph, grouping near, sorte
     const memory_block *mark = c->scratch;
     TRY(allocate_pairs(c, edges, 0, &ends));
     TRY(c->backend->graph->expand(&c->exec, &layout, ends.rows, ends.columns));
-    const int32_t *from[] = {graph->types->of_edge, near == BY_DESTINATION ? ends.rows : ends.columns,
+    const int32_t *from[] = {graph->types->of_edge,
+                             near == BY_DESTINATION ? ends.rows : ends.columns,
                              near == BY_DESTINATION ? ends.columns : ends.rows};
     int32_t *to[] = {e->keys.rows, e->keys.columns, e->far};
     for (int i = 0; i < 3; i++)
@@ -47,7 +48,8 @@ static ew_status name_edges(call *c, graph_side *side, const int64_t *ids, bool 
     if (!layout->edge_ids || wide != layout->wide_edge_ids)
         TRY(call_allocate(c, side->memory, edges, wide ? 8 : 4, (void *)&layout->edge_ids));
     layout->wide_edge_ids = wide;
-    return vector_copy(c, layout->edge_ids, wide ? EW_I64 : EW_I32, named ? named : ids, EW_I64, edges);
+    return vector_copy(c, layout->edge_ids, wide ? EW_I64 : EW_I32, named ? named : ids, EW_I64,
+                       edges);
 }
 
 /* The side of a tile's edges whose rows are pairs, or else far nodes. */
@@ -56,24 +58,30 @@ static ew_status link_edges(call *c, const sorted_edges *e, int64_t first, const
 {
     ew_pairs ends;
     TRY(side_begin(c, side, e->keep, sizes, &ends));
-    TRY(vector_copy(c, by_pair ? ends.rows : ends.columns, EW_I32, pair_of_edge, EW_I64, ends.count));
-    TRY(vector_copy(c, by_pair ? ends.columns : ends.rows, EW_I32, e->far + first, EW_I32, ends.count));
+    TRY(vector_copy(c, by_pair ? ends.rows : ends.columns, EW_I32, pair_of_edge, EW_I64,
+                    ends.count));
+    TRY(vector_copy(c, by_pair ? ends.columns : ends.rows, EW_I32, e->far + first, EW_I32,
+                    ends.count));
     TRY(side_sort(c, side, &ends, by_pair ? ORDER_SORTED : ORDER_UNKNOWN));
-    TRY(name_edges(c, side, e->ids + first, e->keys.count > INT32_MAX || c->exec.tuning.wide_edge_ids));
+    TRY(name_edges(c, side, e->ids + first,
+                   e->keys.count > INT32_MAX || c->exec.tuning.wide_edge_ids));
     return side_plan(c, side);
 }
 
-static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64_t edges, pair_tile *tile)
+static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64_t edges,
+                            pair_tile *tile)
 {
     const ew_graph_ops *ops = c->backend->graph;
     const int64_t types = e->keys.num_rows;
     ew_compact_job job = {.from = {e->keys.rows + first, e->keys.columns + first, edges, types}};
     ew_pairs owners;
-    TRY(side_open(c, &tile->summing, e->keep,
-                  &(ew_layout){.num_rows = e->near_nodes, .num_edges = tile->count, .may_pad = true}));
+    TRY(side_open(
+        c, &tile->summing, e->keep,
+        &(ew_layout){.num_rows = e->near_nodes, .num_edges = tile->count, .may_pad = true}));
     holding *memory = tile->summing.memory;
     TRY(call_allocate(c, memory, tile->count, sizeof *tile->nodes, (void *)&tile->nodes));
-    TRY(call_allocate(c, memory, types + 1, sizeof *tile->type_offsets, (void *)&tile->type_offsets));
+    TRY(call_allocate(c, memory, types + 1, sizeof *tile->type_offsets,
+                      (void *)&tile->type_offsets));
     TRY(allocate_pairs(c, tile->count, e->near_nodes, &owners));
     TRY(call_allocate(c, NULL, edges, sizeof *job.new_ids, (void *)&job.new_ids));
     TRY(call_allocate(c, NULL, 1, sizeof *job.kept, (void *)&job.kept));
@@ -85,14 +93,16 @@ static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64
     TRY(vector_copy(c, owners.rows, EW_I32, tile->nodes, EW_I32, tile->count));
     TRY(side_finish(c, &tile->summing, &owners, ORDER_UNKNOWN));
 
-    ew_layout sizes = {.num_rows = tile->count, .num_columns = e->far_nodes, .num_edges = edges, .may_pad = true};
+    ew_layout sizes = {
+        .num_rows = tile->count, .num_columns = e->far_nodes, .num_edges = edges, .may_pad = true};
     TRY(link_edges(c, e, first, &sizes, job.new_ids, true, &tile->collecting));
     sizes.num_rows = e->far_nodes;
     sizes.num_columns = tile->count;
     return link_edges(c, e, first, &sizes, job.new_ids, false, &tile->spreading);
 }
 
-static ew_status build_tiles(call *c, const ew_graph *graph, grouping near, bool keep, pair_plan *plan)
+static ew_status build_tiles(call *c, const ew_graph *graph, grouping near, bool keep,
+                             pair_plan *plan)
 {
     const pairing *p = &graph->types->ends[near];
     sorted_edges e = {.ids = p->order,
@@ -103,7 +113,8 @@ static ew_status build_tiles(call *c, const ew_graph *graph, grouping near, bool
     for (int64_t t = 0; t < plan->count; t++) {
         const memory_block *mark = c->scratch;
         const int64_t edges = p->bounds[t + 1] - p->bounds[t];
-        plan->tiles[t].count = smaller(smaller(p->tile_pairs, edges), p->is_exact ? p->pairs - t * p->tile_pairs : p->pairs);
+        plan->tiles[t].count = smaller(smaller(p->tile_pairs, edges),
+                                       p->is_exact ? p->pairs - t * p->tile_pairs : p->pairs);
         TRY(build_tile(c, &e, p->bounds[t], edges, &plan->tiles[t]));
         if (keep)
             call_release_to(c, mark);

@@ -8,7 +8,8 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-/* Each tile costs a pass over the nodes, so it holds twice as many pairs, and this many at least. */
+/* Each tile costs a pass over the nodes, so it holds twice as many pairs, and this many at least.
+ */
 enum { FEWEST_TILE_PAIRS = 1 << 17 };
 
 void types_drop(graph_types *types)
@@ -99,7 +100,8 @@ static ew_status pair_up(call *c, const graph_storage *storage, graph_types *typ
     p->pairs = smaller(edges, types->count * nodes);
     if (p->pairs >= INT32_MAX)
         return FAIL(EW_ERROR_UNSUPPORTED,
-                    "there may be %" PRId64 " pairs of a node and a type, and at most %d are served",
+                    "there may be %" PRId64
+                    " pairs of a node and a type, and at most %d are served",
                     p->pairs, INT32_MAX - 1);
     p->tile_pairs = c->exec.tuning.tile_rows ? c->exec.tuning.tile_rows : usual;
     p->is_exact = call_sees_checks(c);
@@ -120,7 +122,8 @@ static ew_status pair_up(call *c, const graph_storage *storage, graph_types *typ
     return EW_OK;
 }
 
-static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_type, graph_types *types)
+static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_type,
+                       graph_types *types)
 {
     const graph_storage *storage = graph->storage;
     const int64_t edges = storage->num_edges;
@@ -162,7 +165,8 @@ static ew_status with_types(call *c, const void *given, ew_graph **typed)
                     INT32_MAX - 1);
     TRY(call_declare(c, "edge_type", r->edge_type, USE_READ | USE_HOST));
     TRY(tensor_expect_integer("edge_type", r->edge_type, 0));
-    TRY(tensor_expect_vector("edge_type", r->edge_type, ew_graph_num_edges(r->graph), "one for each edge"));
+    TRY(tensor_expect_vector("edge_type", r->edge_type, ew_graph_num_edges(r->graph),
+                             "one for each edge"));
     *typed = graph_view(r->graph->storage, r->graph->transposed, NULL);
     graph_types *types = *typed ? calloc(1, sizeof *types) : NULL;
     if (!types)
@@ -175,8 +179,8 @@ static ew_status with_types(call *c, const void *given, ew_graph **typed)
     return types->memory ? build(c, r->graph, r->edge_type, types) : error_host_memory();
 }
 
-ew_status ew_graph_with_types(ew_context *context, const ew_graph *graph, const ew_tensor *edge_type,
-                              int64_t num_types, ew_graph **typed)
+ew_status ew_graph_with_types(ew_context *context, const ew_graph *graph,
+                              const ew_tensor *edge_type, int64_t num_types, ew_graph **typed)
 {
     return graph_making_call(context, "graph_with_types", with_types,
                              &(request){graph, edge_type, num_types}, typed);
@@ -198,11 +202,13 @@ ew_status types_use(call *c, const ew_graph *graph)
 static ew_status edge_types(call *c, const ew_graph *graph, const ew_tensor *edge_type)
 {
     TRY(types_use(c, graph));
-    TRY(declare_indices(c, "edge_type", edge_type, ew_graph_num_edges(graph), "one for each edge", 0));
+    TRY(declare_indices(c, "edge_type", edge_type, ew_graph_num_edges(graph), "one for each edge",
+                        0));
     return call_store(c, edge_type, graph->types->of_edge, EW_I32);
 }
 
-ew_status ew_graph_edge_types(ew_context *context, const ew_graph *graph, const ew_tensor *edge_type)
+ew_status ew_graph_edge_types(ew_context *context, const ew_graph *graph,
+                              const ew_tensor *edge_type)
 {
     RETURN_CALL(context, "graph_edge_types", edge_types(&c, graph, edge_type));
 }

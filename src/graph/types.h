@@ -1,7 +1,8 @@
 /* The types of a graph's edges, and its edges grouped into pairs of a type and one end.
  *
  * That end is the near one, and the other is far. The edges of a pair share a product with the
- * type's weight. Pairs come in tiles, so that a row for each pair of a tile takes bounded memory. */
+ * type's weight. Pairs come in tiles, so that a row for each pair of a tile takes bounded memory.
+ */
 #ifndef EW_GRAPH_TYPES_H
 #define EW_GRAPH_TYPES_H
 
@@ -60,7 +61,8 @@ ew_status types_prepare(call *c, const ew_graph *graph);
 int64_t types_bytes(const graph_types *types);
 void types_drop(graph_types *types);
 
-/* Follows types_use, if there are pairs. `*passing` is what the caller frees after the call's last launch, or NULL. */
+/* Follows types_use, if there are pairs. `*passing` is what the caller frees after the call's last
+ * launch, or NULL. */
 ew_status pair_plan_use(call *c, const ew_graph *graph, grouping near, const pair_plan **plan,
                         pair_plan **passing);
 void pair_plan_free(pair_plan *plan);

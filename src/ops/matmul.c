@@ -1,4 +1,5 @@
-/* Typed matmuls and dense layers. A dense layer is a typed one whose tensors lack the first axis. */
+/* Typed matmuls and dense layers. A dense layer is a typed one whose tensors lack the first axis.
+ */
 #include "ops/matmul.h"
 
 #include "graph/index.h"
@@ -108,24 +109,29 @@ static ew_status declare_product(call *c, const product *p, int64_t *sizes)
     const int64_t by_width[] = {rows, sizes[2]};
     const int64_t biases[] = {sizes[0], sizes[2]};
     const int wanted = USE_WRITE | USE_OPTIONAL;
-    TRY(declare_shaped(c, "weight", p->weight, USE_READ | USE_OPTIONAL, 2 + typed, sizes + !typed, lead));
+    TRY(declare_shaped(c, "weight", p->weight, USE_READ | USE_OPTIONAL, 2 + typed, sizes + !typed,
+                       lead));
     if (p->backward) {
         TRY(tensor_expect_shape("grad_out", p->y, 2, by_width));
         TRY(p->grad_weight ? declare_shaped(c, "x", p->x, USE_READ, 2, by_depth, lead) : EW_OK);
         TRY(declare_shaped(c, "grad_x", p->grad_x, wanted, 2, by_depth, lead));
-        TRY(declare_shaped(c, "grad_weight", p->grad_weight, wanted, 2 + typed, sizes + !typed, lead));
+        TRY(declare_shaped(c, "grad_weight", p->grad_weight, wanted, 2 + typed, sizes + !typed,
+                           lead));
         TRY(declare_shaped(c, "grad_bias", p->grad_bias, wanted, 1 + typed, biases + !typed, lead));
     } else {
         if (p->x->shape[1] != sizes[1])
             return FAIL(EW_ERROR_ARGUMENT, "x has %" PRId64 " columns, but weight takes %" PRId64,
                         p->x->shape[1], sizes[1]);
-        TRY(declare_shaped(c, "bias", p->bias, USE_READ | USE_OPTIONAL, 1 + typed, biases + !typed, lead));
-        TRY(declare_shaped(c, "out", p->y, USE_WRITE | (p->accumulate ? USE_READ : 0), 2, by_width, lead));
+        TRY(declare_shaped(c, "bias", p->bias, USE_READ | USE_OPTIONAL, 1 + typed, biases + !typed,
+                           lead));
+        TRY(declare_shaped(c, "out", p->y, USE_WRITE | (p->accumulate ? USE_READ : 0), 2, by_width,
+                           lead));
     }
     return typed ? groups_check(c, p->groups, rows, sizes[0], USE_HOST) : EW_OK;
 }
 
-static ew_status bind_listed(call *c, const ew_tensor *t, const ew_layout *layout, ew_listed_rows *l)
+static ew_status bind_listed(call *c, const ew_tensor *t, const ew_layout *layout,
+                             ew_listed_rows *l)
 {
     *l = (ew_listed_rows){.ids = layout->edge_ids, .wide_ids = layout->wide_edge_ids};
     return call_rows(c, t, &l->rows);
@@ -143,7 +149,9 @@ static ew_status bind_bias(call *c, const ew_tensor *bias, bool is_output, ew_ro
     if (contiguous)
         return EW_OK;
     TRY(call_allocate(c, NULL, bias->shape[0], ew_dtype_size(bias->dtype), (void *)&rows->data));
-    return is_output ? EW_OK : rows_copy(c, (ew_rows){rows->data, 1, given.dtype}, given, bias->shape[0], 1);
+    return is_output
+               ? EW_OK
+               : rows_copy(c, (ew_rows){rows->data, 1, given.dtype}, given, bias->shape[0], 1);
 }
 
 static ew_status bias_gradient(call *c, const product *p, ew_layout layout)
@@ -158,7 +166,8 @@ static ew_status bias_gradient(call *c, const product *p, ew_layout layout)
     TRY(bind_bias(c, p->grad_bias, true, &job.out));
     TRY(bind_whole(c, p->y, EW_AT_EDGE, &job.message.a));
     TRY(c->backend->reduce(&c->exec, &job));
-    return job.out.data == given.data ? EW_OK : call_store(c, p->grad_bias, job.out.data, job.out.dtype);
+    return job.out.data == given.data ? EW_OK
+                                      : call_store(c, p->grad_bias, job.out.data, job.out.dtype);
 }
 
 static bool is_wanted(const ew_tensor *output)
@@ -227,8 +236,9 @@ static ew_status typed_backward(call *c, const ew_matmul_backward_args *given)
 {
     ew_matmul_backward_args a = EW_MATMUL_BACKWARD_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_matmul_backward_args, reserved)));
-    return multiply(c, &(product){&a.groups, a.x, a.weight, NULL, a.grad_out, a.grad_x, a.grad_weight,
-                                  a.grad_bias, .backward = true, .allow_tf32 = a.allow_tf32});
+    return multiply(c,
+                    &(product){&a.groups, a.x, a.weight, NULL, a.grad_out, a.grad_x, a.grad_weight,
+                               a.grad_bias, .backward = true, .allow_tf32 = a.allow_tf32});
 }
 
 static ew_status linear(call *c, const ew_linear_args *given)
@@ -244,8 +254,9 @@ enum { PRODUCT_TENSORS = 7 };
 /* Product i of a group, whose fields point to lists. */
 static product member_of(product group, int64_t i, const ew_tensor **tensors)
 {
-    const ew_tensor **fields[PRODUCT_TENSORS] = {&group.x, &group.weight, &group.bias, &group.y,
-                                                 &group.grad_x, &group.grad_weight, &group.grad_bias};
+    const ew_tensor **fields[PRODUCT_TENSORS] = {&group.x,        &group.weight, &group.bias,
+                                                 &group.y,        &group.grad_x, &group.grad_weight,
+                                                 &group.grad_bias};
     for (int f = 0; f < PRODUCT_TENSORS; f++)
         tensors[f] = *fields[f] = *fields[f] ? *fields[f] + i : NULL;
     if (group.backward && !group.grad_weight)
@@ -263,7 +274,8 @@ static ew_status check_apart(const product *group, int64_t i, int64_t other)
         for (int g = 0; own[f] && g < PRODUCT_TENSORS; g++)
             if (others[g] && tensors_overlap(own[f], others[g]))
                 return FAIL(EW_ERROR_ARGUMENT,
-                            "an output of product %" PRId64 " overlaps a tensor of product %" PRId64,
+                            "an output of product %" PRId64
+                            " overlaps a tensor of product %" PRId64,
                             i, other);
     return EW_OK;
 }
@@ -304,15 +316,18 @@ static ew_status grouped(call *c, const ew_grouped_matmul_args *given)
 {
     ew_grouped_matmul_args a = EW_GROUPED_MATMUL_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_grouped_matmul_args, reserved)));
-    return multiply_each(c, &(product){NULL, a.x, a.weight, a.bias, a.out, .allow_tf32 = a.allow_tf32}, a.count);
+    return multiply_each(
+        c, &(product){NULL, a.x, a.weight, a.bias, a.out, .allow_tf32 = a.allow_tf32}, a.count);
 }
 
 static ew_status grouped_backward(call *c, const ew_grouped_matmul_backward_args *given)
 {
     ew_grouped_matmul_backward_args a = EW_GROUPED_MATMUL_BACKWARD_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_grouped_matmul_backward_args, reserved)));
-    return multiply_each(c, &(product){NULL, a.x, a.weight, NULL, a.grad_out, a.grad_x, a.grad_weight,
-                                       a.grad_bias, .backward = true, .allow_tf32 = a.allow_tf32}, a.count);
+    return multiply_each(c,
+                         &(product){NULL, a.x, a.weight, NULL, a.grad_out, a.grad_x, a.grad_weight,
+                                    a.grad_bias, .backward = true, .allow_tf32 = a.allow_tf32},
+                         a.count);
 }
 
 ew_status ew_segment_matmul(ew_context *context, const ew_matmul_args *args)
@@ -340,7 +355,8 @@ ew_status ew_grouped_matmul(ew_context *context, const ew_grouped_matmul_args *a
     RETURN_CALL(context, "grouped_matmul", grouped(&c, args));
 }
 
-ew_status ew_grouped_matmul_backward(ew_context *context, const ew_grouped_matmul_backward_args *args)
+ew_status ew_grouped_matmul_backward(ew_context *context,
+                                     const ew_grouped_matmul_backward_args *args)
 {
     RETURN_CALL(context, "grouped_matmul_backward", grouped_backward(&c, args));
 }

@@ -45,11 +45,13 @@ static ew_status gather_answers(call *c, const ranking *r, int64_t first, int64_
     return r->s.width > 0 ? c->backend->triples(&c->exec, &job) : EW_OK;
 }
 
-static ew_status score_diagonals(call *c, const ranking *r, int64_t first, int64_t at, int64_t side, int64_t batches)
+static ew_status score_diagonals(call *c, const ranking *r, int64_t first, int64_t at, int64_t side,
+                                 int64_t batches)
 {
     const int64_t depth = r->s.depth;
     const ew_rows squares = {r->scores.data, DIAGONAL, r->s.real};
-    ew_matmul_job job = score_job(&r->s, rows_at(r->folded, at, 0), side, rows_at(r->room, at, 0), side, squares);
+    ew_matmul_job job =
+        score_job(&r->s, rows_at(r->folded, at, 0), side, rows_at(r->room, at, 0), side, squares);
     job.batches = batches;
     job.x.batch_stride = job.weight.batch_stride = side * depth;
     job.y.batch_stride = side * DIAGONAL;
@@ -57,8 +59,10 @@ static ew_status score_diagonals(call *c, const ranking *r, int64_t first, int64
         return EW_OK;
     TRY(c->backend->matmul(&c->exec, &job));
     const ew_device device = c->context->compute->info.device;
-    return call_copy(c, ew_matrix(rows_at(r->truths, first + at, 0).data, device, r->s.real, batches, side),
-                     (ew_tensor){squares.data, device, r->s.real, 2, {batches, side}, {side * DIAGONAL, DIAGONAL + 1}});
+    return call_copy(
+        c, ew_matrix(rows_at(r->truths, first + at, 0).data, device, r->s.real, batches, side),
+        (ew_tensor){
+            squares.data, device, r->s.real, 2, {batches, side}, {side * DIAGONAL, DIAGONAL + 1}});
 }
 
 static ew_status score_answers(call *c, const ranking *r)
@@ -75,7 +79,8 @@ static ew_status score_answers(call *c, const ranking *r)
     return EW_OK;
 }
 
-static ew_status count_rivals(call *c, const ranking *r, ew_rows rows, int64_t first_entity, int64_t entities)
+static ew_status count_rivals(call *c, const ranking *r, ew_rows rows, int64_t first_entity,
+                              int64_t entities)
 {
     for (int64_t first = 0; first < r->s.count; first += r->queries) {
         const memory_block *mark = c->scratch;
@@ -90,7 +95,8 @@ static ew_status count_rivals(call *c, const ranking *r, ew_rows rows, int64_t f
         job.answers = r->s.ids[r->answer] + first;
         job.optimistic += first;
         job.pessimistic += first;
-        const ew_matmul_job product = score_job(&r->s, r->folded, job.count, rows, entities, r->scores);
+        const ew_matmul_job product =
+            score_job(&r->s, r->folded, job.count, rows, entities, r->scores);
         TRY(fold_triples(c, &r->s, r->answer, first, job.count, r->folded));
         TRY(c->backend->matmul(&c->exec, &product));
         TRY(c->backend->rank(&c->exec, &job));
@@ -106,8 +112,10 @@ static ew_status rank_all(call *c, ranking *r)
     r->entities = tile_rows(c, s, s->entity.rows, larger(s->depth, 1024));
     r->queries = tile_rows(c, s, s->count, larger(larger(s->depth, DIAGONAL), r->entities / 2));
     TRY(rows_allocate(c, s->real, r->queries, s->depth, &r->folded));
-    TRY(rows_allocate(c, s->real, larger(r->queries, entities_need_room(s) ? r->entities : 0), s->depth, &r->room));
-    TRY(rows_allocate(c, s->real, r->queries, (larger(r->entities, DIAGONAL) + 3) / 4 * 4, &r->scores));
+    TRY(rows_allocate(c, s->real, larger(r->queries, entities_need_room(s) ? r->entities : 0),
+                      s->depth, &r->room));
+    TRY(rows_allocate(c, s->real, r->queries, (larger(r->entities, DIAGONAL) + 3) / 4 * 4,
+                      &r->scores));
     TRY(rows_allocate(c, s->real, s->count, 1, &r->truths));
     TRY(score_answers(c, r));
     for (int64_t first = 0; first < s->entity.rows; first += r->entities) {

@@ -29,9 +29,9 @@ typedef struct convolution {
     bool destinations_near;
     int64_t types, blocks, edges;
     ew_dtype real;
-    ew_matrices outward, inward; /* from near to far as given, and from far to near widened */
-    ew_rows shares;              /* of a mean, by edge id */
-    ew_rows scales;              /* those times the edge data; either may be absent */
+    ew_matrices outward, inward;   /* from near to far as given, and from far to near widened */
+    ew_rows shares;                /* of a mean, by edge id */
+    ew_rows scales;                /* those times the edge data; either may be absent */
     ew_rows far_pairs, near_pairs; /* a row for each pair of a tile, as wide as that end */
     ew_rows weight_sums, edge_sums;
 } convolution;
@@ -78,9 +78,12 @@ static ew_status collect(call *c, const convolution *v, const pair_tile *tile, b
 {
     TRY(sum_edges(c, v, &tile->collecting, v->far.rows, v->far_pairs, false));
     if (v->grad_weight) {
-        ew_matmul_job job = product_of(v, tile, !v->destinations_near, v->near.widened, tile->nodes);
-        job.weight = (ew_matrices){{v->weight_sums.data, job.width, v->real}, v->weight_sums.stride,
-                                   job.depth * job.width, false};
+        ew_matmul_job job =
+            product_of(v, tile, !v->destinations_near, v->near.widened, tile->nodes);
+        job.weight = (ew_matrices){{v->weight_sums.data, job.width, v->real},
+                                   v->weight_sums.stride,
+                                   job.depth * job.width,
+                                   false};
         job.accumulate = accumulate;
         TRY(c->backend->weight_gradient(&c->exec, &job));
     }
@@ -89,12 +92,14 @@ static ew_status collect(call *c, const convolution *v, const pair_tile *tile, b
     ew_matmul_job job = product_of(v, tile, false, v->near_pairs, NULL);
     job.weight = v->inward;
     TRY(c->backend->matmul(&c->exec, &job));
-    const ew_reduce_job sum = {
-        .layout = &tile->summing.layout,
-        .message = {.formula = EW_A, .dtype = v->real, .a = term_of(v->near_pairs, EW_AT_EDGE, 1), .fold = 1},
-        .width = v->near.width,
-        .out = v->near.sums,
-        .accumulate = accumulate};
+    const ew_reduce_job sum = {.layout = &tile->summing.layout,
+                               .message = {.formula = EW_A,
+                                           .dtype = v->real,
+                                           .a = term_of(v->near_pairs, EW_AT_EDGE, 1),
+                                           .fold = 1},
+                               .width = v->near.width,
+                               .out = v->near.sums,
+                               .accumulate = accumulate};
     return c->backend->reduce(&c->exec, &sum);
 }
 
@@ -161,7 +166,8 @@ static ew_status bind_weights(call *c, convolution *v)
         const int64_t *sides = v->weight->shape + v->weight->ndim - 2;
         ew_rows widened;
         TRY(rows_widened(c, v->weight, &widened));
-        given = (ew_matrices){{widened.data, sides[1], v->real}, widened.stride, sides[0] * sides[1], false};
+        given = (ew_matrices){
+            {widened.data, sides[1], v->real}, widened.stride, sides[0] * sides[1], false};
     }
     v->inward = v->destinations_near ? given : flipped(given);
     return EW_OK;
@@ -183,7 +189,8 @@ static ew_status bind(call *c, const pair_plan *plan, convolution *v)
     if (v->grad_edge_data)
         TRY(rows_allocate(c, v->real, v->edges, 1, &v->edge_sums));
     TRY(rows_allocate(c, v->real, plan->tiles[0].count, v->far.width, &v->far_pairs));
-    return rows_allocate(c, v->real, v->near.output ? plan->tiles[0].count : 0, v->near.width, &v->near_pairs);
+    return rows_allocate(c, v->real, v->near.output ? plan->tiles[0].count : 0, v->near.width,
+                         &v->near_pairs);
 }
 
 static ew_status deliver(call *c, const convolution *v)
@@ -239,8 +246,9 @@ static ew_status convolve(call *c, const ew_graph *graph, convolution *v)
         return call_clear(c, v->grad_edge_data);
     }
     const int32_t forced = c->exec.tuning.pair_end;
-    v->destinations_near = forced ? forced == 1
-                                  : cost_of(v, at_destinations, &v->far, 3) < cost_of(v, at_sources, &v->near, 2);
+    v->destinations_near =
+        forced ? forced == 1
+               : cost_of(v, at_destinations, &v->far, 3) < cost_of(v, at_sources, &v->near, 2);
     if (!v->destinations_near) {
         const end destinations = v->near;
         v->near = v->far;
@@ -248,7 +256,8 @@ static ew_status convolve(call *c, const ew_graph *graph, convolution *v)
     }
     const pair_plan *plan = NULL;
     pair_plan *passing = NULL;
-    ew_status status = pair_plan_use(c, graph, (grouping)(v->destinations_near == graph->transposed), &plan, &passing);
+    ew_status status = pair_plan_use(
+        c, graph, (grouping)(v->destinations_near == graph->transposed), &plan, &passing);
     status = status == EW_OK ? bind_scales(c, at_destinations->shares, v) : status;
     status = status == EW_OK ? run_tiles(c, plan, v) : status;
     pair_plan_free(passing);
@@ -287,34 +296,45 @@ static ew_status declare_inputs(call *c, const ew_graph *graph, ew_reduce reduce
     v->real = dtype_of_sums(x->dtype);
     TRY(declare_weight(c, x, v));
     const bool is_real = v->edge_data && v->edge_data->dtype == v->real;
-    return declare_shaped(c, "edge_data", v->edge_data, USE_READ | USE_OPTIONAL, 1, &v->edges, is_real ? NULL : x);
+    return declare_shaped(c, "edge_data", v->edge_data, USE_READ | USE_OPTIONAL, 1, &v->edges,
+                          is_real ? NULL : x);
 }
 
 static ew_status forward(call *c, const ew_graph *graph, const ew_relational_conv_args *given)
 {
     ew_relational_conv_args a = EW_RELATIONAL_CONV_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_relational_conv_args, allow_tf32)));
-    convolution v = {a.weight, a.edge_data, .allow_tf32 = a.allow_tf32, .near.output = a.out, .far.given = a.x};
+    convolution v = {a.weight, a.edge_data, .allow_tf32 = a.allow_tf32, .near.output = a.out,
+                     .far.given = a.x};
     TRY(declare_inputs(c, graph, a.reduce, &v));
-    TRY(declare_shaped(c, "out", a.out, USE_WRITE, 2, (int64_t[]){ew_graph_num_dst(graph), v.near.width}, a.x));
+    TRY(declare_shaped(c, "out", a.out, USE_WRITE, 2,
+                       (int64_t[]){ew_graph_num_dst(graph), v.near.width}, a.x));
     return convolve(c, graph, &v);
 }
 
-static ew_status backward(call *c, const ew_graph *graph, const ew_relational_conv_backward_args *given)
+static ew_status backward(call *c, const ew_graph *graph,
+                          const ew_relational_conv_backward_args *given)
 {
     ew_relational_conv_backward_args a = EW_RELATIONAL_CONV_BACKWARD_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_relational_conv_backward_args, allow_tf32)));
-    convolution v = {a.weight, a.edge_data, a.grad_weight, a.grad_edge_data, .allow_tf32 = a.allow_tf32,
-                     .near.given = a.grad_out, .far = {a.x, a.grad_x}};
+    convolution v = {a.weight,
+                     a.edge_data,
+                     a.grad_weight,
+                     a.grad_edge_data,
+                     .allow_tf32 = a.allow_tf32,
+                     .near.given = a.grad_out,
+                     .far = {a.x, a.grad_x}};
     TRY(declare_inputs(c, graph, a.reduce, &v));
-    TRY(declare_shaped(c, "grad_out", a.grad_out, USE_READ, 2, (int64_t[]){ew_graph_num_dst(graph), v.near.width}, a.x));
+    TRY(declare_shaped(c, "grad_out", a.grad_out, USE_READ, 2,
+                       (int64_t[]){ew_graph_num_dst(graph), v.near.width}, a.x));
     TRY(declare_gradient(c, "grad_x", a.grad_x, a.x));
     TRY(declare_gradient(c, "grad_weight", a.grad_weight, a.weight));
     TRY(declare_gradient(c, "grad_edge_data", a.grad_edge_data, a.edge_data));
     return convolve(c, graph, &v);
 }
 
-ew_status ew_relational_conv(ew_context *context, const ew_graph *graph, const ew_relational_conv_args *args)
+ew_status ew_relational_conv(ew_context *context, const ew_graph *graph,
+                             const ew_relational_conv_args *args)
 {
     RETURN_CALL(context, "relational_conv", forward(&c, graph, args));
 }

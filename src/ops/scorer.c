@@ -14,15 +14,17 @@ enum { TILE_BYTES = 32 << 20 };
 ew_status ew_scorer_preset(ew_scorer *scorer, const char *name)
 {
     static const ew_score_term distmult[] = {{0, 0, 0, 1}};
-    static const ew_score_term complex[] = {{0, 0, 0, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 0, -1}};
+    static const ew_score_term complex[] = {
+        {0, 0, 0, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 0, -1}};
     static const ew_score_term simple[] = {{0, 0, 1, 1}, {1, 1, 0, 1}};
-    static const ew_score_term autosf[] = {{0, 0, 0, 1}, {1, 1, 1, 1}, {2, 2, 2, 1},
+    static const ew_score_term autosf[] = {{0, 0, 0, 1}, {1, 1, 1, 1},  {2, 2, 2, 1},
                                            {3, 3, 3, 1}, {1, 2, 3, -1}, {3, 1, 1, -1}};
     static const struct {
         const char *name;
         const ew_score_term *terms;
         int64_t count;
-    } presets[] = {PRESET("distmult", distmult), PRESET("complex", complex), PRESET("simple", simple), PRESET("autosf", autosf)};
+    } presets[] = {PRESET("distmult", distmult), PRESET("complex", complex),
+                   PRESET("simple", simple), PRESET("autosf", autosf)};
     if (!scorer || !name)
         return error_prefix(error_null(scorer ? "name" : "scorer"), "scorer_preset");
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
@@ -31,28 +33,34 @@ ew_status ew_scorer_preset(ew_scorer *scorer, const char *name)
             scorer->num_terms = presets[i].count;
             return EW_OK;
         }
-    return FAIL(EW_ERROR_ARGUMENT, "scorer_preset: \"%.64s\" is none of distmult, complex, simple and autosf", name);
+    return FAIL(EW_ERROR_ARGUMENT,
+                "scorer_preset: \"%.64s\" is none of distmult, complex, simple and autosf", name);
 }
 
 /* `like` is the first part of the entities, or NULL for that one. */
-static ew_status declare_table(call *c, const char *name, const ew_table *given, const ew_tensor *like, table *t)
+static ew_status declare_table(call *c, const char *name, const ew_table *given,
+                               const ew_tensor *like, table *t)
 {
     if (!given->parts)
         return error_null(name);
     if (given->count < 1 || given->count > EW_MAX_PARTS)
         return FAIL(EW_ERROR_ARGUMENT,
-                    "%s comes in %" PRId64 " tensors, but must be one, or one for each of up to %d blocks",
+                    "%s comes in %" PRId64
+                    " tensors, but must be one, or one for each of up to %d blocks",
                     name, given->count, EW_MAX_PARTS);
     const ew_tensor *first = given->parts;
     const bool whole = given->count == 1 && first->ndim != 2;
-    TRY(declare_values(c, name, first, USE_READ, whole ? 3 : 2, "[rows, blocks, D], or [rows, D] for each block", like));
+    TRY(declare_values(c, name, first, USE_READ, whole ? 3 : 2,
+                       "[rows, blocks, D], or [rows, D] for each block", like));
     for (int64_t part = 1; part < given->count; part++)
         TRY(declare_shaped(c, name, first + part, USE_READ, 2, first->shape, first));
     const int64_t blocks = whole ? first->shape[1] : given->count;
     if (first->shape[0] > INT32_MAX || blocks > EW_MAX_BLOCKS)
-        return FAIL(EW_ERROR_ARGUMENT, "%s has shape %s, but may have at most %d rows and %d blocks", name,
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "%s has shape %s, but may have at most %d rows and %d blocks", name,
                     shape_to_text(first->ndim, first->shape).text, INT32_MAX, EW_MAX_BLOCKS);
-    *t = (table){given, first->shape[0], (int32_t)blocks, .factor.part_count = (int32_t)given->count};
+    *t = (table){given, first->shape[0], (int32_t)blocks,
+                 .factor.part_count = (int32_t)given->count};
     return EW_OK;
 }
 
@@ -60,7 +68,8 @@ static ew_status check_terms(const scoring *s)
 {
     const ew_scorer *scorer = s->scorer;
     if (scorer->num_terms < 1 || scorer->num_terms > EW_MAX_TERMS)
-        return FAIL(EW_ERROR_ARGUMENT, "there are %" PRId64 " terms, but must be 1 to %d", scorer->num_terms, EW_MAX_TERMS);
+        return FAIL(EW_ERROR_ARGUMENT, "there are %" PRId64 " terms, but must be 1 to %d",
+                    scorer->num_terms, EW_MAX_TERMS);
     if (!scorer->terms)
         return error_null("terms");
     for (int i = 0; i < scorer->num_terms; i++) {
@@ -69,12 +78,13 @@ static ew_status check_terms(const scoring *s)
         for (int at = HEAD; at <= TAIL; at++) {
             const int32_t blocks = at == RELATION ? s->relation.blocks : s->entity.blocks;
             if (named[at] < 0 || named[at] >= blocks)
-                return FAIL(EW_ERROR_INDEX, "terms[%d] has the %s block %d, but %s has %d blocks", i,
-                            (const char *[]){"head", "relation", "tail"}[at], named[at],
+                return FAIL(EW_ERROR_INDEX, "terms[%d] has the %s block %d, but %s has %d blocks",
+                            i, (const char *[]){"head", "relation", "tail"}[at], named[at],
                             at == RELATION ? "relation" : "entity", blocks);
         }
         if (term.sign != 1 && term.sign != -1)
-            return FAIL(EW_ERROR_ARGUMENT, "terms[%d] has the sign %d, but must have 1 or -1", i, term.sign);
+            return FAIL(EW_ERROR_ARGUMENT, "terms[%d] has the sign %d, but must have 1 or -1", i,
+                        term.sign);
     }
     return EW_OK;
 }
@@ -86,7 +96,8 @@ ew_status declare_triples(call *c, const char *name, const ew_tensor *triples, b
     if (triples->ndim == 2 && (triples->shape[1] == 3 || (may_be_pairs && triples->shape[1] == 2)))
         return EW_OK;
     return FAIL(EW_ERROR_ARGUMENT, "%s has shape %s, but needs [count, 3]%s", name,
-                shape_to_text(triples->ndim, triples->shape).text, may_be_pairs ? " or [count, 2]" : "");
+                shape_to_text(triples->ndim, triples->shape).text,
+                may_be_pairs ? " or [count, 2]" : "");
 }
 
 static int64_t block_width(const table *t)
@@ -94,7 +105,8 @@ static int64_t block_width(const table *t)
     return t->given->parts->shape[t->given->parts->ndim - 1];
 }
 
-ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread, scoring *s)
+ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread,
+                          scoring *s)
 {
     *s = (scoring){.scorer = scorer};
     TRY(declare_table(c, "entity", &scorer->entity, NULL, &s->entity));
@@ -114,7 +126,8 @@ ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *tri
     return EW_OK;
 }
 
-ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples, slot unread, int32_t **ids)
+ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples,
+                        slot unread, int32_t **ids)
 {
     for (int at = HEAD; at <= TAIL; at++) {
         if (at == (int)unread)
@@ -124,7 +137,8 @@ ew_status check_triples(call *c, const scoring *s, const char *name, const ew_te
         ew_tensor view;
         TRY(call_view(c, triples, &view));
         TRY(call_check_job(c, name, triples, at == RELATION ? s->relation.rows : s->entity.rows,
-                           at == RELATION ? "the number of relations" : "the number of entities", &job));
+                           at == RELATION ? "the number of relations" : "the number of entities",
+                           &job));
         job.data = rows_at((ew_rows){view.data, view.strides[1], view.dtype}, column, 0).data;
         snprintf(job.names.column, sizeof job.names.column, ", %d", column);
         TRY(call_allocate(c, NULL, job.count, sizeof *ids[at], (void *)&ids[at]));
@@ -151,21 +165,27 @@ ew_status slot_of_side(ew_side side, slot *answer)
 
 ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t count)
 {
-    ew_triple_job job = {.term_count = (int32_t)s->scorer->num_terms, .dtype = s->dtype, .count = count, .width = s->width};
+    ew_triple_job job = {.term_count = (int32_t)s->scorer->num_terms,
+                         .dtype = s->dtype,
+                         .count = count,
+                         .width = s->width};
     for (int f = 0; f < 3; f++) {
         const int at = ((int)lead + f) % 3;
         job.factors[f] = at == RELATION ? s->relation.factor : s->entity.factor;
         job.factors[f].ids = s->ids[at] ? s->ids[at] + first : NULL;
         for (int i = 0; i < job.term_count; i++) {
             const ew_score_term *term = &s->scorer->terms[i];
-            job.terms[i].blocks[f] = (uint8_t)(at == HEAD ? term->head : at == TAIL ? term->tail : term->relation);
+            job.terms[i].blocks[f] = (uint8_t)(at == HEAD   ? term->head
+                                               : at == TAIL ? term->tail
+                                                            : term->relation);
             job.terms[i].sign = (int8_t)term->sign;
         }
     }
     return job;
 }
 
-ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count, ew_rows out)
+ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count,
+                       ew_rows out)
 {
     ew_triple_job job = triple_job(s, into, first, count);
     job.fold = s->entity.blocks;
@@ -178,13 +198,15 @@ bool entities_need_room(const scoring *s)
     return s->entity.factor.part_count > 1 || s->dtype != s->real;
 }
 
-ew_status entity_rows(call *c, const scoring *s, int64_t first, int64_t count, ew_rows room, ew_rows *rows)
+ew_status entity_rows(call *c, const scoring *s, int64_t first, int64_t count, ew_rows room,
+                      ew_rows *rows)
 {
     const ew_factor *f = &s->entity.factor;
     const int64_t width = s->depth / f->part_count;
     *rows = entities_need_room(s) ? room : rows_at(f->parts[0], first, 0);
     for (int part = 0; entities_need_room(s) && part < f->part_count; part++)
-        TRY(rows_copy(c, rows_at(room, 0, part * width), rows_at(f->parts[part], first, 0), count, width));
+        TRY(rows_copy(c, rows_at(room, 0, part * width), rows_at(f->parts[part], first, 0), count,
+                      width));
     return EW_OK;
 }
 
@@ -197,7 +219,8 @@ int64_t tile_rows(const call *c, const scoring *s, int64_t count, int64_t width)
     return larger(smaller(rows, count), 1);
 }
 
-ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_rows rows, int64_t entities, ew_rows out)
+ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_rows rows,
+                        int64_t entities, ew_rows out)
 {
     return (ew_matmul_job){.segments = 1,
                            .batches = 1,

@@ -26,12 +26,14 @@ typedef struct scoring {
 } scoring;
 
 /* Declares and checks the scorer and the triples. They may lack the column `unread`. */
-ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread, scoring *s);
+ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread,
+                          scoring *s);
 ew_status declare_triples(call *c, const char *name, const ew_tensor *triples, bool may_be_pairs);
 
 /* Binds the tables, and queues the check of the triples. The verdict is the caller's. */
 ew_status scoring_bind(call *c, const ew_tensor *triples, slot unread, scoring *s);
-ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples, slot unread, int32_t **ids);
+ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples,
+                        slot unread, int32_t **ids);
 
 ew_status slot_of_side(ew_side side, slot *answer);
 
@@ -40,16 +42,19 @@ ew_status slot_of_side(ew_side side, slot *answer);
 ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t count);
 
 /* Writes the slopes of those triples' scores in one slot, as rows of reals. */
-ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count, ew_rows out);
+ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count,
+                       ew_rows out);
 
 /* The rows of `count` entities from `first` on as reals: the table's own, or a copy in `room`. */
 bool entities_need_room(const scoring *s);
-ew_status entity_rows(call *c, const scoring *s, int64_t first, int64_t count, ew_rows room, ew_rows *rows);
+ew_status entity_rows(call *c, const scoring *s, int64_t first, int64_t count, ew_rows room,
+                      ew_rows *rows);
 
 /* How many rows of `width` reals a tile has, of `count` in all. */
 int64_t tile_rows(const call *c, const scoring *s, int64_t count, int64_t width);
 
 /* out [count, entities] = queries times the transposed entities. */
-ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_rows rows, int64_t entities, ew_rows out);
+ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_rows rows,
+                        int64_t entities, ew_rows out);
 
 #endif

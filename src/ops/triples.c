@@ -13,9 +13,11 @@ typedef struct table_gradient {
     bool is_started;
 } table_gradient;
 
-static ew_status declare_scores(call *c, const scoring *s, const char *name, const ew_tensor *t, int use, bool all)
+static ew_status declare_scores(call *c, const scoring *s, const char *name, const ew_tensor *t,
+                                int use, bool all)
 {
-    return declare_shaped(c, name, t, use, all ? 2 : 1, (int64_t[]){s->count, s->entity.rows}, s->scorer->entity.parts);
+    return declare_shaped(c, name, t, use, all ? 2 : 1, (int64_t[]){s->count, s->entity.rows},
+                          s->scorer->entity.parts);
 }
 
 static ew_status score(call *c, const scoring *s, const ew_tensor *out)
@@ -28,8 +30,10 @@ static ew_status score(call *c, const scoring *s, const ew_tensor *out)
 static ew_status score_all(call *c, const scoring *s, slot answer, const ew_tensor *out)
 {
     const bool rounds = s->dtype != s->real;
-    const int64_t entities = entities_need_room(s) ? tile_rows(c, s, s->entity.rows, s->depth) : s->entity.rows;
-    const int64_t queries = tile_rows(c, s, s->count, rounds ? larger(entities, s->depth) : s->depth);
+    const int64_t entities =
+        entities_need_room(s) ? tile_rows(c, s, s->entity.rows, s->depth) : s->entity.rows;
+    const int64_t queries =
+        tile_rows(c, s, s->count, rounds ? larger(entities, s->depth) : s->depth);
     ew_rows room, folded, scores, to;
     TRY(rows_allocate(c, s->real, entities_need_room(s) ? entities : 0, s->depth, &room));
     TRY(rows_allocate(c, s->real, queries, s->depth, &folded));
@@ -42,7 +46,8 @@ static ew_status score_all(call *c, const scoring *s, slot answer, const ew_tens
         for (int64_t q = 0; q < s->count; q += queries) {
             const memory_block *mark = c->scratch;
             const int64_t down = smaller(queries, s->count - q);
-            const ew_matmul_job job = score_job(s, folded, down, rows, across, rounds ? scores : rows_at(to, q, e));
+            const ew_matmul_job job =
+                score_job(s, folded, down, rows, across, rounds ? scores : rows_at(to, q, e));
             TRY(fold_triples(c, s, answer, q, down, folded));
             TRY(c->backend->matmul(&c->exec, &job));
             TRY(rounds ? rows_copy(c, rows_at(to, q, e), scores, down, across) : EW_OK);
@@ -70,11 +75,13 @@ static ew_status forward(call *c, const ew_triple_score_args *given, bool all)
 }
 
 /* Adds row i of `slopes` to row ids[i] of the gradient, in the order of i. */
-static ew_status scatter_slopes(call *c, const int32_t *ids, int64_t count, ew_rows slopes, int64_t width, table_gradient *g)
+static ew_status scatter_slopes(call *c, const int32_t *ids, int64_t count, ew_rows slopes,
+                                int64_t width, table_gradient *g)
 {
     graph_side side;
     ew_pairs pairs;
-    TRY(side_open(c, &side, false, &(ew_layout){.num_rows = g->of->rows, .num_edges = count, .may_pad = true}));
+    TRY(side_open(c, &side, false,
+                  &(ew_layout){.num_rows = g->of->rows, .num_edges = count, .may_pad = true}));
     TRY(allocate_pairs(c, count, g->of->rows, &pairs));
     TRY(vector_copy(c, pairs.rows, EW_I32, ids, EW_I32, count));
     TRY(rows_fill(c, (ew_rows){pairs.columns, 1, EW_I32}, count, 1, 0));
@@ -95,7 +102,8 @@ static ew_status scatter_slopes(call *c, const int32_t *ids, int64_t count, ew_r
 /* The gradient through one slot. Each score is weighed by `scale`; or, against all entities, the
  * rows of `folded` stand in the slot `answer`. A tile has as many triples as the table has rows at
  * least, since each costs a pass over the table. */
-static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows scale, slot answer, ew_rows folded, table_gradient *g)
+static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows scale, slot answer,
+                               ew_rows folded, table_gradient *g)
 {
     const int64_t width = g->of->blocks * s->width;
     const int64_t least = c->exec.tuning.tile_rows ? 0 : smaller(g->of->rows, s->count);
@@ -106,7 +114,8 @@ static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows sca
         job.fold = g->of->blocks;
         job.scale = rows_at(scale, first, 0);
         if (answer != NO_SLOT)
-            job.factors[(answer + 3 - into) % 3] = (ew_factor){{rows_at(folded, first, 0)}, 1, NULL};
+            job.factors[(answer + 3 - into) % 3] =
+                (ew_factor){{rows_at(folded, first, 0)}, 1, NULL};
         TRY(rows_allocate(c, s->real, job.count, width, &job.out));
         TRY(c->backend->triples(&c->exec, &job));
         TRY(scatter_slopes(c, s->ids[into] + first, job.count, job.out, width, g));
@@ -116,10 +125,13 @@ static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows sca
 }
 
 /* Through the product with the table: writes the entities' gradient, and that of the queries. */
-static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_rows grad, table_gradient *g, ew_rows slopes)
+static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_rows grad,
+                                   table_gradient *g, ew_rows slopes)
 {
     const bool widens = s->dtype != s->real;
-    const int64_t tile = entities_need_room(s) ? tile_rows(c, s, s->entity.rows, larger(s->depth, widens ? s->count : 0)) : s->entity.rows;
+    const int64_t tile = entities_need_room(s) ? tile_rows(c, s, s->entity.rows,
+                                                           larger(s->depth, widens ? s->count : 0))
+                                               : s->entity.rows;
     const int64_t part_width = s->depth / s->entity.factor.part_count;
     ew_rows room, folded, widened;
     TRY(rows_allocate(c, s->real, entities_need_room(s) ? tile : 0, s->depth, &room));
@@ -128,7 +140,8 @@ static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_ro
     TRY(g->parts ? fold_triples(c, s, answer, 0, s->count, folded) : EW_OK);
     for (int64_t e = 0; e < s->entity.rows; e += tile) {
         const memory_block *mark = c->scratch;
-        ew_matmul_job job = score_job(s, widens ? widened : rows_at(grad, 0, e), s->count, room, s->depth, slopes);
+        ew_matmul_job job =
+            score_job(s, widens ? widened : rows_at(grad, 0, e), s->count, room, s->depth, slopes);
         job.depth = smaller(tile, s->entity.rows - e);
         job.weight.transposed = false;
         job.accumulate = e > 0;
@@ -148,7 +161,8 @@ static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_ro
     return EW_OK;
 }
 
-static ew_status gradients(call *c, const scoring *s, slot answer, const ew_tensor *grad_out, table_gradient *by_table)
+static ew_status gradients(call *c, const scoring *s, slot answer, const ew_tensor *grad_out,
+                           table_gradient *by_table)
 {
     ew_rows grad;
     ew_rows slopes = {0};
@@ -165,7 +179,8 @@ static ew_status gradients(call *c, const scoring *s, slot answer, const ew_tens
 }
 
 /* Calls `step` on each part of both gradients. */
-static ew_status each_part(call *c, table_gradient *by_table, ew_status (*step)(call *c, table_gradient *g, int part))
+static ew_status each_part(call *c, table_gradient *by_table,
+                           ew_status (*step)(call *c, table_gradient *g, int part))
 {
     for (table_gradient *g = by_table; g < by_table + 2; g++)
         for (int part = 0; g->parts && part < g->of->factor.part_count; part++)
@@ -204,8 +219,9 @@ static ew_status backward(call *c, const ew_triple_score_backward_args *given, b
     TRY(scoring_declare(c, &a.scorer, a.triples, answer, &s));
     s.allow_tf32 = a.allow_tf32;
     TRY(declare_scores(c, &s, "grad_out", a.grad_out, USE_READ, all));
-    table_gradient by_table[] = {{.name = "grad_entity", .parts = a.grad_entity, .of = &s.entity},
-                                 {.name = "grad_relation", .parts = a.grad_relation, .of = &s.relation}};
+    table_gradient by_table[] = {
+        {.name = "grad_entity", .parts = a.grad_entity, .of = &s.entity},
+        {.name = "grad_relation", .parts = a.grad_relation, .of = &s.relation}};
     TRY(each_part(c, by_table, declare_part));
     TRY(scoring_bind(c, a.triples, answer, &s));
     TRY(call_verdict(c));
@@ -231,7 +247,8 @@ ew_status ew_triple_score_backward(ew_context *context, const ew_triple_score_ba
     RETURN_CALL(context, "triple_score_backward", backward(&c, args, false));
 }
 
-ew_status ew_triple_score_all_backward(ew_context *context, const ew_triple_score_backward_args *args)
+ew_status ew_triple_score_all_backward(ew_context *context,
+                                       const ew_triple_score_backward_args *args)
 {
     RETURN_CALL(context, "triple_score_all_backward", backward(&c, args, true));
 }

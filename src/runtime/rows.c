@@ -2,13 +2,16 @@
 
 static ew_tensor as_tensor(const call *c, ew_rows rows, int64_t count, int64_t width)
 {
-    return (ew_tensor){rows.data, c->context->compute->info.device, rows.dtype, 2, {count, width}, {rows.stride, 1}};
+    return (ew_tensor){rows.data,      c->context->compute->info.device,
+                       rows.dtype,     2,
+                       {count, width}, {rows.stride, 1}};
 }
 
 ew_rows rows_at(ew_rows rows, int64_t row, int64_t column)
 {
     if (rows.data)
-        rows.data = (char *)rows.data + (row * rows.stride + column) * (int64_t)ew_dtype_size(rows.dtype);
+        rows.data =
+            (char *)rows.data + (row * rows.stride + column) * (int64_t)ew_dtype_size(rows.dtype);
     return rows;
 }
 
@@ -55,7 +58,8 @@ ew_status vector_copy(call *c, void *to, ew_dtype to_dtype, const void *from, ew
 ew_status vector_gather(call *c, void *to, const void *from, ew_dtype dtype, const void *ids,
                         ew_dtype id_dtype, int64_t count)
 {
-    const ew_gather_job job = {ids, id_dtype == EW_I64, count, 1, {(void *)from, 1, dtype}, {to, 1, dtype}};
+    const ew_gather_job job = {ids, id_dtype == EW_I64,       count,
+                               1,   {(void *)from, 1, dtype}, {to, 1, dtype}};
     return count > 0 ? c->backend->gather(&c->exec, &job) : EW_OK;
 }
 
@@ -78,7 +82,8 @@ ew_status sums_begin(call *c, const ew_tensor *output, ew_rows *sums)
 
 ew_status sums_end(call *c, const ew_tensor *output, ew_rows sums)
 {
-    return output && output->dtype != sums.dtype ? call_store(c, output, sums.data, sums.dtype) : EW_OK;
+    return output && output->dtype != sums.dtype ? call_store(c, output, sums.data, sums.dtype)
+                                                 : EW_OK;
 }
 
 ew_status call_clear(call *c, const ew_tensor *output)

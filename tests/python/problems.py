@@ -158,7 +158,9 @@ TERMS = [(0, 1, 1, 1), (1, 0, 1, -1), (1, 1, 0, 1)]
 
 
 def typed_products(x, types, weight, bias):
-    return torch.stack([x[i] @ weight[t] + bias[t] if t >= 0 else 0 * bias[0] for i, t in enumerate(types)])
+    return torch.stack(
+        [x[i] @ weight[t] + bias[t] if t >= 0 else 0 * bias[0] for i, t in enumerate(types)]
+    )
 
 
 def convolved(reduce, x, weight, edge_data=None):
@@ -168,13 +170,18 @@ def convolved(reduce, x, weight, edge_data=None):
     for e, (v, t) in enumerate(pairs):
         if v >= 0:
             share = 1 / pairs.count((v, t)) if reduce == "mean" else 1
-            out[v] = out[v] + share * (1 if edge_data is None else edge_data[e]) * x[SRC[e]] @ full[t]
+            out[v] = (
+                out[v] + share * (1 if edge_data is None else edge_data[e]) * x[SRC[e]] @ full[t]
+            )
     return torch.stack(out)
 
 
 def all_scores(entity, relation, terms=TERMS):
     """[heads, relations, tails]"""
-    return sum(sign * torch.einsum("hd,rd,td->hrt", entity[:, h], relation[:, r], entity[:, t]) for h, r, t, sign in terms)
+    return sum(
+        sign * torch.einsum("hd,rd,td->hrt", entity[:, h], relation[:, r], entity[:, t])
+        for h, r, t, sign in terms
+    )
 
 
 def typed():
@@ -196,11 +203,16 @@ def typed():
         lambda _, x, w, b: torch.cat(ew.grouped_matmul([x, w], [w, x @ w], [b, None])),
         lambda x, w, b: torch.cat([x @ w + b, w @ x @ w]),
     )
-    for reduce, shapes in ("sum", [(S, 2), (3, 2, 3)]), ("mean", [(S, 4), (3, 2, 2, 3), (len(SRC),)]):
+    for reduce, shapes in (
+        ("sum", [(S, 2), (3, 2, 3)]),
+        ("mean", [(S, 4), (3, 2, 2, 3), (len(SRC),)]),
+    ):
         yield Problem(
             f"relational_conv {reduce}",
             shapes,
-            lambda g, x, *rest, reduce=reduce: ew.relational_conv(g.with_types(on(x, TYPES), 3), x, *rest, reduce=reduce),
+            lambda g, x, *rest, reduce=reduce: ew.relational_conv(
+                g.with_types(on(x, TYPES), 3), x, *rest, reduce=reduce
+            ),
             lambda *inputs, reduce=reduce: convolved(reduce, *inputs),
         )
     h, r, t = (list(column) for column in zip(*TRIPLES, strict=True))
@@ -266,5 +278,7 @@ PROBLEMS = [*_all(), *TYPED]
 SAMPLE = [
     p
     for p in PROBLEMS
-    if p in TYPED or len(p.shapes) == 1 or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
+    if p in TYPED
+    or len(p.shapes) == 1
+    or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
 ]

@@ -36,7 +36,11 @@ def test_graphsage_in_c_matches_pytorch(tmp_path):
     program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples/sage")
     if not program.is_file():
         pytest.skip(f"{program} is not built")
-    model, x, edges = pyg.nn.GraphSAGE(33, 70, 2, 7), torch.randn(300, 33), torch.randint(290, (2, 2000))
+    model, x, edges = (
+        pyg.nn.GraphSAGE(33, 70, 2, 7),
+        torch.randn(300, 33),
+        torch.randint(290, (2, 2000)),
+    )
     for name, value in {"x": x, **model.state_dict()}.items():
         np.save(tmp_path / f"{name}.npy", value.numpy())
     np.savetxt(tmp_path / "edges.txt", edges.T, "%d")

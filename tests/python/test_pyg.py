@@ -294,7 +294,9 @@ def types_for(edges):
 
 @pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
 @pytest.mark.parametrize("aggr", ["mean", "add"])
-@pytest.mark.parametrize("form", [{}, {"num_bases": 2}, {"num_blocks": 3}, {"root_weight": False}], ids=str)
+@pytest.mark.parametrize(
+    "form", [{}, {"num_bases": 2}, {"num_blocks": 3}, {"root_weight": False}], ids=str
+)
 def test_rgcn(form, aggr, flow, device, without_pyg_lib):
     ours, theirs = twins(nn.RGCNConv(9, 6, 4, aggr=aggr, flow=flow, **form), device)
     edges = edges_on(device)
@@ -307,7 +309,10 @@ def test_rgcn(form, aggr, flow, device, without_pyg_lib):
 
 def test_rgcn_between_two_sets_on_a_typed_graph_and_after_changes(device, without_pyg_lib):
     ours, theirs = twins(nn.RGCNConv((4, 2), 3, 3), device)
-    x, edges = (features(9, 4, device=device), features(5, 2, device=device)), edges_on(device, 9, 5)
+    x, edges = (
+        (features(9, 4, device=device), features(5, 2, device=device)),
+        edges_on(device, 9, 5),
+    )
     types = types_for(edges)
     assert_same(ours, theirs, x, edges, types)
     misses = ew.pyg.cache_info().misses

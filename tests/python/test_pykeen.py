@@ -16,7 +16,9 @@ from torch.testing import assert_close  # noqa: E402
 def twins(device, inverse=False, **options):
     nations = Nations(create_inverse_triples=inverse)
     ours, theirs = (
-        kind(triples_factory=nations.training, embedding_dim=12, random_seed=0, **options).to(device, torch.float64)
+        kind(triples_factory=nations.training, embedding_dim=12, random_seed=0, **options).to(
+            device, torch.float64
+        )
         for kind in (ew.pykeen.AutoSF, AutoSF)
     )
     ours.load_state_dict(theirs.state_dict())
@@ -41,13 +43,20 @@ def test_scores_and_gradients(options, device):
     def outcome(model):
         scores = [model.score_hrt(triples), model.score_r(triples[:, ::2])]
         for ids in None, some, some[0]:
-            scores += [model.score_t(triples[:, :2], tails=ids), model.score_h(triples[:, 1:], heads=ids)]
+            scores += [
+                model.score_t(triples[:, :2], tails=ids),
+                model.score_h(triples[:, 1:], heads=ids),
+            ]
         loss = sum(s.sin().sum() for s in scores) + model.collect_regularization_term()
         return scores, torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True)
 
     assert_close(outcome(ours), outcome(theirs))
     bad = torch.tensor([[0, 0, 14]], device=device)
-    for score in (lambda: ours.score_hrt(bad), lambda: ours.score_h(bad[:, 1:]), lambda: ours.score_r(bad[:, ::2])):
+    for score in (
+        lambda: ours.score_hrt(bad),
+        lambda: ours.score_h(bad[:, 1:]),
+        lambda: ours.score_r(bad[:, ::2]),
+    ):
         with pytest.raises(ew.pykeen.BadIdError, match="is 14, but"):
             score()
     assert_close(ours.score_hrt(triples), theirs.score_hrt(triples))
@@ -56,9 +65,14 @@ def test_scores_and_gradients(options, device):
 @pytest.mark.parametrize("inverse", [False, True])
 def test_metrics(inverse, device):
     ours, theirs, nations = twins(device, inverse)
-    test, known = nations.testing.mapped_triples, [nations.training.mapped_triples, nations.validation.mapped_triples]
+    test, known = (
+        nations.testing.mapped_triples,
+        [nations.training.mapped_triples, nations.validation.mapped_triples],
+    )
     wanted, through_scores = (
-        RankBasedEvaluator().evaluate(model, test, batch_size=64, additional_filter_triples=known, use_tqdm=False).to_flat_dict()
+        RankBasedEvaluator()
+        .evaluate(model, test, batch_size=64, additional_filter_triples=known, use_tqdm=False)
+        .to_flat_dict()
         for model in (theirs, ours)
     )
     assert through_scores == wanted

@@ -29,7 +29,9 @@ def test_numpy_products():
 
 
 def test_types_survive_transposes_and_pickles():
-    g = ew.Graph.from_coo([0, 1, -1], [1, 1, 0], 2, edge_type=[1, 0, 9], num_types=2, ignore_index=-1)
+    g = ew.Graph.from_coo(
+        [0, 1, -1], [1, 1, 0], 2, edge_type=[1, 0, 9], num_types=2, ignore_index=-1
+    )
     x, weight = np.array([[1.0], [10]]), np.array([[[2.0]], [[3]]])
     for own in g, pickle.loads(pickle.dumps(g)), g.T.T.prepare():
         assert (own.num_types, own.edge_types().tolist()) == (2, [1, 0, -1])
@@ -43,7 +45,11 @@ def test_types_survive_transposes_and_pickles():
 
 
 def test_presets_are_the_published_models():
-    entity, relation, triples = RANDOM.random((4, 2, 3)), RANDOM.random((2, 2, 3)), [[0, 1, 2], [3, 0, 1]]
+    entity, relation, triples = (
+        RANDOM.random((4, 2, 3)),
+        RANDOM.random((2, 2, 3)),
+        [[0, 1, 2], [3, 0, 1]],
+    )
     h, r, t = entity[[0, 3]], relation[[1, 0]], entity[[2, 1]]
     ch, cr, ct = (x[:, 0] + 1j * x[:, 1] for x in (h, r, t))
     wanted = {
@@ -52,7 +58,9 @@ def test_presets_are_the_published_models():
         "SimplE": h[:, 0] * r[:, 0] * t[:, 1] + t[:, 0] * r[:, 1] * h[:, 1],
     }
     for name, products in wanted.items():
-        np.testing.assert_allclose(ew.triple_score(triples, entity, relation, name), products.sum(1))
+        np.testing.assert_allclose(
+            ew.triple_score(triples, entity, relation, name), products.sum(1)
+        )
     with pytest.raises(IndexError, match=r"terms\[2\] has the head block 2, but entity has 2"):
         ew.triple_score(triples, entity, relation, "autosf")
     with pytest.raises(IndexError, match="tail block"):
@@ -68,7 +76,9 @@ def test_ranks():
     entity, relation = np.array([[np.nan], [0.2], [0.9], [0.9]]), np.ones((1, 1))
 
     def ranks(triples, **options):
-        return np.stack(ew.triple_rank(triples, entity, relation, "distmult", **options), 1).tolist()
+        return np.stack(
+            ew.triple_rank(triples, entity, relation, "distmult", **options), 1
+        ).tolist()
 
     assert ranks([[1, 0, 0], [1, 0, 2]]) == [[4, 4], [1, 2]]
     assert ranks([[1, 0, 2]], side="head", known=[[3, 0, 2], [2, 0, 1]]) == [[2, 2]]
@@ -112,7 +122,9 @@ def test_matmuls_match_pyg_lib(dtype):
     torch, theirs = pytest.importorskip("torch"), pytest.importorskip("pyg_lib").ops
     from edgewise.compat.pyg_lib import ops
 
-    x, w, b = (torch.randint(9, shape).to(getattr(torch, dtype)) for shape in [(8, 16), (3, 16, 4), (3, 4)])
+    x, w, b = (
+        torch.randint(9, shape).to(getattr(torch, dtype)) for shape in [(8, 16), (3, 16, 4), (3, 4)]
+    )
     ptr = torch.tensor([0, 5, 5, 8])
     assert ops.segment_matmul(x, ptr, w, b).equal(theirs.segment_matmul(x, ptr, w, b))
     lists = [x[:5], x[5:, :3].contiguous()], [w[0], w[1, :3]], [b[0], b[1]]

@@ -43,8 +43,9 @@ void reference_typed(const edge_set *edges, const reference_typed_inputs *in,
     }
 }
 
-void reference_triple(const reference_scorer *s, const int64_t *triple, const reference_result *score,
-                      int64_t at, double upstream, const reference_result *gradients)
+void reference_triple(const reference_scorer *s, const int64_t *triple,
+                      const reference_result *score, int64_t at, double upstream,
+                      const reference_result *gradients)
 {
     for (const ew_score_term *t = s->terms; t < s->terms + s->count; t++)
         for (int64_t d = 0; d < s->width; d++) {

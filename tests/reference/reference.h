@@ -77,7 +77,8 @@ void reference_logsumexp(const edge_set *edges, const double *x, int64_t width, 
 /* A zeroed result collects terms, unless its values are NULL. Finishing sets the slack of sums in
  * `real` whose terms may each be off by `relative`. */
 void reference_add(const reference_result *result, int64_t at, double term);
-void reference_finish(const reference_result *result, int64_t count, ew_dtype real, double relative);
+void reference_finish(const reference_result *result, int64_t count, ew_dtype real,
+                      double relative);
 
 /* Weights are [types, blocks, depth, width]. Shares and edge data may be NULL. */
 typedef struct reference_typed_inputs {
@@ -101,7 +102,8 @@ typedef struct reference_scorer {
 } reference_scorer;
 
 /* Adds a triple's score to score[at] and, unless that is NULL, its gradients to both tables'. */
-void reference_triple(const reference_scorer *s, const int64_t *triple, const reference_result *score,
-                      int64_t at, double upstream, const reference_result *gradients);
+void reference_triple(const reference_scorer *s, const int64_t *triple,
+                      const reference_result *score, int64_t at, double upstream,
+                      const reference_result *gradients);
 
 #endif

@@ -167,7 +167,8 @@ ew_graph *graph_of(ew_context *context, const edge_set *edges)
     return own_graph(graph);
 }
 
-ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types, int64_t count)
+ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types,
+                     int64_t count)
 {
     const ew_tensor given = ew_vector(types, ew_cpu(), EW_I64, ew_graph_num_edges(graph));
     ew_graph *typed = NULL;
@@ -200,19 +201,44 @@ static const named_tuning cpu_strategies[] = {
     {"AVX2", {.vector_bytes = 32, .piece_edges = 32, .staging = 2, .tile_rows = 70, .pair_end = 1}},
     {"AVX-512", {.vector_bytes = 64, .piece_edges = 32, .staging = 2}},
     {"narrow tiles, passes, wide ids",
-     {.piece_edges = 2, .wide_edge_ids = 1, .tile_vectors = 1, .staging = 1, .partial_bytes = 1, .tile_rows = 9, .pair_end = 2}},
+     {.piece_edges = 2,
+      .wide_edge_ids = 1,
+      .tile_vectors = 1,
+      .staging = 1,
+      .partial_bytes = 1,
+      .tile_rows = 9,
+      .pair_end = 2}},
     {"tiles of three", {.tile_vectors = 3, .tile_rows = 9, .pair_end = 1}},
 };
 
 static const named_tuning gpu_strategies[] = {
     {"as chosen", {0}},
     {"direct, one slot",
-     {.piece_edges = 16, .edge_slots = 1, .staging = 1, .row_order = 1, .pass_bytes = 64, .matmul_tile = 1, .pair_end = 1}},
-    {"direct, whole warps", {.tile_vectors = 2, .edge_slots = 64, .staging = 1, .matmul_tile = 2, .tile_rows = 70, .pair_end = 1}},
-    {"staged, one slot", {.tile_vectors = 64, .edge_slots = 1, .staging = 2, .row_order = 2, .matmul_tile = 3, .pair_end = 2}},
+     {.piece_edges = 16,
+      .edge_slots = 1,
+      .staging = 1,
+      .row_order = 1,
+      .pass_bytes = 64,
+      .matmul_tile = 1,
+      .pair_end = 1}},
+    {"direct, whole warps",
+     {.tile_vectors = 2,
+      .edge_slots = 64,
+      .staging = 1,
+      .matmul_tile = 2,
+      .tile_rows = 70,
+      .pair_end = 1}},
+    {"staged, one slot",
+     {.tile_vectors = 64,
+      .edge_slots = 1,
+      .staging = 2,
+      .row_order = 2,
+      .matmul_tile = 3,
+      .pair_end = 2}},
     {"staged, whole warps",
      {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2, .matmul_tile = 4}},
-    {"element loads", {.vector_bytes = 2, .edge_slots = 2, .row_order = 1, .pass_bytes = 32, .tensor_cores = 1}},
+    {"element loads",
+     {.vector_bytes = 2, .edge_slots = 2, .row_order = 1, .pass_bytes = 32, .tensor_cores = 1}},
     {"many launches, wide ids",
      {.piece_edges = 2,
       .wide_edge_ids = 1,

@@ -34,7 +34,8 @@ double exponential_slack(ew_dtype real, double n);
 
 /* With -1 as the ignored index. */
 ew_graph *graph_of(ew_context *context, const edge_set *edges);
-ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types, int64_t count);
+ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types,
+                     int64_t count);
 ew_graph *transpose_of(const ew_graph *graph);
 ew_graph *own_graph(ew_graph *graph); /* until the test or the scope ends */
 

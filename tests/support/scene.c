@@ -2,7 +2,8 @@
 
 const operation *operation_at(int i)
 {
-    return i < plain_operation_count ? &operations[i] : &typed_operations[i - plain_operation_count];
+    return i < plain_operation_count ? &operations[i]
+                                     : &typed_operations[i - plain_operation_count];
 }
 
 int operation_count(void)

@@ -16,10 +16,12 @@ class Install(Case):
     def test_installed_library_serves_c_and_cpp_without_its_build(self):
         prefix = self.folder / "prefix"
         options = [f"--prefix={prefix}", "-Dbackends=cpu", "-Dtests=disabled", "-Dzlib=disabled"]
-        summary = self.run_program("meson", "setup", "b", SOURCE, *QUICK, *options).stdout
+        unversioned = shutil.ignore_patterns(".*", "build", "build-*", "dist")
+        shutil.copytree(SOURCE, self.folder / "source", ignore=unversioned)
+        summary = self.run_program("meson", "setup", "source/b", "source", *QUICK, *options).stdout
         self.assertRegex(summary, r"Backends and targets\n +cpu +: \w+")
-        self.run_program("meson", "install", "-C", "b")
-        shutil.rmtree(self.folder / "b")
+        self.run_program("meson", "install", "-C", "source/b")
+        shutil.rmtree(self.folder / "source")
 
         self.assertIn("selected: cpu", self.run_program(prefix / "bin/edgewise", "info").stdout)
         folder = next(prefix.rglob("edgewise.pc")).parent

@@ -133,7 +133,9 @@ def _matmul(past: Past, grad: Tensor) -> Tensors:
         gradients[1] = _apply("weight_gradient", groups, (x, grad), (), grad)[0]
     if past.wanted[2]:
         dense = groups.form == NONE
-        gradients[2] = grad.sum(0) if dense else _apply("scatter", groups, (grad,), (SUM, 0), grad)[0]
+        gradients[2] = (
+            grad.sum(0) if dense else _apply("scatter", groups, (grad,), (SUM, 0), grad)[0]
+        )
     return gradients
 
 

@@ -18,19 +18,25 @@ from edgewise._primitives import HEAD, MEAN, NEITHER, PARTS
 from edgewise._structure import Structure
 
 
-def _gradients(function: Callable[..., Tensor], inputs: Sequence[Any], grad: Tensor, wanted: Sequence[bool]) -> list[Any]:
+def _gradients(
+    function: Callable[..., Tensor], inputs: Sequence[Any], grad: Tensor, wanted: Sequence[bool]
+) -> list[Any]:
     """Halves are widened, as in the kernels. Views keep inputs apart that depend on each other."""
     real = torch.promote_types(grad.dtype, torch.float32)
     own = [None if x is None else x.view_as(x) for x in inputs]
     with torch.autocast(grad.device.type, enabled=False):
         out = function(*[None if x is None else x.to(real) for x in own])
         leaves: list[Any] = [x for x, want in zip(own, wanted, strict=True) if want]
-        found = iter(torch.autograd.grad(out, leaves, grad.to(real), create_graph=True, materialize_grads=True))
+        found = iter(
+            torch.autograd.grad(
+                out, leaves, grad.to(real), create_graph=True, materialize_grads=True
+            )
+        )
     return [next(found) if want else None for want in wanted]
 
 
 def mean_shares(graph: Structure, types: int, dtype: torch.dtype, device: torch.device) -> Tensor:
-    """1 / the edges of the same destination and type: the slope of a mean of ones in the edge data."""
+    """1 / the edges of the same destination and type: the slope of a mean in its edge data."""
     sources, destinations, edges = graph.sizes
     shapes = ((sources, 1), (types, 1, 1), (edges,), (destinations, 1))
     ones = tuple([torch.ones(shape, dtype=dtype, device=device) for shape in shapes])
@@ -38,7 +44,9 @@ def mean_shares(graph: Structure, types: int, dtype: torch.dtype, device: torch.
     return shares
 
 
-def relational_conv(structure: Structure, inputs: Sequence[Any], reduce: int, grad: Tensor, wanted: Sequence[bool]) -> list[Any]:
+def relational_conv(
+    structure: Structure, inputs: Sequence[Any], reduce: int, grad: Tensor, wanted: Sequence[bool]
+) -> list[Any]:
     g, types = Graph(structure, grad.device), len(inputs[1])
 
     def composed(x: Tensor, weight: Tensor, edge_data: Tensor | None) -> Tensor:
@@ -59,7 +67,13 @@ def _blocks(parts: Sequence[Any]) -> Sequence[Tensor]:
     return given[0].unbind(1) if given[0].dim() == 3 else given
 
 
-def triple_score(triples: Tensor, inputs: Sequence[Any], options: Sequence[int], grad: Tensor, wanted: Sequence[bool]) -> list[Any]:
+def triple_score(
+    triples: Tensor,
+    inputs: Sequence[Any],
+    options: Sequence[int],
+    grad: Tensor,
+    wanted: Sequence[bool],
+) -> list[Any]:
     side = options[0]
     terms = [options[at : at + 4] for at in range(4, len(options), 4)]
     skipped = int(triples.shape[1] == 2 and side == HEAD)

@@ -70,6 +70,9 @@ def report(model: Module) -> Report:
         elif isinstance(layer, MessagePassing) or type(layer) in _REPLACEMENTS:
             reason = "Edgewise has no version of this class"
             if type(layer) in _REPLACEMENTS:
-                reason = _REPLACEMENTS[type(layer)].obstacle(layer) or "accelerate has not been called on it"
+                reason = (
+                    _REPLACEMENTS[type(layer)].obstacle(layer)
+                    or "accelerate has not been called on it"
+                )
             layers.append(LayerReport(name, type(layer).__name__, False, reason))
     return Report(layers)

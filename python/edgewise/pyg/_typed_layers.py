@@ -22,13 +22,24 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             return f"its aggregation is {layer.aggr}, not sum or mean"
         return Accelerated.obstacle(layer)
 
-    def forward(self, x: Tensor | tuple[Tensor | None, Tensor] | None, edge_index: Edges, edge_type: Tensor | None = None) -> Tensor:
+    def forward(
+        self,
+        x: Tensor | tuple[Tensor | None, Tensor] | None,
+        edge_index: Edges,
+        edge_type: Tensor | None = None,
+    ) -> Tensor:
         sources, roots = x if isinstance(x, tuple) else (x, x)
         featureless = sources is None or not sources.is_floating_point()
-        reason = self.obstacle(self) or input_obstacle(self.weight if featureless else sources, edge_index, None)
+        reason = self.obstacle(self) or input_obstacle(
+            self.weight if featureless else sources, edge_index, None
+        )
         if not reason and self._reverses() and sources is not roots:
             reason = "messages flow from target to source between two sets of features"
-        if not reason and featureless and (self.num_blocks or (roots is not None and roots.is_floating_point())):
+        if (
+            not reason
+            and featureless
+            and (self.num_blocks or (roots is not None and roots.is_floating_point()))
+        ):
             reason = "it has no input features, but blocks or root features"
         if not self._accepts(reason):
             if edge_type is None and isinstance(edge_index, ew.Graph):
@@ -36,13 +47,19 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             out: Tensor = super().forward(x, as_edge_index(edge_index, self.weight), edge_type)
             return out
         num_src = self.in_channels_l if sources is None else sources.shape[0]
-        graph = self._typed(edge_index, edge_type, num_src, num_src if roots is None else roots.shape[0])
+        graph = self._typed(
+            edge_index, edge_type, num_src, num_src if roots is None else roots.shape[0]
+        )
         weight = self.weight
         if self.num_bases is not None:
             weight = (self.comp @ weight.flatten(1)).view(-1, *weight.shape[1:])
         mean = type(self.aggr_module) is pyg.aggr.MeanAggregation
         if sources is None or featureless:
-            table = weight if sources is None else ew.gather(weight.transpose(0, 1), sources).transpose(0, 1)
+            table = (
+                weight
+                if sources is None
+                else ew.gather(weight.transpose(0, 1), sources).transpose(0, 1)
+            )
             out = self._look_up(graph, table, mean)
         else:
             inward = graph.T if self._reverses() else graph
@@ -72,18 +89,27 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         inward = graph.T if self._reverses() else graph
         device, (types, sources, _) = table.device, table.shape
         if (types, sources) != (inward.num_types, inward.num_src):
-            raise ew.ArgumentError(f"the layer has {types} relations and {sources} nodes, unlike {graph}")
+            raise ew.ArgumentError(
+                f"the layer has {types} relations and {sources} nodes, unlike {graph}"
+            )
         dtype = torch.promote_types(table.dtype, torch.float32)
 
         def link() -> tuple[ew.Graph, Tensor | None]:
-            src, dst, kind = [torch.as_tensor(ids, device=device) for ids in (*inward.to_coo(), inward.edge_types())]
+            src, dst, kind = [
+                torch.as_tensor(ids, device=device)
+                for ids in (*inward.to_coo(), inward.edge_types())
+            ]
             rows = torch.where(kind < 0, -1, kind * sources + src)
             links = ew.Graph.from_coo(rows, dst, types * sources, inward.num_dst, ignore_index=-1)
             return links, mean_shares(inward._structure, types, dtype, device) if mean else None
 
         # Unlike a graph, a tensor is ready only on the stream that made it.
         kept = values_of(graph, table.is_cuda)
-        stream = torch._C._cuda_getCurrentRawStream(device.index) if kept is not None and table.is_cuda else None
+        stream = (
+            torch._C._cuda_getCurrentRawStream(device.index)
+            if kept is not None and table.is_cuda
+            else None
+        )
         links, shares = derived(kept, ("rows", self._reverses(), mean, dtype, stream), link)
         return ew.spmm(links, table.flatten(0, 1), shares)
 
@@ -91,15 +117,20 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
 class HeteroLinear(Replacement, pyg.HeteroLinear):  # type: ignore[misc]
     def forward(self, x: Tensor, type_vec: Tensor | ew.Index) -> Tensor:
         served = x.is_floating_point() and x.dim() == 2 and x.device.type in ("cpu", "cuda")
-        if not self._accepts("" if served else "its input is no floating-point matrix on a CPU or GPU"):
+        if not self._accepts(
+            "" if served else "its input is no floating-point matrix on a CPU or GPU"
+        ):
             out: Tensor = super().forward(x, type_vec)
             return out
         types = type_vec
         if not isinstance(types, ew.Index):
             kept = values_of(type_vec, x.is_cuda)
-            types = derived(kept, ("index", self.num_types), lambda: ew.Index(type_vec, self.num_types))
+            types = derived(
+                kept, ("index", self.num_types), lambda: ew.Index(type_vec, self.num_types)
+            )
         # Under autocast too, PyG's result has the dtype of x.
-        return ew.gather_matmul(x, types, self.weight, self.bias).to(x.dtype)
+        out = ew.gather_matmul(x, types, self.weight, self.bias)
+        return out.to(x.dtype)
 
 
 LAYERS = (RGCNConv, HeteroLinear)

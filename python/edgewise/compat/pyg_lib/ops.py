@@ -24,7 +24,9 @@ __all__ = [
 __all__ += torch_scatter.__all__
 
 
-def segment_matmul(inputs: Tensor, ptr: Tensor, other: Tensor, bias: Tensor | None = None) -> Tensor:
+def segment_matmul(
+    inputs: Tensor, ptr: Tensor, other: Tensor, bias: Tensor | None = None
+) -> Tensor:
     if inputs.is_floating_point():
         return ew.segment_matmul(inputs, ptr, other, bias)
     sizes = ew.Index.from_offsets(ptr, len(inputs)).sort()[2].diff().tolist()
@@ -32,10 +34,12 @@ def segment_matmul(inputs: Tensor, ptr: Tensor, other: Tensor, bias: Tensor | No
     return torch.cat(grouped_matmul(list(inputs.split(sizes)), list(other), biases))
 
 
-def grouped_matmul(inputs: list[Tensor], others: list[Tensor], biases: list[Tensor] | None = None) -> list[Tensor]:
+def grouped_matmul(
+    inputs: list[Tensor], others: list[Tensor], biases: list[Tensor] | None = None
+) -> list[Tensor]:
     if all(x.is_floating_point() for x in inputs):
         return ew.grouped_matmul(inputs, others, biases)
-    added = biases or [0] * len(inputs)
+    added = biases or [x.new_zeros(()) for x in inputs]
     return [x @ weight + bias for x, weight, bias in zip(inputs, others, added, strict=True)]
 
 
