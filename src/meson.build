@@ -30,6 +30,7 @@ core_sources = files(
   'ops/softmax.c',
   'ops/spmm.c',
   'ops/triples.c',
+  'ops/values.c',
   'runtime/call.c',
   'runtime/check.c',
   'runtime/context.c',

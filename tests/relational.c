@@ -114,15 +114,14 @@ static void expect_results(const problem *p)
     const reference_typed_results wanted = {result_room(p->out->count), result_room(p->x->count),
                                             result_room(p->weight->count),
                                             result_room(p->edges.count)};
-    const double sums_in_tf32 = p->x->tensor.dtype == EW_BF16 ? 0x1p-11 : 0;
     reference_typed(&p->edges, &in, &wanted);
     forward(p);
     backward(p);
-    expect_sums(p->out, &wanted.out, sums_in_tf32);
+    expect_sums(p->out, &wanted.out, 0);
     if (p->grad_x)
-        expect_sums(p->grad_x, &wanted.grad_x, sums_in_tf32);
+        expect_sums(p->grad_x, &wanted.grad_x, 0);
     if (p->grad_weight)
-        expect_sums(p->grad_weight, &wanted.grad_weight, sums_in_tf32);
+        expect_sums(p->grad_weight, &wanted.grad_weight, 0);
     if (p->grad_edge_data)
         expect_sums(p->grad_edge_data, &wanted.grad_edge_data, 0);
 }

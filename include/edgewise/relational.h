@@ -39,9 +39,7 @@ typedef struct ew_relational_conv_args {
 
 /* out[v] = the sum over types t of reduce over the edges e of type t from u to v of
  * edge_data[e] x[u] weight[t]. Scratch follows the nodes, not the edges. Does not wait.
- *
- * Sums of halves stay in f32. In bf16 they may enter a product as TF32, which is still 8 times as
- * precise as the result. */
+ * Sums of halves stay in f32 until the end, so allow_tf32 applies to their products too. */
 EW_API EW_MUST_USE ew_status ew_relational_conv(ew_context *context, const ew_graph *graph,
                                                 const ew_relational_conv_args *args);
 

@@ -6,8 +6,8 @@
  * node. With destinations near, the forward pass collects and the backward pass spreads; with
  * sources near, it is the other way round. */
 #include "graph/types.h"
-#include "ops/matmul.h"
 #include "ops/message.h"
+#include "ops/values.h"
 #include "runtime/rows.h"
 
 #include <inttypes.h>
@@ -71,7 +71,7 @@ static ew_matmul_job product_of(const convolution *v, const pair_tile *tile, boo
                            .width = ends[from_near].batch_stride,
                            .x = ends[!from_near],
                            .y = ends[from_near],
-                           .allow_tf32 = v->allow_tf32 || v->weight->dtype == EW_BF16};
+                           .allow_tf32 = v->allow_tf32};
 }
 
 static ew_status collect(call *c, const convolution *v, const pair_tile *tile, bool accumulate)

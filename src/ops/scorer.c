@@ -1,6 +1,6 @@
 #include "ops/scorer.h"
 
-#include "ops/matmul.h"
+#include "ops/values.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -147,11 +147,17 @@ ew_status check_triples(call *c, const scoring *s, const char *name, const ew_te
     return EW_OK;
 }
 
+static ew_status bind_table(call *c, table *t)
+{
+    for (int part = 0; part < t->factor.part_count; part++)
+        TRY(call_rows(c, t->given->parts + part, &t->factor.parts[part]));
+    return EW_OK;
+}
+
 ew_status scoring_bind(call *c, const ew_tensor *triples, slot unread, scoring *s)
 {
-    for (table *t = &s->entity; t; t = t == &s->entity ? &s->relation : NULL)
-        for (int part = 0; part < t->factor.part_count; part++)
-            TRY(call_rows(c, t->given->parts + part, &t->factor.parts[part]));
+    TRY(bind_table(c, &s->entity));
+    TRY(bind_table(c, &s->relation));
     return check_triples(c, s, "triples", triples, unread, s->ids);
 }
 

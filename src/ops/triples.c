@@ -1,8 +1,8 @@
 /* Scores of triples and their gradients. Against all entities, a query is folded into one row, and
  * its scores are a product with the table. */
 #include "graph/graph.h"
-#include "ops/matmul.h"
 #include "ops/scorer.h"
+#include "ops/values.h"
 
 /* A wanted gradient of a table, as rows of sums for each part. */
 typedef struct table_gradient {

@@ -1,6 +1,6 @@
-/* What operations that multiply by weights share. */
-#ifndef EW_OPS_MATMUL_H
-#define EW_OPS_MATMUL_H
+/* Declaring and binding the tensors of operations that multiply by weights. */
+#ifndef EW_OPS_VALUES_H
+#define EW_OPS_VALUES_H
 
 #include "runtime/call.h"
 
