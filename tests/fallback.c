@@ -51,9 +51,8 @@ START_TEST(auto_picks_the_cpu_and_still_takes_tensors_on_the_gpu)
     SKIP_IF(ew_context_device(context).type != EW_DEVICE_CPU, "another GPU is usable");
     ck_assert_str_eq(ew_context_fallback(context), tested.info->reason);
     scene *s = scene_new(operation_at(_i), context_on(stream, EW_CHECK_IMMEDIATE), 1);
-    const edge_set edges = scene_edges();
     s->context = context;
-    s->graph = graph_of(context, &edges);
+    s->graph = scene_graph(s->op, context);
     OK(scene_run(s));
     scene_verify(s, scene_solved(s->op, 1));
 }

@@ -76,19 +76,19 @@ static void finish_row(const block_product *p, int64_t at, int64_t column, const
 {
     const int64_t count = min64(PANEL, p->columns - column);
     const bool as_reals = sizeof(stored) != sizeof(real) && p->out.rows.dtype == EW_F32;
+    const int64_t out_bytes = as_reals ? sizeof(real) : sizeof(stored);
     int64_t j = 0;
     for (; j + LANES <= count; j += LANES) {
-        real *real_out = (real *)p->out.rows.data + at + column + j;
-        stored *out = (stored *)p->out.rows.data + at + column + j;
+        void *out = (char *)p->out.rows.data + (at + column + j) * out_bytes;
         vec v = load_vec(sums + j);
         if (p->bias.data)
             v += vec_load((const stored *)p->bias.data + column + j);
         if (p->accumulate)
-            v += as_reals ? load_vec(real_out) : vec_load(out);
+            v += as_reals ? load_vec(out) : vec_load(out);
         if (p->relu)
             v = vec_select(MASK(v < 0), vec_all(0), v);
         if (as_reals)
-            store_vec(real_out, v);
+            store_vec(out, v);
         else
             vec_store(out, v);
     }

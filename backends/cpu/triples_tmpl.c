@@ -22,10 +22,8 @@ ALWAYS_INLINE real factor_real(ew_rows block, int64_t at)
 
 static inline ew_rows block_of(const ew_triple_job *job, int factor, const int64_t *rows, int term)
 {
-    const ew_factor *f = &job->factors[factor];
-    return f->part_count
-               ? factor_block(f, rows[factor], job->terms[term].blocks[factor], job->width)
-               : (ew_rows){0};
+    return factor_block(&job->factors[factor], rows[factor], job->terms[term].blocks[factor],
+                        job->width);
 }
 
 static real score_of(const ew_triple_job *job, const int64_t *rows, int terms)
@@ -51,14 +49,15 @@ static real score_of(const ew_triple_job *job, const int64_t *rows, int terms)
 static void fold_block(const ew_triple_job *job, const int64_t *rows, int terms, int block,
                        real scale, real *out)
 {
+    const ew_rows absent = {0};
     const int64_t width = job->width;
     memset(out, 0, (size_t)width * sizeof *out);
     for (int term = 0; term < terms; term++) {
         if (job->terms[term].blocks[0] != block)
             continue;
-        const ew_rows b = block_of(job, 1, rows, term);
-        const ew_rows c = block_of(job, 2, rows, term);
-        const real factor = scale * job->terms[term].sign;
+        const ew_rows b = job->factors[1].part_count ? block_of(job, 1, rows, term) : absent;
+        const ew_rows c = job->factors[2].part_count ? block_of(job, 2, rows, term) : absent;
+        const real factor = scale * (real)job->terms[term].sign;
         int64_t at = 0;
         for (; at + LANES <= width; at += LANES) {
             vec sums;

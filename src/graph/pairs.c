@@ -132,18 +132,21 @@ void pair_plan_free(pair_plan *plan)
     free(plan);
 }
 
+static pair_plan *empty_plan(const pairing *p)
+{
+    pair_plan *plan = calloc(1, sizeof *plan + (size_t)p->tile_count * sizeof *plan->tiles);
+    if (plan)
+        plan->count = p->tile_count;
+    return plan;
+}
+
 /* As with a graph's layouts, threads that race each build it, and all but one discard theirs. */
-static ew_status build_plan(call *c, const ew_graph *graph, grouping near, pair_plan **passing)
+static ew_status cache_plan(call *c, const ew_graph *graph, grouping near)
 {
     pairing *p = &graph->types->ends[near];
-    pair_plan *plan = calloc(1, sizeof *plan + (size_t)p->tile_count * sizeof *plan->tiles);
+    pair_plan *plan = empty_plan(p);
     if (!plan)
         return error_host_memory();
-    plan->count = p->tile_count;
-    if (!types_may_cache(c, graph)) {
-        *passing = plan;
-        return build_tiles(c, graph, near, false, plan);
-    }
     const memory_block *mark = c->scratch;
     const ew_status status = build_tiles(c, graph, near, true, plan);
     call_release_to(c, mark);
@@ -159,11 +162,16 @@ ew_status pair_plan_use(call *c, const ew_graph *graph, grouping near, const pai
                         pair_plan **passing)
 {
     pairing *p = &graph->types->ends[near];
-    if (!atomic_load(&p->plan))
-        TRY(build_plan(c, graph, near, passing));
-    *plan = *passing ? *passing : atomic_load(&p->plan);
+    if (!atomic_load(&p->plan)) {
+        if (!types_may_cache(c, graph)) {
+            *plan = *passing = empty_plan(p);
+            return *passing ? build_tiles(c, graph, near, false, *passing) : error_host_memory();
+        }
+        TRY(cache_plan(c, graph, near));
+    }
+    *plan = atomic_load(&p->plan);
     ew_layout unused;
-    for (int64_t t = 0; !*passing && t < (*plan)->count; t++) {
+    for (int64_t t = 0; t < (*plan)->count; t++) {
         TRY(side_use(c, &(*plan)->tiles[t].collecting, &unused));
         TRY(side_use(c, &(*plan)->tiles[t].spreading, &unused));
         TRY(side_use(c, &(*plan)->tiles[t].summing, &unused));
@@ -178,7 +186,7 @@ ew_status types_prepare(call *c, const ew_graph *graph)
     TRY(types_use(c, graph));
     for (int near = 0; near < 2; near++)
         if (graph->types->ends[near].pairs > 0 && !atomic_load(&graph->types->ends[near].plan))
-            TRY(build_plan(c, graph, (grouping)near, &(pair_plan *){NULL}));
+            TRY(cache_plan(c, graph, (grouping)near));
     return EW_OK;
 }
 
