@@ -27,27 +27,10 @@ constexpr int chunk_elements = 16 / sizeof(T);
 constexpr int slab_chunks = 4;
 using Fragment = Vector<uint32_t, 4>;
 
-GPU_FUNCTION uint32_t shared_address(const void *pointer)
-{
-    return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
 template <class T>
-GPU_FUNCTION void multiply_add(Vector<float, 4> &sums, const Fragment &a, uint32_t b0, uint32_t b1)
-{
-#define MMA(shape_and_types)                                                           \
-    asm("mma.sync.aligned." shape_and_types " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, " \
-        "{%0,%1,%2,%3};"                                                               \
-        : "+f"(sums.at[0]), "+f"(sums.at[1]), "+f"(sums.at[2]), "+f"(sums.at[3])       \
-        : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "r"(b0), "r"(b1))
-    if constexpr (std::is_same_v<T, F16>)
-        MMA("m16n8k16.row.col.f32.f16.f16.f32");
-    else if constexpr (std::is_same_v<T, BF16>)
-        MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
-    else
-        MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
-#undef MMA
-}
+constexpr ew_dtype dtype_of = std::is_same_v<T, F16>    ? EW_F16
+                              : std::is_same_v<T, BF16> ? EW_BF16
+                                                        : EW_F32;
 
 template <class T, int Extent, class S, bool Lengthwise, bool IsLeft>
 class Operand {
@@ -63,10 +46,7 @@ public:
         source_.read(
             depth,
             [&](int i, const Chunk *from, bool exists) {
-                asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(
-                                 shared_address(slab + place(Source::row(i), Source::column()))),
-                             "l"(from), "r"(exists ? 16 : 0)
-                             : "memory");
+                vendor::start_copy(slab + place(Source::row(i), Source::column()), from, exists);
             },
             [&](int i, const Chunk &chunk) {
                 *reinterpret_cast<Chunk *>(slab + place(Source::row(i), Source::column())) = chunk;
@@ -86,18 +66,11 @@ public:
         };
         Fragment f;
         if constexpr (Lengthwise) {
-            const uint4 *from = slab + place(extent_of(lane / 8) + lane % 8, depth_of(lane / 8));
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0,%1,%2,%3}, [%4];"
-                         : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
-                         : "r"(shared_address(from))
-                         : "memory");
+            vendor::load_matrices<false>(
+                f.at, slab + place(extent_of(lane / 8) + lane % 8, depth_of(lane / 8)));
         } else if constexpr (sizeof(T) == 2) {
-            const uint4 *from =
-                slab + place(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8);
-            asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0,%1,%2,%3}, [%4];"
-                         : "=r"(f.at[0]), "=r"(f.at[1]), "=r"(f.at[2]), "=r"(f.at[3])
-                         : "r"(shared_address(from))
-                         : "memory");
+            vendor::load_matrices<true>(
+                f.at, slab + place(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8));
         } else {
             GPU_UNROLL
             for (int i = 0; i < 4; i++)
@@ -108,7 +81,7 @@ public:
         if constexpr (sizeof(T) == 4) {
             GPU_UNROLL
             for (uint32_t &word : f.at)
-                asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
+                word = vendor::round_to_tf32(word);
         }
         return f;
     }
@@ -127,6 +100,42 @@ private:
     Source source_;
 };
 
+// Writes a warp's patch, which starts at this row and column of the tile. The ring must be idle.
+template <class T, class S, Form F, int Down, int Across, int Chunks>
+GPU_FUNCTION void store_patch(const Tile<F, S::rows, S::columns> &tile,
+                              const Vector<float, 4> (&sums)[Down][Across], int row, int column,
+                              uint4 (&ring)[Chunks])
+{
+    const int warp = static_cast<int>(threadIdx.x) / 32;
+    const int lane = static_cast<int>(threadIdx.x) % 32;
+    constexpr int n = chunk_elements<T>;
+    constexpr int pitch = S::patch_columns + 8;
+    constexpr int lanes_in_row = S::patch_columns / n;
+    static_assert(sizeof(float) * S::threads / 32 * 16 * pitch <= sizeof ring);
+    auto &passing = reinterpret_cast<float (*)[16][pitch]>(ring)[warp];
+    const Window out = tile.out();
+    GPU_UNROLL
+    for (int i = 0; i < Down; i++) {
+        GPU_UNROLL
+        for (int j = 0; j < Across; j++) {
+            GPU_UNROLL
+            for (int k = 0; k < 4; k += 2)
+                reinterpret_cast<Vector<float, 2> &>(
+                    passing[lane / 4 + 4 * k][8 * j + lane % 4 * 2]) = {sums[i][j].at[k],
+                                                                        sums[i][j].at[k + 1]};
+        }
+        vendor::lane_synchronize(vendor::all_lanes());
+        const int own_column = lane % lanes_in_row * n;
+        GPU_NO_UNROLL
+        for (int r = lane / lanes_in_row; r < 16 && row + 16 * i + r < out.height;
+             r += 32 / lanes_in_row)
+            tile.template store<T>(
+                out, out.start(row + 16 * i + r) + column + own_column, column + own_column,
+                reinterpret_cast<const Vector<float, n> &>(passing[r][own_column]));
+        vendor::lane_synchronize(vendor::all_lanes());
+    }
+}
+
 template <class T, Form F, class S>
 GPU_FUNCTION void compute_tile(const Tiling &tiling)
 {
@@ -143,7 +152,6 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
     if (!tile.has_work())
         return;
     const int warp = static_cast<int>(threadIdx.x) / 32;
-    const int lane = static_cast<int>(threadIdx.x) % 32;
     const int row = warp / (S::columns / S::patch_columns) * S::patch_rows;
     const int column = warp % (S::columns / S::patch_columns) * S::patch_columns;
     const Left left(tile.left());
@@ -154,7 +162,7 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
             left.fetch(slab * slab_depth, ring + stage * stage_chunks);
             right.fetch(slab * slab_depth, ring + stage * stage_chunks + S::rows * slab_chunks);
         }
-        asm volatile("cp.async.commit_group;" ::: "memory");
+        vendor::end_copy_group();
     };
 
     Vector<float, 4> sums[down][2 * across] = {};
@@ -164,7 +172,7 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
     GPU_NO_UNROLL
     for (int slab = 0, stage = 0; slab < slabs;
          slab++, stage = stage + 1 < S::stages ? stage + 1 : 0) {
-        asm volatile("cp.async.wait_group %0;" ::"n"(S::stages - 2) : "memory");
+        vendor::await_copies<S::stages - 2>();
         __syncthreads();
         fetch(slab + S::stages - 1, stage > 0 ? stage - 1 : S::stages - 1);
         const uint4 *own = ring + stage * stage_chunks;
@@ -179,36 +187,14 @@ GPU_FUNCTION void compute_tile(const Tiling &tiling)
                 const Fragment a = Left::fragment(own, row + 16 * i, half);
                 GPU_UNROLL
                 for (int j = 0; j < 2 * across; j++)
-                    multiply_add<T>(sums[i][j], a, b[j / 2].at[j % 2 * 2],
-                                    b[j / 2].at[j % 2 * 2 + 1]);
+                    vendor::multiply_add<dtype_of<T>>(sums[i][j].at, a.at, b[j / 2].at[j % 2 * 2],
+                                                      b[j / 2].at[j % 2 * 2 + 1]);
             }
         }
     }
 
-    constexpr int pitch = S::patch_columns + 8;
-    constexpr int lanes_in_row = S::patch_columns / n;
-    static_assert(sizeof(float) * S::threads / 32 * 16 * pitch <= sizeof ring);
-    float *passing = reinterpret_cast<float *>(ring) + warp * 16 * pitch;
-    const Window out = tile.out();
     __syncthreads();
-    GPU_UNROLL
-    for (int i = 0; i < down; i++) {
-        GPU_UNROLL
-        for (int j = 0; j < 2 * across; j++) {
-            float *to = passing + lane / 4 * pitch + 8 * j + lane % 4 * 2;
-            *reinterpret_cast<float2 *>(to) = {sums[i][j].at[0], sums[i][j].at[1]};
-            *reinterpret_cast<float2 *>(to + 8 * pitch) = {sums[i][j].at[2], sums[i][j].at[3]};
-        }
-        __syncwarp();
-        const int own_column = lane % lanes_in_row * n;
-        GPU_NO_UNROLL
-        for (int r = lane / lanes_in_row; r < 16 && row + 16 * i + r < out.height;
-             r += 32 / lanes_in_row)
-            tile.template store<T>(
-                out, out.start(row + 16 * i + r) + column + own_column, column + own_column,
-                *reinterpret_cast<const Vector<float, n> *>(passing + r * pitch + own_column));
-        __syncwarp();
-    }
+    store_patch<T, S>(tile, sums, row, column, ring);
 }
 
 #endif

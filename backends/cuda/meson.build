@@ -1,3 +1,5 @@
+tensor_core_sources = files('matmul_mma.cu')
+
 # Finds nvcc and reads nvidia_archs, for the CUDA backend and for HIP's NVIDIA platform.
 hip_on_nvidia = 'hip' in wanted_backends and get_option('hip_platform') == 'nvidia'
 nvcc_required = 'cuda' in wanted_backends or hip_on_nvidia
@@ -121,7 +123,7 @@ endif
 if 'cuda' in wanted_backends or 'auto' in wanted_backends
   gpu_toolchains += nvidia_toolchain + {
     'name': 'cuda',
-    'sources': nvidia_toolchain['sources'] + files('matmul_mma.cu'),
+    'sources': nvidia_toolchain['sources'] + tensor_core_sources,
     'compile': nvcc_compile + ['-I' + meson.current_source_dir()],
   }
 endif

@@ -7,6 +7,7 @@
 #define GPU(name) cuda##name
 
 #include "cuda/nvidia.h"
+#include "cuda/tensor_cores.h"
 
 namespace vendor {
 

@@ -33,6 +33,7 @@ void inspect(int32_t /*device*/, const void * /*kernel*/, ew_device_traits *trai
     snprintf(traits->model, sizeof traits->model, "emulated GPU with %d lanes", lanes);
     snprintf(traits->target, sizeof traits->target, "host");
     traits->lanes = lanes;
+    traits->image = lanes == 32 ? 80 : 0; // tensor cores, or the portable matmul
     traits->processors = 1;
     traits->cache_bytes = 1 << 16;
     traits->memory_bytes = simt::device_bytes;

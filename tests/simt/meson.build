@@ -12,7 +12,7 @@ as_cpp = generator(find_program('ln'), output: '@BASENAME@.cpp', arguments: ['-s
 simt_include = [backend_include, include_directories('.')]
 simt_kernels = static_library(
   'simt-kernels',
-  as_cpp.process(gpu_sources),
+  as_cpp.process(gpu_sources, tensor_core_sources),
   cpp_args: simt_flags,
   include_directories: simt_include,
   override_options: ['optimization=1'],

@@ -60,7 +60,7 @@ extern const bool has_kernels;
 
 // Here it is threads that cost, so work that saves launches runs only where a test forces it.
 constexpr bool launches_are_costly = false;
-constexpr bool has_tensor_cores = false;
+constexpr bool has_tensor_cores = true;
 
 using LaneMask = uint64_t;
 
@@ -139,5 +139,7 @@ simtError_t launch(void (*kernel)(Arguments...), dim3 grid, unsigned threads, si
 }
 
 } // namespace vendor
+
+#include "tensor_cores.h"
 
 #endif
