@@ -7,17 +7,18 @@
 
 namespace gpu {
 
-namespace {
-
+// Not in the unnamed namespace, where nvcc warns of the members that an older image leaves unread.
 template <int Rows, int Columns, int PatchRows, int PatchColumns, int Stages, int Blocks,
           bool Aligned = false>
-struct Shape {
+struct MmaShape {
     static constexpr int rows = Rows, columns = Columns, stages = Stages;
     static constexpr int patch_rows = PatchRows, patch_columns = PatchColumns;
     static constexpr int threads = Rows / PatchRows * (Columns / PatchColumns) * 32;
     static constexpr int resident_blocks = Blocks;
     static constexpr bool aligned = Aligned;
 };
+
+namespace {
 
 template <class T>
 constexpr int chunk_elements = 16 / sizeof(T);
@@ -225,15 +226,15 @@ template <class T, Form F>
 MatmulKernel kernel_for(TileKind kind)
 {
     if (kind == TileKind::large)
-        return kernel_of<T, F, Shape<128, 128, 64, 64, 3, 2, true>>();
+        return kernel_of<T, F, MmaShape<128, 128, 64, 64, 3, 2, true>>();
     if (kind == TileKind::small)
-        return kernel_of<T, F, Shape<64, 64, 32, 32, 3, 4>>();
+        return kernel_of<T, F, MmaShape<64, 64, 32, 32, 3, 4>>();
     if constexpr (F != Form::gradient)
-        return kernel_of<T, F, Shape<128, 32, 32, 32, 2, 4>>();
+        return kernel_of<T, F, MmaShape<128, 32, 32, 32, 2, 4>>();
     else if (kind == TileKind::narrow)
-        return kernel_of<T, F, Shape<32, 32, 32, 32, 3, 12>>();
+        return kernel_of<T, F, MmaShape<32, 32, 32, 32, 3, 12>>();
     else
-        return kernel_of<T, F, Shape<32, 128, 32, 32, 3, 4>>();
+        return kernel_of<T, F, MmaShape<32, 128, 32, 32, 3, 4>>();
 }
 
 } // namespace
