@@ -19,6 +19,17 @@ static void run_forward(const void *given)
     must(ew_segment_matmul(job->context, &job->forward));
 }
 
+/* Every row by the first type's weight. */
+static void run_linear(const void *given)
+{
+    const matmul_job *job = given;
+    const ew_tensor *all = job->forward.weight;
+    const ew_tensor first =
+        ew_matrix(all->data, all->device, all->dtype, all->shape[1], all->shape[2]);
+    must(ew_linear(job->context, &(ew_linear_args){sizeof(ew_linear_args), job->forward.x, &first,
+                                                   .out = job->forward.out}));
+}
+
 static void run_backward(const void *given)
 {
     const matmul_job *job = given;
@@ -81,14 +92,15 @@ static void measure_shape(const settings *s, const int64_t *shape, ratios *resul
         s->context,
         {sizeof job.forward, {.checked = index}, &x, &weights[0], .out = &out},
         {sizeof job.backward, {.checked = index}, &x, &weights[0], &out, .grad_x = &grad_x}};
+    const double linear = measure(s, run_linear, &job);
     const double forward = measure(s, run_forward, &job);
     const double dense = measure_dense(s, &job, first_rows);
     const double of_input = measure(s, run_backward, &job);
     job.backward.grad_x = NULL;
     job.backward.grad_weight = &weights[1];
     const double of_weight = measure(s, run_backward, &job);
-    printf("%8" PRId64 " %4" PRId64 " %4" PRId64 " %5" PRId64 " %9.4f %9.4f %9.4f %6.2f", rows,
-           depth, width, types, forward, of_input, of_weight, of_weight / forward);
+    printf("%8" PRId64 " %4" PRId64 " %4" PRId64 " %5" PRId64 " %9.4f %9.4f %9.4f %9.4f %6.2f",
+           rows, depth, width, types, linear, forward, of_input, of_weight, of_weight / forward);
     ratios_add(&results[1], of_weight / forward);
     if (dense > 0) {
         printf(" %9.4f %6.2f", dense, forward / dense);
@@ -109,7 +121,8 @@ void bench_matmul(const settings *s)
                                         {2000000, 256, 256, 16},
                                         {100000, 64, 64, 1000}};
     ratios results[2] = {{0}};
-    printf("    rows    K    M types   ours ms    grad x  grad weight, ratio  dense ms, ratio\n");
+    printf("    rows    K    M types linear ms   ours ms    grad x  grad weight, ratio  dense ms, "
+           "ratio\n");
     for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++)
         measure_shape(s, shapes[i], results);
     ratios_print(&results[0], "time over the dense GEMM's");

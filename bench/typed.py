@@ -1,6 +1,6 @@
 """Typed operations beside the peers that live in Python, in one process and on the same tensors.
 
-Usage: typed.py pyg-lib|rgcn|rank
+Usage: typed.py pyg-lib|rgcn|rank|plain
 """
 
 from __future__ import annotations
@@ -209,6 +209,68 @@ def compare_ranks() -> None:
     print(f"  ours {ours:.1f} s, PyKEEN {theirs:.0f} s: {theirs / ours:.0f} times as fast")
 
 
+def compare_step(
+    name: str, ours: Callable[[], Tensor], theirs: Callable[[], Tensor], *leaves: Tensor
+) -> None:
+    grad = torch.randn_like(ours())
+    steps = stepper(ours, leaves, grad), stepper(theirs, leaves, grad)
+    for own, expected in zip(steps[0](), steps[1](), strict=True):
+        must_agree(own, expected)
+    own_time, their_time = (milliseconds(step) for step in steps)
+    speedup = their_time / own_time
+    print(f"{name}: ours {own_time:.2f} ms, PyTorch {their_time:.2f}: {speedup:.2f} times as fast")
+
+
+def compare_plain() -> None:
+    """The other operations beside plain PyTorch, forward and backward."""
+
+    def leaf(*shape: int) -> Tensor:
+        return torch.randn(shape, device=DEVICE, requires_grad=True)
+
+    x, weight = leaf(100_000, 64), leaf(100, 64, 64)
+    sizes = skewed_offsets(len(x), len(weight)).diff()
+    index = torch.repeat_interleave(sizes)[torch.randperm(len(x))].to(DEVICE)
+    order = index.argsort(stable=True)
+    back, lengths = order.argsort(), sizes.tolist()
+
+    def looped(rows: Tensor) -> Tensor:
+        return torch.cat([a @ b for a, b in zip(rows.split(lengths), weight.unbind(), strict=True)])
+
+    compare_step(
+        "gather_matmul",
+        lambda: ew.gather_matmul(x, index, weight),
+        lambda: looped(x.index_select(0, order)).index_select(0, back),
+        x,
+        weight,
+    )
+    compare_step(
+        "grouped_matmul",
+        lambda: torch.cat(ew.grouped_matmul(x.split(lengths), weight.unbind())),
+        lambda: looped(x),
+        x,
+        weight,
+    )
+    tables = entity, relation = leaf(14_541, 1, 256), leaf(237, 1, 256)
+    ids = [torch.randint(len(t), (65_536,), device=DEVICE) for t in (entity, relation, entity)]
+    triples = torch.stack(ids, 1)
+
+    def queries(count: int) -> Tensor:
+        return entity.index_select(0, ids[0][:count]) * relation.index_select(0, ids[1][:count])
+
+    compare_step(
+        "triple_score",
+        lambda: ew.triple_score(triples, entity, relation, "distmult"),
+        lambda: (queries(len(triples)) * entity.index_select(0, ids[2])).sum((1, 2)),
+        *tables,
+    )
+    compare_step(
+        "triple_score_all",
+        lambda: ew.triple_score_all(triples[:1024], entity, relation, "distmult"),
+        lambda: queries(1024).flatten(1) @ entity.flatten(1).T,
+        *tables,
+    )
+
+
 def main(what: str) -> None:
     torch.manual_seed(0)
     if what == "pyg-lib":
@@ -220,6 +282,8 @@ def main(what: str) -> None:
             compare_convolution(*shape)
     elif what == "rank":
         compare_ranks()
+    elif what == "plain":
+        compare_plain()
     else:
         raise SystemExit(__doc__)
 

@@ -221,6 +221,42 @@ static ew_status matmul(trial *t)
     return status == EW_OK ? ew_linear(t->context, &layer) : status;
 }
 
+/* An empty segment and one of a single row, by offsets on the host. */
+static ew_status segment_matmul(trial *t)
+{
+    enum { TYPES = 4, ROWS = 300, DEPTH = 40 };
+    static const int32_t bounds[TYPES + 1] = {0, 170, 170, 171, ROWS};
+    const ew_tensor offsets = ew_vector(bounds, ew_cpu(), EW_I32, TYPES + 1);
+    ew_matmul_args args = EW_MATMUL_ARGS_INIT;
+    args.groups.offsets = &offsets;
+    args.x = TRIAL_INPUT(t, ROWS, DEPTH);
+    args.weight = TRIAL_INPUT(t, TYPES, DEPTH, t->width);
+    args.out = TRIAL_OUTPUT(t, t->dtype, ROWS, t->width);
+    return ew_segment_matmul(t->context, &args);
+}
+
+static ew_status grouped_matmul(trial *t)
+{
+    enum { COUNT = 2 };
+    ew_tensor x[COUNT], weight[COUNT], out[COUNT], grad_out[COUNT], grad_x[COUNT],
+        grad_weight[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        const int64_t rows = i ? 150 : 9;
+        const int64_t depth = i ? 16 : 45;
+        x[i] = *TRIAL_INPUT(t, rows, depth);
+        weight[i] = *TRIAL_INPUT(t, depth, t->width);
+        grad_out[i] = *TRIAL_INPUT(t, rows, t->width);
+        out[i] = *TRIAL_OUTPUT(t, t->dtype, rows, t->width);
+        grad_x[i] = *TRIAL_OUTPUT(t, t->dtype, rows, depth);
+        grad_weight[i] = *TRIAL_OUTPUT(t, t->dtype, depth, t->width);
+    }
+    const ew_grouped_matmul_args args = {sizeof args, COUNT, x, weight, .out = out};
+    const ew_grouped_matmul_backward_args back = {
+        sizeof back, COUNT, x, weight, grad_out, grad_x, .grad_weight = grad_weight};
+    const ew_status status = ew_grouped_matmul(t->context, &args);
+    return status == EW_OK ? ew_grouped_matmul_backward(t->context, &back) : status;
+}
+
 /* Variants: a narrow input, which is aggregated first, and a narrow output. */
 static ew_status relational(trial *t)
 {
@@ -287,6 +323,8 @@ const trial_kind trial_kinds[] = {
     {"segments", segments, 1, true},
     {"graph tools", graph_tools, 5, false},
     {"typed matmul", matmul, 2, true},
+    {"segment matmul", segment_matmul, 1, true},
+    {"grouped matmul", grouped_matmul, 1, true},
     {"relational conv", relational, 2, true},
     {"triples", triples, 2, true},
     {NULL, NULL, 0, false},
