@@ -145,6 +145,18 @@ START_TEST(matches_the_reference)
 }
 END_TEST
 
+static void make_dense(problem *p)
+{
+    array **all[] = {&p->x,   &p->weight, &p->bias,       &p->upstream,
+                     &p->out, &p->grad_x, &p->grad_weight};
+    for (int i = 0; i < COUNT_OF(all); i++) {
+        *all[i] = array_new(p->context, (*all[i])->tensor.dtype, DENSE, (*all[i])->tensor.ndim,
+                            (*all[i])->tensor.shape);
+        if (i < 4)
+            array_randomize(*all[i], SMOOTH);
+    }
+}
+
 /* Only such operands reach the large tile and the vector loads. Each form has ragged edges. */
 START_TEST(every_tile_on_dense_operands)
 {
@@ -155,12 +167,7 @@ START_TEST(every_tile_on_dense_operands)
     const ew_dtype dtype = float_dtypes[_i / 4 % 4];
     problem p = make_problem(context, groups_of(context, &types, CHECKED_INDEX), false, dtype,
                              tested.small_tier ? 72 : 136, 136);
-    array **all[] = {&p.x, &p.weight, &p.bias, &p.upstream, &p.out, &p.grad_x, &p.grad_weight};
-    for (int i = 0; i < COUNT_OF(all); i++) {
-        *all[i] = array_new(context, dtype, DENSE, (*all[i])->tensor.ndim, (*all[i])->tensor.shape);
-        if (i < 4)
-            array_randomize(*all[i], SMOOTH);
-    }
+    make_dense(&p);
     p.tf32 = _i >= 16;
     forward(&p);
     backward(&p);
@@ -173,6 +180,35 @@ END_TEST
 static int tile_case_count(void)
 {
     return 20;
+}
+
+/* Ranks compare products that different kernels made. Depth 10 leaves x unaligned. */
+START_TEST(streaming_gives_the_bits_of_tiles)
+{
+    SKIP_ON_CPU();
+    const int64_t shapes[][2] = {{10, 136}, {24, 8}, {64, 40}, {72, 72}, {248, 24}, {8, 256}};
+    const edge_set types = skewed_types(tested.small_tier ? 300 : 3000, 3);
+    for (int i = 0; i < COUNT_OF(shapes); i++) {
+        ew_context *context = exact_context(&(ew_tuning){.piece_edges = i % 2 ? 512 : 0});
+        problem p = make_problem(context, groups_of(context, &types, (group_form)(i % GROUP_FORMS)),
+                                 false, _i ? EW_BF16 : EW_F16, shapes[i][0], shapes[i][1]);
+        make_dense(&p);
+        forward(&p);
+        backward(&p);
+        const reference_typed_results wanted = solve(&p);
+        expect_all(&p, &wanted);
+        problem tiled = p;
+        tiled.out = array_new(context, p.x->tensor.dtype, DENSE, 2, p.out->tensor.shape);
+        ew_context_set_tuning(context, &(ew_tuning){.matmul_tile = 2});
+        forward(&tiled);
+        EXPECT_EQUAL(tiled.out, p.out->values);
+    }
+}
+END_TEST
+
+static int half_count(void)
+{
+    return 2;
 }
 
 START_TEST(thousands_of_types_long_segments_and_no_rows)
@@ -349,6 +385,7 @@ END_TEST
 const test_entry matmul_tests[] = {
     {&matches_the_reference, strategy_count, strategy_name},
     {&every_tile_on_dense_operands, tile_case_count, NULL},
+    {&streaming_gives_the_bits_of_tiles, half_count, NULL},
     {&thousands_of_types_long_segments_and_no_rows, dtype_count, NULL},
     {&the_product_that_old_cards_refuse_elsewhere, dtype_count, NULL},
     {&linear_adds_bias_and_old_values_before_its_relu, strategy_count, strategy_name},

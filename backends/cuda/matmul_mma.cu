@@ -28,11 +28,6 @@ constexpr int chunk_elements = 16 / sizeof(T);
 constexpr int slab_chunks = 4;
 using Fragment = Vector<uint32_t, 4>;
 
-template <class T>
-constexpr ew_dtype dtype_of = std::is_same_v<T, F16>    ? EW_F16
-                              : std::is_same_v<T, BF16> ? EW_BF16
-                                                        : EW_F32;
-
 template <class T, int Extent, class S, bool Lengthwise, bool IsLeft>
 class Operand {
     static constexpr int n = chunk_elements<T>;
@@ -88,14 +83,12 @@ public:
     }
 
 private:
-    // Chunks trade places within their row, so that the rows of a fragment lie in different banks.
+    // Single words of TF32 are read from four rows and two chunks.
     static GPU_FUNCTION int place(int row, int chunk)
     {
         constexpr int across = Source::across;
-        const int twist = across < 8                      ? row / (8 / across) % across
-                          : sizeof(T) == 4 && !Lengthwise ? row % 4 * 2
-                                                          : row % 8;
-        return row * across + (chunk ^ twist);
+        return sizeof(T) == 4 && !Lengthwise && across >= 8 ? row * across + (chunk ^ row % 4 * 2)
+                                                            : twisted<across>(row, chunk);
     }
 
     Source source_;
@@ -219,7 +212,8 @@ MatmulKernel kernel_of()
             S::columns,
             S::threads,
             chunk_elements<T>,
-            chunk_elements<T>};
+            chunk_elements<T>,
+            0};
 }
 
 template <class T, Form F>

@@ -43,6 +43,18 @@ GPU_FUNCTION Word load_constant(const Word *from)
     return __ldg(from);
 }
 
+// Keeps a value in a register. Short of those, nvcc would work it out again in each round of a
+// loop.
+template <class T>
+GPU_FUNCTION T computed_once(T value)
+{
+    if constexpr (sizeof(T) == 8) // NOLINT(bugprone-branch-clone,bugprone-sizeof-expression)
+        asm("" : "+l"(value));
+    else
+        asm("" : "+r"(value));
+    return value;
+}
+
 // Together these publish a team's stores and count up, from `last` back to 0. A full fence also
 // empties the L1 cache, so from Volta on the increment itself releases the stores.
 GPU_FUNCTION void before_arrival()
@@ -78,6 +90,24 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
     uint16_t half;
     asm("{ .reg .f16 h; cvt.rn.f16.f32 h, %1; mov.b16 %0, h; }" : "=h"(half) : "f"(value));
     return half;
+}
+
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+constexpr bool rounds_pairs = true;
+#else
+constexpr bool rounds_pairs = false;
+#endif
+
+// Two halves in one instruction, where `rounds_pairs`.
+template <ew_dtype Dtype>
+GPU_FUNCTION uint32_t round_pair(float low, float high)
+{
+    uint32_t pair;
+    if constexpr (Dtype == EW_F16) // NOLINT(bugprone-branch-clone): the instructions differ
+        asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
 }
 
 template <class R>

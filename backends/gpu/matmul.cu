@@ -7,10 +7,23 @@ namespace gpu {
 
 namespace {
 
+// This depends on the dtype alone, so that equal rows give equal results.
+bool uses_tensor_cores(const ew_exec *exec, const ew_matmul_job &job)
+{
+    const ew_dtype dtype = job.x.rows.dtype;
+    return vendor::has_tensor_cores && exec->traits->image >= 80 &&
+           exec->tuning.tensor_cores != 1 &&
+           (dtype_bytes(dtype) == 2 || (dtype == EW_F32 && job.allow_tf32));
+}
+
+bool can_stream(const ew_exec *exec, const ew_matmul_job &job, Form form)
+{
+    return form != Form::gradient && uses_tensor_cores(exec, job) &&
+           dtype_bytes(job.x.rows.dtype) == 2 && job.depth <= streaming_depth;
+}
+
 TileKind choose_tile(const ew_exec *exec, const ew_matmul_job &job, Form form)
 {
-    if (exec->tuning.matmul_tile)
-        return static_cast<TileKind>((exec->tuning.matmul_tile - 1) % 4);
     if (form == Form::gradient) {
         if (job.depth <= 16 && job.width > 64)
             return TileKind::flat;
@@ -25,13 +38,11 @@ TileKind choose_tile(const ew_exec *exec, const ew_matmul_job &job, Form form)
     return fills && !wastes && job.count >= 128 * job.segments ? TileKind::large : TileKind::small;
 }
 
-// Whether tensor cores are used depends on the dtype alone, so that equal rows give equal results.
 MatmulKernel kernel_with(const ew_exec *exec, const ew_matmul_job &job, Form form, TileKind kind)
 {
     const ew_dtype dtype = job.x.rows.dtype;
     if constexpr (vendor::has_tensor_cores) {
-        if (exec->traits->image >= 80 && exec->tuning.tensor_cores != 1 &&
-            (dtype_bytes(dtype) == 2 || (dtype == EW_F32 && job.allow_tf32)))
+        if (uses_tensor_cores(exec, job))
             return mma_kernel(dtype, form, kind);
     }
     return fma_kernel(dtype, form, kind);
@@ -68,12 +79,32 @@ Tiling tiling_of(const ew_matmul_job &job, Form form, const MatmulKernel &kernel
 
 MatmulKernel choose_kernel(const ew_exec *exec, const ew_matmul_job &job, Form form)
 {
-    const TileKind kind = choose_tile(exec, job, form);
+    const int forced = exec->tuning.matmul_tile;
+    if constexpr (vendor::has_tensor_cores) {
+        if (!forced && can_stream(exec, job, form)) {
+            const MatmulKernel kernel =
+                streaming_kernel(job.x.rows.dtype, form, job.depth, job.width);
+            if (tiling_of(job, form, kernel).right_aligned)
+                return kernel;
+        }
+    }
+    const TileKind kind =
+        forced ? static_cast<TileKind>((forced - 1) % 4) : choose_tile(exec, job, form);
     const MatmulKernel kernel = kernel_with(exec, job, form, kind);
     const Tiling t = tiling_of(job, form, kernel);
-    return kind != TileKind::large || (t.left_aligned && t.right_aligned)
-               ? kernel
-               : kernel_with(exec, job, form, TileKind::small);
+    const bool fits = kind != TileKind::large || (t.left_aligned && t.right_aligned);
+    return fits ? kernel : kernel_with(exec, job, form, TileKind::small);
+}
+
+// The length at which a job's stretches make about so many blocks for each multiprocessor.
+int stretch_log2(const ew_exec *exec, const Tiling &t, int64_t blocks, int shortest_log2)
+{
+    if (exec->tuning.piece_edges)
+        return log2_up(exec->tuning.piece_edges);
+    const int64_t stretches =
+        divide_up(exec->traits->processors * blocks, t.job.batches * t.down * t.across);
+    return static_cast<int>(
+        min64(max64(log2_up(divide_up(t.job.count, stretches)), shortest_log2), 30));
 }
 
 // The tiles of one stretch are neighbours in the grid, so that its rows come from the cache.
@@ -93,25 +124,35 @@ ew_status launch_tiles(ew_exec *exec, Tiling t, const MatmulKernel &kernel, cons
     return EW_OK;
 }
 
-constexpr int merge_slots_log2 = 3;
 constexpr int merge_lanes_log2 = 5;
 
-// Eight lanes share the partial results of one vector, and add up in a fixed order.
+// Each stretch of a cut segment adds up its share of the vectors, so all blocks have equal work.
+// The more partial results a vector has, the more lanes share them. They add up in a fixed order.
 template <class T, int N>
 GPU_KERNEL void merge_kernel(Tiling t)
 {
-    constexpr int side_by_side = 1 << (merge_lanes_log2 - merge_slots_log2);
     const ew_matmul_job &job = t.job;
-    const stretch s = cut_segment_at(&job, t.length_log2, blockIdx.y);
-    if (s.segment < 0)
+    const int64_t length = int64_t{1} << t.length_log2;
+    const stretch s = find_segment(&job, 0, 0, blockIdx.y * length);
+    if (s.segment == job.segments || s.end - s.begin <= length)
         return;
-    const Team team(merge_lanes_log2);
-    const int64_t count = divide_up(s.end - s.begin, int64_t{1} << t.length_log2);
+    const int64_t count = (s.end - s.begin + length - 1) >> t.length_log2;
+    const int64_t first_run = (s.begin + length - 1) >> t.length_log2;
+    const int64_t runs = ((s.end + length - 1) >> t.length_log2) - first_run;
     const int64_t vectors = job.batches * job.depth * job.width / N;
-    const auto *partials = static_cast<const Vector<Real<T>, N> *>(t.partials) + s.slot * vectors;
-    for (int64_t first = (global_thread() >> merge_lanes_log2) * side_by_side; first < vectors;
+    const int64_t share = divide_up(vectors, runs);
+    const int64_t begin = (blockIdx.y - first_run) * share;
+    const int64_t end = min64(begin + share, vectors);
+    const auto *partials = static_cast<const Vector<Real<T>, N> *>(t.partials) +
+                           (2 * s.begin >> t.length_log2) * vectors;
+    const Team team(merge_lanes_log2);
+    int slots = 1;
+    while (slots < team.size() && 4 * slots < count)
+        slots *= 2;
+    const int side_by_side = team.size() / slots;
+    for (int64_t first = begin + (global_thread() >> merge_lanes_log2) * side_by_side; first < end;
          first += (global_threads() >> merge_lanes_log2) * side_by_side) {
-        const int64_t vector = min64(first + team.rank() % side_by_side, vectors - 1);
+        const int64_t vector = min64(first + team.rank() % side_by_side, end - 1);
         Vector<Real<T>, N> sum = {};
         const auto add = [&](const Vector<Real<T>, N> &more) {
             GPU_UNROLL
@@ -119,14 +160,14 @@ GPU_KERNEL void merge_kernel(Tiling t)
                 sum.at[i] += more.at[i];
         };
         GPU_UNROLL_BY_FOUR
-        for (int64_t p = team.rank() / side_by_side; p < count; p += 1 << merge_slots_log2)
+        for (int p = team.rank() / side_by_side; p < count; p += slots)
             add(load_constant(partials + p * vectors + vector));
         for (int step = side_by_side; step < team.size(); step *= 2)
             add(team.from(team.rank() ^ step, sum));
-        if (team.rank() >= side_by_side || first + team.rank() >= vectors)
+        if (team.rank() >= side_by_side || first + team.rank() >= end)
             continue;
-        const int64_t row = vector * N / job.width;
-        const int64_t batch = job.batches > 1 ? row / job.depth : 0;
+        const int64_t row = quotient(vector * N, job.width);
+        const int64_t batch = job.batches > 1 ? quotient(row, job.depth) : 0;
         const ew_rows to = matrix_of(&job.weight, s.segment, batch);
         const int64_t at = (row - batch * job.depth) * to.stride + vector * N - row * job.width;
         if (job.accumulate)
@@ -144,7 +185,7 @@ ew_status merge_partials(ew_exec *exec, const Tiling &t)
             t.job.batches * t.job.depth * t.job.width / (t.out_aligned ? width : 1);
         const int64_t runs = divide_up(t.job.count, int64_t{1} << t.length_log2);
         const int64_t blocks =
-            min64(divide_up(vectors << merge_slots_log2, tuning::stride_threads),
+            min64(divide_up(vectors, 4 * int64_t{tuning::stride_threads}),
                   divide_up(int64_t{exec->traits->processors} * tuning::stride_blocks, runs));
         return launch(exec, t.out_aligned ? merge_kernel<T, width> : merge_kernel<T, 1>,
                       dim3(static_cast<unsigned>(blocks), static_cast<unsigned>(runs)),
@@ -158,7 +199,11 @@ ew_status matmul(ew_exec *exec, const ew_matmul_job *job)
 {
     const Form form = job->weight.transposed ? Form::transposed_product : Form::product;
     const MatmulKernel kernel = choose_kernel(exec, *job, form);
-    return launch_tiles(exec, tiling_of(*job, form, kernel), kernel, "matmul");
+    Tiling t = tiling_of(*job, form, kernel);
+    if (kernel.streams)
+        t.length_log2 = stretch_log2(exec, t, int64_t{kernel.streams} * tuning::streaming_waves,
+                                     tuning::shortest_stretch_log2);
+    return launch_tiles(exec, t, kernel, "matmul");
 }
 
 ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job)
@@ -166,13 +211,9 @@ ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job)
     constexpr int most_runs_log2 = 15; // which a grid holds
     const MatmulKernel kernel = choose_kernel(exec, *job, Form::gradient);
     Tiling t = tiling_of(*job, Form::gradient, kernel);
-    const int64_t stretches = divide_up(exec->traits->processors * tuning::gradient_threads,
-                                        job->batches * t.down * t.across * kernel.threads);
-    const int usual = exec->tuning.piece_edges
-                          ? log2_up(exec->tuning.piece_edges)
-                          : static_cast<int>(max64(log2_up(divide_up(job->count, stretches)),
-                                                   tuning::shortest_stretch_log2));
-    t.length_log2 = static_cast<int>(min64(max64(usual, log2_up(job->count) - most_runs_log2), 30));
+    const int usual = stretch_log2(exec, t, tuning::gradient_threads / kernel.threads,
+                                   tuning::shortest_stretch_log2 + uses_tensor_cores(exec, *job));
+    t.length_log2 = static_cast<int>(max64(usual, log2_up(job->count) - most_runs_log2));
     const int64_t slots = stretch_slots(job, t.length_log2);
     if (slots > 0) {
         t.partials = exec->scratch(exec, slots * job->batches * job->depth * job->width,

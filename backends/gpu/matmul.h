@@ -20,6 +20,9 @@ enum class Form : uint8_t { product, transposed_product, gradient };
 // its nearest.
 enum class TileKind : uint8_t { large, small, narrow, flat };
 
+// Up to this depth, a product of halves needs no tiles: its weight fits the registers.
+constexpr int streaming_depth = 256;
+
 struct Tiling {
     ew_matmul_job job;
     int length_log2;
@@ -34,11 +37,13 @@ struct MatmulKernel {
     const char *name;
     int rows, columns, threads;
     int load_elements, store_elements;
+    int streams; // if not 0, it takes any number of rows, and so many blocks fill a multiprocessor
 };
 
-// matmul_fma.cu, and on NVIDIA cards matmul_mma.cu.
+// matmul_fma.cu, and on NVIDIA cards matmul_mma.cu and matmul_stream.cu.
 MatmulKernel fma_kernel(ew_dtype dtype, Form form, TileKind kind);
 MatmulKernel mma_kernel(ew_dtype dtype, Form form, TileKind kind);
+MatmulKernel streaming_kernel(ew_dtype dtype, Form form, int64_t depth, int64_t width);
 
 // Calls body(std::integral_constant<Form, form>()).
 template <class Body>
@@ -49,6 +54,14 @@ MatmulKernel with_form(Form form, Body body)
     if (form == Form::product)
         return body(std::integral_constant<Form, Form::product>());
     return body(std::integral_constant<Form, Form::transposed_product>());
+}
+
+// A division of 64 bits takes as long as a small tile's products.
+GPU_FUNCTION int64_t quotient(int64_t a, int64_t b)
+{
+    if (b == 1)
+        return a;
+    return (a | b) >> 32 ? a / b : static_cast<uint32_t>(a) / static_cast<uint32_t>(b);
 }
 
 // A part of a matrix: its row r is that of position first + r, from `rows.data` on.
@@ -139,14 +152,6 @@ public:
 private:
     static constexpr bool is_gradient = F == Form::gradient;
 
-    // A division of 64 bits takes as long as a small tile's products.
-    static GPU_FUNCTION int64_t quotient(int64_t a, int64_t b)
-    {
-        if (b == 1)
-            return a;
-        return (a | b) >> 32 ? a / b : static_cast<uint32_t>(a) / static_cast<uint32_t>(b);
-    }
-
     GPU_FUNCTION bool is_rest() const { return s_.segment == t_.job.segments; }
     GPU_FUNCTION int positions() const { return static_cast<int>(s_.end - s_.begin); }
     GPU_FUNCTION int columns() const { return static_cast<int>(t_.job.width) - column_; }
@@ -191,6 +196,14 @@ private:
     int row_, column_;
 };
 
+// The place of a 16-byte chunk in shared memory. Chunks trade places within their row, so that the
+// same chunk of eight rows lies in different banks.
+template <int Across>
+GPU_FUNCTION int twisted(int row, int chunk)
+{
+    return row * Across + (chunk ^ (Across < 8 ? row * Across / 8 % Across : row % 8));
+}
+
 // A thread's share of an operand, a slab of `Depth` at a time, in chunks of N elements. A slab lies
 // in memory as `down` rows of `across` chunks, and a thread's chunks are one above the other.
 template <class T, int N, int Extent, int Depth, int Threads, bool Lengthwise, bool Aligned>
@@ -230,28 +243,34 @@ public:
         const auto exists = [&](int n) {
             return left > 0 && (Lengthwise || depth + row(n) < w_.height);
         };
-        const auto address = [&](int n) {
-            if constexpr (Lengthwise)
-                return from_[n] + depth;
-            else
-                return from_[0] + (w_.ids && !exists(n) ? 0 : w_.start(depth + row(n)));
-        };
+        // All addresses come first, or each load would wait for the ids of the next.
+        const T *addresses[chunks];
+        if (!Lengthwise && w_.ids) {
+            GPU_UNROLL
+            for (int n = 0; n < chunks; n++)
+                addresses[n] = from_[0] + (exists(n) ? w_.start(depth + row(n)) : 0);
+        } else {
+            const T *top = from_[0] + (w_.first + depth + row(0)) * w_.rows.stride;
+            GPU_UNROLL
+            for (int n = 0; n < chunks; n++)
+                addresses[n] = Lengthwise ? from_[Lengthwise ? n : 0] + depth
+                                          : top + n * pitch * w_.rows.stride;
+        }
         if (Aligned || w_.aligned) {
             GPU_UNROLL
             for (int n = 0; n < chunks; n++)
                 if (has(n))
-                    whole(n, reinterpret_cast<const Vector<T, N> *>(address(n)), exists(n));
+                    whole(n, reinterpret_cast<const Vector<T, N> *>(addresses[n]), exists(n));
         } else {
             GPU_UNROLL
             for (int n = 0; n < chunks; n++) {
                 if (!has(n))
                     continue;
-                const T *from = address(n);
                 Vector<T, N> chunk = {};
                 GPU_UNROLL
                 for (int i = 0; i < N; i++)
                     if (exists(n) && i < left)
-                        chunk.at[i] = load_constant(from + i);
+                        chunk.at[i] = load_constant(addresses[n] + i);
                 piecemeal(n, chunk);
             }
         }

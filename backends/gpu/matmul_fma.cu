@@ -149,8 +149,8 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling ti
 template <class T, Form F, class S>
 MatmulKernel kernel_of()
 {
-    return {tile_kernel<T, F, S>, "fma", S::rows, S::columns, S::threads,
-            chunk_elements<T>,    square};
+    return {tile_kernel<T, F, S>, "fma",  S::rows, S::columns, S::threads,
+            chunk_elements<T>,    square, 0};
 }
 
 template <Form F>

@@ -18,6 +18,12 @@ struct BF16 {
     uint16_t bits;
 };
 
+template <class T>
+constexpr ew_dtype dtype_of = std::is_same_v<T, F16>      ? EW_F16
+                              : std::is_same_v<T, BF16>   ? EW_BF16
+                              : std::is_same_v<T, double> ? EW_F64
+                                                          : EW_F32;
+
 // The type that arithmetic on T is done in.
 template <class T>
 using Real = std::conditional_t<std::is_same_v<T, double>, double, float>;
@@ -114,9 +120,17 @@ GPU_FUNCTION void store_reals(const ew_rows &rows, int64_t at, const Vector<Real
     if constexpr (sizeof(T) == 2) {
         if (rows.dtype != EW_F32) {
             Vector<T, N> stored;
-            GPU_UNROLL
-            for (int i = 0; i < N; i++)
-                stored.at[i] = narrow<T>(reals.at[i]);
+            if constexpr (vendor::rounds_pairs && N > 1) {
+                uint32_t pairs[N / 2];
+                GPU_UNROLL
+                for (int i = 0; i < N; i += 2)
+                    pairs[i / 2] = vendor::round_pair<dtype_of<T>>(reals.at[i], reals.at[i + 1]);
+                __builtin_memcpy(&stored, pairs, sizeof stored);
+            } else {
+                GPU_UNROLL
+                for (int i = 0; i < N; i++)
+                    stored.at[i] = narrow<T>(reals.at[i]);
+            }
             *reinterpret_cast<Vector<T, N> *>(static_cast<T *>(rows.data) + at) = stored;
             return;
         }

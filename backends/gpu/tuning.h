@@ -57,9 +57,11 @@ constexpr int64_t loose_edges = 1 << 15;
 constexpr int staging_degree = 10;
 
 // A weight gradient's segments are cut until there are about this many threads for each
-// multiprocessor, but no shorter than this: each cut costs a partial matrix. Both are estimates,
-// and not from a sweep.
-constexpr int64_t gradient_threads = 1536;
+// multiprocessor: each cut costs a partial matrix. Those of a streaming product are cut until they
+// fill the device so many times: each cut loads the weight again.
+constexpr int64_t gradient_threads = 1024;
+constexpr int streaming_waves = 6;
+// No cut is shorter than this, or twice this for a weight gradient on tensor cores.
 constexpr int shortest_stretch_log2 = 8;
 
 } // namespace gpu::tuning

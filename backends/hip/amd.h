@@ -39,6 +39,12 @@ GPU_FUNCTION Word load_constant(const Word *from)
     return *from;
 }
 
+template <class T>
+GPU_FUNCTION T computed_once(T value)
+{
+    return value;
+}
+
 GPU_FUNCTION void before_arrival()
 {
     __threadfence();
@@ -62,6 +68,10 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
 {
     return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
+
+constexpr bool rounds_pairs = false;
+template <ew_dtype Dtype>
+uint32_t round_pair(float low, float high);
 
 template <class R>
 GPU_FUNCTION R max_or_nan(R a, R b)

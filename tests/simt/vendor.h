@@ -95,6 +95,12 @@ Word load_constant(const Word *from)
     return *from;
 }
 
+template <class T>
+T computed_once(T value)
+{
+    return value;
+}
+
 inline void before_arrival() {}
 
 inline uint32_t arrive(uint32_t *counter, uint32_t last)
@@ -106,6 +112,10 @@ inline uint32_t arrive(uint32_t *counter, uint32_t last)
 
 using ::f16_to_float;
 using ::float_to_f16;
+
+constexpr bool rounds_pairs = false;
+template <ew_dtype Dtype>
+uint32_t round_pair(float low, float high);
 
 template <class R>
 R max_or_nan(R a, R b)
