@@ -84,5 +84,6 @@ void bench_segments(const settings *s);
 void bench_graph(const settings *s);
 void bench_tools(const settings *s);
 void bench_matmul(const settings *s);
+void bench_attention(const settings *s);
 
 #endif

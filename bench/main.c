@@ -8,10 +8,10 @@
 static const struct {
     const char *name;
     void (*run)(const settings *s);
-} benchmarks[] = {{"spmm", bench_spmm},         {"sddmm", bench_sddmm},
-                  {"backward", bench_backward}, {"forms", bench_forms},
-                  {"segments", bench_segments}, {"graph", bench_graph},
-                  {"tools", bench_tools},       {"matmul", bench_matmul}};
+} benchmarks[] = {
+    {"spmm", bench_spmm},   {"sddmm", bench_sddmm},       {"backward", bench_backward},
+    {"forms", bench_forms}, {"segments", bench_segments}, {"graph", bench_graph},
+    {"tools", bench_tools}, {"matmul", bench_matmul},     {"attention", bench_attention}};
 
 static int usage(void)
 {

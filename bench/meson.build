@@ -7,7 +7,7 @@ suite_library = shared_library(
   dependencies: [edgewise_dep, libm, openmp],
 )
 
-bench_sources = files('graph.c', 'main.c', 'matmul.c', 'scatter.c', 'sddmm.c', 'spmm.c', 'tools.c')
+bench_sources = files('attention.c', 'graph.c', 'main.c', 'matmul.c', 'scatter.c', 'sddmm.c', 'spmm.c', 'tools.c')
 peers = []
 
 has_peer = {}

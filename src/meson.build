@@ -18,6 +18,7 @@ core_sources = files(
   'io/npy_write.c',
   'io/number.c',
   'io/output.c',
+  'ops/attention.c',
   'ops/copy.c',
   'ops/matmul.c',
   'ops/message.c',

@@ -23,6 +23,8 @@ endforeach
 
 test_program = executable(
   'edgewise-tests',
+  'attention.c',
+  'attention_operations.c',
   'contract.c',
   'copy.c',
   'fallback.c',
@@ -35,6 +37,7 @@ test_program = executable(
   'npy.c',
   'operations.c',
   'read.c',
+  'reference/attention.c',
   'reference/dtype.c',
   'reference/graph.c',
   'reference/matmul.c',
@@ -65,7 +68,7 @@ test_program = executable(
 )
 
 device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'contract', 'faults']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'contract', 'faults']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

@@ -17,6 +17,7 @@ const ew_backend *ew_backend_table(void)
         .weight_gradient = cpu_weight_gradient,
         .triples = cpu_triples,
         .rank = cpu_rank,
+        .attention = cpu_attention,
     };
     return &table;
 }

@@ -61,5 +61,6 @@ ew_status cpu_matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status cpu_weight_gradient(ew_exec *exec, const ew_matmul_job *job);
 ew_status cpu_triples(ew_exec *exec, const ew_triple_job *job);
 ew_status cpu_rank(ew_exec *exec, const ew_rank_job *job);
+ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job);
 
 #endif

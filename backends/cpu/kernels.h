@@ -59,6 +59,19 @@ typedef struct triple_kernels {
     range_body rank;
 } triple_kernels;
 
+typedef struct attending {
+    const ew_attention_job *job;
+    int32_t tile_vectors; /* 0 for as many as there is room for */
+    void *partials;       /* [pieces][heads][head_reals] */
+    int64_t head_reals;   /* two scalars, and two sums as wide as the wider of keys and values */
+} attending;
+
+/* Of an `attending`: a span, and then the rows that start in a range of the plan's pieces. */
+typedef struct attention_kernels {
+    span_body walk;
+    range_body merge;
+} attention_kernels;
+
 static inline int64_t real_bytes(ew_dtype dtype)
 {
     return dtype == EW_F64 ? 8 : 4;

@@ -1,4 +1,5 @@
 cpu_sources = files(
+  'attention.c',
   'backend.c',
   'check.c',
   'compact.c',
@@ -16,7 +17,14 @@ cpu_sources = files(
   'spans.c',
   'triples.c',
 )
-cpu_templates = files('matmul_tmpl.c', 'message_tmpl.c', 'sddmm_tmpl.c', 'spmm_tmpl.c', 'triples_tmpl.c')
+cpu_templates = files(
+  'attention_tmpl.c',
+  'matmul_tmpl.c',
+  'message_tmpl.c',
+  'sddmm_tmpl.c',
+  'spmm_tmpl.c',
+  'triples_tmpl.c',
+)
 
 # Name: [bytes in a vector, flags]. The order and the names are those of variants.h.
 cpu_isas = {'scalar': [0, []], 'baseline': [16, []]}

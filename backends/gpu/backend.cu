@@ -19,6 +19,7 @@ const ew_backend *ew_backend_table(void)
         t.weight_gradient = gpu::weight_gradient;
         t.triples = gpu::triples;
         t.rank = gpu::rank;
+        t.attention = gpu::attention;
         return t;
     }();
     return &table;

@@ -117,6 +117,7 @@ ew_status matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job);
 ew_status triples(ew_exec *exec, const ew_triple_job *job);
 ew_status rank(ew_exec *exec, const ew_rank_job *job);
+ew_status attention(ew_exec *exec, const ew_attention_job *job);
 
 } // namespace gpu
 

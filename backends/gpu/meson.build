@@ -1,4 +1,5 @@
 gpu_sources = files(
+  'attention.cu',
   'backend.cu',
   'check.cu',
   'copy.cu',

@@ -1,9 +1,8 @@
 // Dot products between the two ends of each edge.
 //
 // The lanes of a slot spread over one head's columns and take four consecutive edges at a time,
-// which share the load of the row's own vector. Two rounds of exchanges leave each lane with a part
-// of one edge's sum, so that the rest of the shuffles serve all four. A warp stays in step until
-// its longest piece ends.
+// which share the load of the row's own vector.
+#include "gpu/fours.h"
 #include "gpu/map.h"
 
 #include "common/message.h"
@@ -11,9 +10,6 @@
 namespace gpu {
 
 namespace {
-
-constexpr int together_log2 = 2;
-constexpr int together = 1 << together_log2;
 
 struct EndProducts {
     end_products form;
@@ -26,37 +22,6 @@ struct EndProducts {
     int tile_heads; // that share the loads of indices
     void *carried;
 };
-
-// Lanes with `bit` set keep b, and the others a. Each gets its partner's share of what it keeps.
-template <class R>
-GPU_FUNCTION R keep_one(const Team &slot, int bit, R a, R b)
-{
-    const bool upper = slot.rank() & bit;
-    return (upper ? b : a) + slot.from(slot.rank() ^ bit, upper ? a : b);
-}
-
-// Gives lane n of a slot the sum of sums[n % 4] over the slot.
-template <class R>
-GPU_FUNCTION R add_up(const Team &slot, const R (&sums)[together])
-{
-    const R low = keep_one(slot, 1, sums[0], sums[1]);
-    const R high = keep_one(slot, 1, sums[2], sums[3]);
-    R total = keep_one(slot, 2, low, high);
-    for (int step = together; step < slot.size(); step *= 2)
-        total += slot.from(slot.rank() ^ step, total);
-    return total;
-}
-
-GPU_FUNCTION int longest_in_warp(const Reduction &r, int length)
-{
-    const Team warp = Team::in_step(r.warp_log2);
-    for (int step = 1 << (r.shape.columns_log2 + r.shape.slots_log2); step < warp.size();
-         step *= 2) {
-        const int other = warp.from(warp.rank() ^ step, length);
-        length = other > length ? other : length;
-    }
-    return length;
-}
 
 // One lane's columns of a head. With `Won`, only those that the edge won count.
 template <class T, int Width, bool Won>

@@ -2,6 +2,7 @@
 #ifndef EDGEWISE_EDGEWISE_H
 #define EDGEWISE_EDGEWISE_H
 
+#include <edgewise/attention.h>
 #include <edgewise/base.h>
 #include <edgewise/context.h>
 #include <edgewise/device.h>

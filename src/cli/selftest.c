@@ -111,9 +111,12 @@ static bool outputs_agree(trial *tested, trial *expected, int output)
     double *want = download(expected, output);
     const ew_tensor *t = &tested->tensors[output];
     bool agree = got && want && tested->status == EW_OK && expected->status == EW_OK;
+    double size = 1;
+    for (int64_t i = 0; agree && expected->rounds && i < elements_of(t); i++)
+        size = fmax(size, fabs(want[i]));
     for (int64_t i = 0; agree && i < elements_of(t); i++) {
         agree = got[i] == want[i] ||
-                fabs(got[i] - want[i]) <= tolerance(t->dtype) * fmax(1, fabs(want[i]));
+                fabs(got[i] - want[i]) <= tolerance(t->dtype) * fmax(size, fabs(want[i]));
         if (!agree)
             printf("  element %" PRId64 " is %.9g, but the CPU has %.9g\n", i, got[i], want[i]);
     }

@@ -14,6 +14,7 @@ typedef struct trial {
     int64_t width;
     int variant;
     ew_status status;
+    bool rounds; /* its sums are inexact, so an element is as uncertain as the largest */
     uint64_t random;
     int tensor_count;
     ew_tensor tensors[TRIAL_TENSORS];

@@ -310,6 +310,46 @@ static ew_status triples(trial *t)
     return status == EW_OK ? ew_triple_rank(t->context, &rank) : status;
 }
 
+/* Runs both passes of an operation with these three inputs, a bias and dropout. */
+#define ATTEND(name)                                                                         \
+    do {                                                                                     \
+        const ew_##name##_args args = {sizeof args, in[0],    in[1],   in[2], bias, NULL,    \
+                                       out,         log_sums, weights, 0.25,  0.3,  5};      \
+        const ew_##name##_backward_args back = {sizeof back, &args,    grad_out, NULL,       \
+                                                grads[0],    grads[1], grads[2], grads[3]};  \
+        const ew_status status = ew_##name(t->context, t->graph, &args);                     \
+        return status == EW_OK ? ew_##name##_backward(t->context, t->graph, &back) : status; \
+    } while (0)
+
+/* Variants: GAT, GATv2 and dot attention. */
+static ew_status attention(trial *t)
+{
+    enum { H = 2, S = TRIAL_SOURCES, T = TRIAL_DESTINATIONS };
+    const int64_t d = t->width;
+    const int64_t shapes[3][3][3] = {{{S, H, d}, {S, H}, {T, H}},
+                                     {{S, H, d}, {T, H, d}, {H, d}},
+                                     {{T, H, 8}, {S, H, 8}, {S, H, d}}};
+    const ew_tensor *in[3];
+    const ew_tensor *grads[4];
+    for (int i = 0; i < 3; i++) {
+        const int64_t *shape = shapes[t->variant][i];
+        in[i] = trial_input(t, shape[2] ? 3 : 2, shape);
+        grads[i] = trial_output(t, t->dtype, shape[2] ? 3 : 2, shape);
+    }
+    const ew_tensor *bias = TRIAL_INPUT(t, TRIAL_EDGES, H);
+    const ew_tensor *grad_out = TRIAL_INPUT(t, T, H, d);
+    const ew_tensor *out = TRIAL_OUTPUT(t, t->dtype, T, H, d);
+    const ew_tensor *log_sums = TRIAL_OUTPUT(t, t->dtype == EW_F64 ? EW_F64 : EW_F32, T, H, 2);
+    const ew_tensor *weights = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, H);
+    grads[3] = TRIAL_OUTPUT(t, t->dtype, TRIAL_EDGES, H);
+    t->rounds = true;
+    if (t->variant == 0)
+        ATTEND(gat);
+    if (t->variant == 1)
+        ATTEND(gatv2);
+    ATTEND(dot_attention);
+}
+
 const trial_kind trial_kinds[] = {
     {"graph formats", graph_formats, 2, false},
     {"degrees", degrees, 2, false},
@@ -327,5 +367,6 @@ const trial_kind trial_kinds[] = {
     {"grouped matmul", grouped_matmul, 1, true},
     {"relational conv", relational, 2, true},
     {"triples", triples, 2, true},
+    {"attention", attention, 3, true},
     {NULL, NULL, 0, false},
 };

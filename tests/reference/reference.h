@@ -106,4 +106,27 @@ void reference_triple(const reference_scorer *s, const int64_t *triple,
                       const reference_result *score, int64_t at, double upstream,
                       const reference_result *gradients);
 
+/* ---- attention.c ---- */
+
+enum { REFERENCE_GAT, REFERENCE_GATV2, REFERENCE_DOT };
+
+/* GAT's keys and queries are its scores, and GATv2's keys its values. The gradients take `out` and
+ * `weights` as given, since a backward pass gets them rounded. */
+typedef struct reference_attention_inputs {
+    int kind;
+    int64_t heads, key_width, value_width;
+    double factor, dropout;
+    uint64_t seed;
+    const double *values, *keys, *queries, *att, *bias;
+    const double *out, *weights, *grad_out, *grad_weights;
+} reference_attention_inputs;
+
+typedef struct reference_attention_results {
+    reference_result out, weights, grad_values, grad_keys, grad_queries, grad_att, grad_bias;
+} reference_attention_results;
+
+/* Adds to zeroed results, with their slack. */
+void reference_attention(const edge_set *edges, const reference_attention_inputs *in, ew_dtype real,
+                         const reference_attention_results *results);
+
 #endif

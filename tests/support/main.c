@@ -23,6 +23,7 @@ static const struct {
     {"matmul", matmul_tests, true},
     {"relational", relational_tests, true},
     {"triples", triple_tests, true},
+    {"attention", attention_tests, true},
     {"contract", contract_tests, true},
     {"faults", fault_tests, true},
     {"fallback", fallback_tests, true},

@@ -1,14 +1,19 @@
 #include "support/scene.h"
 
+#include <math.h>
+
 const operation *operation_at(int i)
 {
-    return i < plain_operation_count ? &operations[i]
-                                     : &typed_operations[i - plain_operation_count];
+    if (i < plain_operation_count)
+        return &operations[i];
+    i -= plain_operation_count;
+    return i < typed_operation_count ? &typed_operations[i]
+                                     : &attention_operations[i - typed_operation_count];
 }
 
 int operation_count(void)
 {
-    return plain_operation_count + typed_operation_count;
+    return plain_operation_count + typed_operation_count + attention_operation_count;
 }
 
 const char *operation_name(int i)
@@ -109,8 +114,11 @@ void scene_verify(const scene *s, const scene *solved)
     for (int i = 0; i < s->count; i++)
         if (s->op->operands[i].kind == OUTPUT) {
             double *slack = test_memory(s->arrays[i]->count, sizeof *slack);
+            double size = 1;
+            for (int64_t k = 0; (s->op->traits & GROWS) && k < s->arrays[i]->count; k++)
+                size = fmax(size, fabs(solved->arrays[i]->values[k]));
             for (int64_t k = 0; (s->op->traits & ROUNDS) && k < s->arrays[i]->count; k++)
-                slack[k] = exponential_slack(EW_F64, EDGES);
+                slack[k] = size * exponential_slack(EW_F64, EDGES);
             EXPECT_CLOSE(s->arrays[i], solved->arrays[i]->values, slack);
             array_poison(s->arrays[i]);
         }

@@ -5,7 +5,7 @@
 
 #include "support/cases.h"
 
-enum { SOURCES = 13, DESTINATIONS = 9, EDGES = 90, TYPES = 4, MOST_OPERANDS = 8 };
+enum { SOURCES = 13, DESTINATIONS = 9, EDGES = 90, TYPES = 4, MOST_OPERANDS = 9 };
 
 typedef enum operand_kind {
     INPUT = 1,
@@ -35,6 +35,7 @@ enum {
     ROUNDS = 1, /* its f64 results may differ between devices in the last digits */
     WAITS = 2,  /* it reads a size back */
     TYPED = 4,  /* its graph has TYPES edge types */
+    GROWS = 8,  /* the terms that it rounds are as large as its largest result */
 };
 
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that rows read best
@@ -47,9 +48,9 @@ typedef struct operation {
     int traits;
 } operation;
 
-/* The rows of operations.c, and then those of typed_operations.c. */
-extern const operation operations[], typed_operations[];
-extern const int plain_operation_count, typed_operation_count;
+/* The rows of operations.c, typed_operations.c and attention_operations.c. */
+extern const operation operations[], typed_operations[], attention_operations[];
+extern const int plain_operation_count, typed_operation_count, attention_operation_count;
 const operation *operation_at(int i);
 int operation_count(void);
 const char *operation_name(int i);

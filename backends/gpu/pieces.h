@@ -1,0 +1,168 @@
+// Teams on the pieces of a plan.
+//
+// A team of lanes takes one piece of the plan and one tile of columns (blockIdx.y). Its lanes are
+// `slots` edges side by side times `columns` vectors. The pieces of a split row leave partial
+// results, and whichever arrives last, as told by an integer counter, merges them in their fixed
+// order. So the bits never depend on timing.
+#ifndef EW_GPU_PIECES_H
+#define EW_GPU_PIECES_H
+
+#include "gpu/lanes.h"
+#include "gpu/launch.h"
+#include "gpu/numeric.h"
+#include "gpu/plan.h"
+
+namespace gpu {
+
+struct TeamShape {
+    int columns_log2;
+    int slots_log2;
+    bool staged; // the team loads each index once and shares it by shuffle
+};
+
+struct Reduction {
+    ew_layout layout;
+    ew_rows out;
+    ew_rows arg;
+    ew_rows factor;
+    ew_reduce reduce;
+    bool accumulate, log_factor;
+    TeamShape shape;
+    int piece_log2, warp_log2;
+    int64_t listed; // pieces that the plan holds
+    // This launch's share:
+    int64_t first_piece, last_piece;
+    int64_t first_vector, vectors;
+    void *partials;     // [slots][vectors] states
+    uint32_t *arrivals; // [slots][tiles]
+};
+
+// The piece of this thread's team; its row is -1 if there is none.
+GPU_FUNCTION Piece own_piece(const Reduction &r)
+{
+    const int64_t index =
+        r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
+    if (index >= r.last_piece)
+        return {0, -1, 0};
+    if (index < r.listed)
+        return load_constant(static_cast<const Piece *>(r.layout.plan) + index);
+    const int64_t *bounds = r.layout.offsets + (index - r.listed);
+    const int64_t begin = load_constant(bounds);
+    return cut_piece(index - r.listed, begin, load_constant(bounds + 1), begin,
+                     r.layout.piece_edges);
+}
+
+// A lane's place in its team and its State, which has clear(i) and merge(i, other) for i below
+// Width.
+template <class State, int Width>
+class RowMerger {
+protected:
+    GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece)
+        : r_(r), piece_(piece), team_(r.shape.columns_log2 + r.shape.slots_log2),
+          slots_(1 << r.shape.slots_log2), slot_(team_.rank() >> r.shape.columns_log2),
+          vector_(static_cast<int>(min64(unbounded_vector(), r.vectors - 1))),
+          stores_(slot_ == 0 && !repeats())
+    {
+        clear();
+    }
+
+    // Lanes past the row's end repeat its last vector, so that they can join the shuffles.
+    GPU_FUNCTION bool repeats() const { return unbounded_vector() >= r_.vectors; }
+
+    // Whether this team now holds the whole row's state. If so, gives the row's extent.
+    GPU_FUNCTION bool complete(int64_t &begin, int64_t &degree)
+    {
+        merge_slots();
+        begin = piece_.begin;
+        degree = piece_.length();
+        if (!piece_.is_split())
+            return true;
+        begin = r_.layout.offsets[piece_.row];
+        degree = r_.layout.offsets[piece_.row + int64_t{1}] - begin;
+        return merge_pieces(begin, degree);
+    }
+
+    const Reduction &r_;
+    Piece piece_;
+    Team team_;
+    int slots_;
+    int slot_;
+    int vector_; // counted from the launch's first
+    bool stores_;
+    State state_;
+
+private:
+    GPU_FUNCTION int64_t unbounded_vector() const
+    {
+        return (int64_t{blockIdx.y} << r_.shape.columns_log2) +
+               (team_.rank() & ((1 << r_.shape.columns_log2) - 1));
+    }
+
+    GPU_FUNCTION void clear()
+    {
+        GPU_UNROLL
+        for (int i = 0; i < Width; i++)
+            state_.clear(i);
+    }
+
+    GPU_FUNCTION void merge(const State &other)
+    {
+        GPU_UNROLL
+        for (int i = 0; i < Width; i++)
+            state_.merge(i, other);
+    }
+
+    GPU_FUNCTION void merge_slots()
+    {
+        for (int step = 1 << r_.shape.columns_log2; step < team_.size(); step *= 2)
+            merge(team_.from(team_.rank() ^ step, state_));
+    }
+
+    // Climbs the row's merge tree for as long as this team is the last to arrive at a node. A
+    // node's result takes the slot of its first child, and its counter that of its second.
+    GPU_FUNCTION bool merge_pieces(int64_t begin, int64_t degree)
+    {
+        constexpr int fan_log2 = tuning::merge_fan_in_log2;
+        const int64_t first_slot = 2 * begin >> r_.piece_log2;
+        const int pieces = static_cast<int>((degree - 1) >> r_.piece_log2) + 1;
+        int own = static_cast<int>((piece_.begin - begin) >> r_.piece_log2);
+        State *partials = static_cast<State *>(r_.partials) + first_slot * r_.vectors + vector_;
+        for (int level = 0; 1 << level < pieces; level += fan_log2) {
+            const int node = own >> (level + fan_log2) << (level + fan_log2);
+            const auto children =
+                static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
+            if (children == 1)
+                continue;
+            if (stores_)
+                partials[own * r_.vectors] = state_;
+            uint32_t *counter =
+                r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
+            if (!arrives_last(counter, static_cast<uint32_t>(children)))
+                return false;
+            clear();
+            GPU_UNROLL_BY_FOUR
+            for (int child = slot_; child < children; child += slots_)
+                merge(State(partials[(node + (child << level)) * r_.vectors]));
+            merge_slots();
+            own = node;
+        }
+        return true;
+    }
+
+    // The last arrival sets the counter back to zero, and then sees what all the others stored.
+    GPU_FUNCTION bool arrives_last(uint32_t *counter, uint32_t expected) const
+    {
+        vendor::before_arrival();
+        team_.synchronize();
+        const uint32_t before = team_.rank() == 0 ? vendor::arrive(counter, expected - 1) : 0;
+        if (team_.from(0, before) != expected - 1)
+            return false;
+        __threadfence();
+        team_.synchronize();
+        return true;
+    }
+};
+
+} // namespace gpu
+
+#endif
