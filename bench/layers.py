@@ -1,6 +1,8 @@
 """Accelerated layers beside PyG's own: forward and backward, 128 features in and out, f32.
 
-Memory is the peak beyond the inputs, building the graph included.
+Usage: layers.py [gat [GRAPH...] | compiled]
+
+Memory is the peak beyond the inputs, building the graph included. Attention has 4 heads of 32.
 """
 
 from __future__ import annotations
@@ -8,12 +10,21 @@ from __future__ import annotations
 import copy
 import itertools
 import statistics
+import sys
 from collections.abc import Callable, Iterator
 
 import torch
-from suite import load, milliseconds, must_agree
+from suite import SMALL, load, milliseconds, must_agree
 from torch import Tensor
-from torch_geometric.nn import GCN, GCNConv, GraphSAGE, SAGEConv
+from torch_geometric.nn import (
+    GCN,
+    GATConv,
+    GATv2Conv,
+    GCNConv,
+    GraphSAGE,
+    SAGEConv,
+    TransformerConv,
+)
 
 import edgewise as ew
 
@@ -66,18 +77,35 @@ def first_step(step: Callable[[], tuple[Tensor, Tensor]]) -> tuple[Tensor, float
     return torch.cat(step()).detach(), (torch.cuda.max_memory_allocated() - before) / 2**30
 
 
-def compare(name: str, batches: Callable[[], Iterator[Batch]], one_graph: bool) -> None:
+def convolutions(one_graph: bool) -> dict[str, torch.nn.Module]:
     layers = {"GCNConv": GCNConv(WIDTH, WIDTH), "SAGEConv": SAGEConv(WIDTH, WIDTH)}
     if one_graph:
-        layers["GCNConv cached"] = GCNConv(WIDTH, WIDTH, cached=True)
-    else:
-        layers |= {
-            "GCN, 3 layers": GCN(WIDTH, WIDTH, 3, act="tanh"),
-            "SAGE, 3 layers": GraphSAGE(WIDTH, WIDTH, 3, act="tanh"),
-        }
+        return layers | {"GCNConv cached": GCNConv(WIDTH, WIDTH, cached=True)}
+    return layers | {
+        "GCN, 3 layers": GCN(WIDTH, WIDTH, 3, act="tanh"),
+        "SAGE, 3 layers": GraphSAGE(WIDTH, WIDTH, 3, act="tanh"),
+    }
+
+
+def attention(loops: bool) -> dict[str, torch.nn.Module]:
+    return {
+        "GATConv": GATConv(WIDTH, WIDTH // 4, 4, add_self_loops=loops),
+        "GATv2Conv": GATv2Conv(WIDTH, WIDTH // 4, 4, add_self_loops=loops),
+        "TransformerConv": TransformerConv(WIDTH, WIDTH // 4, 4),
+    }
+
+
+def compare(
+    name: str,
+    batches: Callable[[], Iterator[Batch]],
+    layers: dict[str, torch.nn.Module],
+    compiled: bool = False,
+) -> None:
     for kind, layer in layers.items():
         ours = stepper(ew.pyg.accelerate(copy.deepcopy(layer)), batches())
-        theirs = stepper(copy.deepcopy(layer), batches())
+        if compiled:
+            layer.compile()
+        theirs = stepper(layer, batches())
         result, memory = first_step(ours)
         print(f"{name:12} {kind:15} {memory:6.2f}", end="")
         try:
@@ -89,30 +117,39 @@ def compare(name: str, batches: Callable[[], Iterator[Batch]], one_graph: bool) 
         # The host limits small graphs, and its speed drifts, so the two take turns.
         rounds = [
             (milliseconds(ours, 5), milliseconds(theirs, 5))
-            for _ in range(1 if their_memory > 1 else 11)
+            for _ in range(11 if their_memory <= 1 else 1)
         ]
         own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
         print(f" {own:8.3f} {their_memory:6.2f} {peer:8.3f} {peer / own:8.2f}", flush=True)
 
 
-def compare_on(name: str) -> None:
-    batch = batch_of(*load(name, DEVICE))
-    compare(name, lambda: itertools.repeat(batch), True)
+def compare_on(name: str, layers: dict[str, torch.nn.Module], compiled: bool = False) -> None:
+    """Compiled PyG has died of a misaligned address on edges that are no multiple of 16."""
+    nodes, edges = load(name, DEVICE)
+    batch = batch_of(nodes, edges[:, : edges.shape[1] // 16 * 16].clone() if compiled else edges)
+    compare(name, lambda: itertools.repeat(batch), layers, compiled)
 
 
-def main() -> None:
+def main(what: str = "", *graphs: str) -> None:
     print(f"on {DEVICE:25}    GiB  ours ms    GiB   PyG ms  speedup")
-    compare_on("cora")
-    batches = molecules()
-    compare(
-        "molecules",
-        lambda: ((x, edges.clone(), grad) for x, edges, grad in itertools.cycle(batches)),
-        False,
-    )
-    compare_on("arxiv-like")
-    if DEVICE == "cuda":
-        compare_on("reddit-like")
+    large = ("reddit-like",) if DEVICE == "cuda" else ()
+    if what == "gat":
+        for name in graphs or ((*SMALL, *large) if large else ("arxiv-like",)):
+            compare_on(name, attention(True))
+    elif what == "compiled":
+        compare_on("arxiv-like", attention(False), True)
+    elif not what:
+        for name in ("cora", "arxiv-like", *large):
+            compare_on(name, convolutions(True))
+        batches = molecules()
+        compare(
+            "molecules",
+            lambda: ((x, edges.clone(), grad) for x, edges, grad in itertools.cycle(batches)),
+            convolutions(False),
+        )
+    else:
+        raise SystemExit(__doc__)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -8,16 +8,12 @@ run with one seed on one device ends in the same weights, as the printed digest 
 
 from __future__ import annotations
 
-import argparse
 import hashlib
-import os
-from pathlib import Path
 
-import numpy as np
+import cora
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch_geometric.data import Data
 from torch_geometric.nn import GCNConv
 
 import edgewise as ew
@@ -34,38 +30,10 @@ class GCN(torch.nn.Module):
         return scores
 
 
-def load(path: Path | None) -> Data:
-    """The file holds src, dst, y, the three masks, and binary features as CSR."""
-    if path is None:
-        from torch_geometric.datasets import Planetoid
-
-        return Planetoid(Path.home() / ".cache/edgewise", "Cora")[0]
-    arrays = {name: torch.from_numpy(array) for name, array in np.load(path).items()}
-    x = torch.zeros(arrays["x_shape"].tolist())
-    x[torch.repeat_interleave(arrays["x_indptr"].diff()), arrays["x_indices"]] = 1
-    masks = {name: mask for name, mask in arrays.items() if name.endswith("_mask")}
-    edge_index = torch.stack([arrays["src"], arrays["dst"]]).long().unique(dim=1)
-    return Data(x=x, edge_index=edge_index, y=arrays["y"].long(), **masks)
-
-
 def main() -> None:
-    folder = os.environ.get("EDGEWISE_DATA")
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument(
-        "file", nargs="?", type=Path, default=Path(folder, "nodes/cora.npz") if folder else None
-    )
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--epochs", type=int, default=200)
-    options = parser.parse_args()
-    if options.file and not options.file.is_file():
-        parser.error(f"there is no file {options.file}")
-
+    options, data = cora.parse(__doc__, seed=0, epochs=200)
     torch.manual_seed(options.seed)
-    data = load(options.file).to(options.device)
-    x = functional.normalize(data.x, p=1)
+    x = data.x
     model = ew.pyg.accelerate(GCN(x.shape[1], int(data.y.max()) + 1).to(options.device))
     print(ew.pyg.report(model))
     decayed = {"params": model.first.parameters(), "weight_decay": 5e-4}

@@ -7,6 +7,7 @@ native = package / 'native'
 extension = python.extension_module(
   '_core',
   'binding/arrays.c',
+  'binding/attention_calls.c',
   'binding/calls.c',
   'binding/context.c',
   'binding/errors.c',

@@ -62,7 +62,7 @@ typedef struct request {
     const ew_graph *graph;
     ew_groups groups;
     int64_t sizes[MOST_SIZES];
-    const int64_t *options;
+    const int64_t *options; /* a float is there as its bits */
     const ew_tensor *in[MOST_ARRAYS], *out[MOST_ARRAYS];
     ew_graph *made_graph;
     ew_index *made_index;
@@ -80,10 +80,10 @@ typedef struct named_call {
 /* NULL if there is none of that name. */
 call_body find_call(const char *name);
 
-/* ---- typed_calls.c ---- */
+/* ---- typed_calls.c, attention_calls.c ---- */
 
-/* Ends with a NULL name. */
-extern const named_call typed_calls[];
+/* Each ends with a NULL name. */
+extern const named_call typed_calls[], attention_calls[];
 PyObject *preset_terms(PyObject *module, PyObject *name);
 
 /* ---- context.c, files.c ---- */

@@ -171,8 +171,9 @@ call_body find_call(const char *name)
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (strcmp(calls[i].name, name) == 0)
             return calls[i].body;
-    for (const named_call *call = typed_calls; call->name; call++)
-        if (strcmp(call->name, name) == 0)
-            return call->body;
+    for (int table = 0; table < 2; table++)
+        for (const named_call *call = table ? attention_calls : typed_calls; call->name; call++)
+            if (strcmp(call->name, name) == 0)
+                return call->body;
     return NULL;
 }

@@ -103,11 +103,21 @@ static bool read_number(PyObject *object, int64_t *number)
     return *number != -1 || !PyErr_Occurred();
 }
 
-static bool read_numbers(PyObject *tuple, Py_ssize_t most, int64_t *numbers)
+static bool read_option(PyObject *object, int64_t *number)
+{
+    if (Py_TYPE(object) != &PyFloat_Type)
+        return read_number(object, number);
+    const double value = PyFloat_AsDouble(object);
+    memcpy(number, &value, sizeof value);
+    return true;
+}
+
+static bool read_numbers(PyObject *tuple, Py_ssize_t most, bool (*read_one)(PyObject *, int64_t *),
+                         int64_t *numbers)
 {
     bool good = fits(tuple, most);
     for (Py_ssize_t i = 0; good && i < PyTuple_Size(tuple); i++)
-        good = read_number(PyTuple_GetItem(tuple, i), &numbers[i]);
+        good = read_one(PyTuple_GetItem(tuple, i), &numbers[i]);
     return good;
 }
 
@@ -164,10 +174,10 @@ static PyObject *run(PyObject *object, PyObject *const *args, Py_ssize_t count)
     r.groups.ignore_index = args[IGNORED] == Py_None ? NULL : &ignored;
     const bool good =
         read_number(args[FORM], &kind) && read_subject(self, &v, args[SUBJECT], kind, &r) &&
-        read_numbers(args[SIZES], MOST_SIZES, r.sizes) &&
+        read_numbers(args[SIZES], MOST_SIZES, read_number, r.sizes) &&
         (!r.groups.ignore_index || read_number(args[IGNORED], &ignored)) &&
         read_arrays(self, &v, args[INPUTS], r.in) && read_arrays(self, &v, args[OUTPUTS], r.out) &&
-        read_numbers(args[OPTIONS], MOST_OPTIONS, options) &&
+        read_numbers(args[OPTIONS], MOST_OPTIONS, read_option, options) &&
         read_number(args[THREADS], &threads) && read_number(args[CHECK], &check);
     PyObject *result = good ? perform(self, body, &r, threads, check) : NULL;
     while (v.count > 0)

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from edgewise import _openmp as _openmp
+from edgewise._attention import dot_attention, gat, gatv2
 from edgewise._core import version as __version__
 from edgewise._errors import (
     ArgumentError,
@@ -50,9 +51,12 @@ __all__ = [
     "Graph",
     "Index",
     "__version__",
+    "dot_attention",
     "edge_softmax",
+    "gat",
     "gather",
     "gather_matmul",
+    "gatv2",
     "grouped_matmul",
     "options",
     "relational_conv",

@@ -28,7 +28,7 @@ class Context:
         ignored: int | None,
         inputs: tuple[Any, ...],
         outputs: tuple[Any, ...],
-        options: tuple[int, ...],
+        options: tuple[float, ...],
         threads: int,
         deferred: bool,
         /,

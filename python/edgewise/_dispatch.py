@@ -15,7 +15,7 @@ def apply(
     name: str,
     structure: Structure,
     inputs: tuple[Any, ...] = (),
-    options: tuple[int, ...] = (),
+    options: tuple[Any, ...] = (),
     home: _arrays.Home = None,
 ) -> tuple[Any, ...]:
     """Returns its outputs. `home` decides where they go if there is no input."""

@@ -55,7 +55,7 @@ class Place:
     context = _host_context
 
     def run(
-        self, name: str, structure: Structure, inputs: tuple[Any, ...], options: tuple[int, ...]
+        self, name: str, structure: Structure, inputs: tuple[Any, ...], options: tuple[Any, ...]
     ) -> tuple[Any, ...]:
         subject, form, sizes, ignored, trusted = structure
         primitive = PRIMITIVES[name]

@@ -29,6 +29,8 @@ class Primitive(NamedTuple):
     makes: bool = False
     #: Whether the library takes one more option, before the others: that TF32 is allowed.
     multiplies: bool = False
+    #: Whether some options are floats.
+    has_floats: bool = False
 
 
 def _message(operands: Arrays) -> tuple[tuple[int, ...], Any]:
@@ -108,6 +110,31 @@ def _table_gradients(_: Numbers, inputs: Arrays, options: Numbers) -> tuple[Outp
     )
 
 
+def _attention(name: str, operands: tuple[str, str, str], values: int) -> dict[str, Primitive]:
+    """Options: the slope or scale, dropout, the seed, and then `weights` or `wanted`."""
+
+    def results(sizes: Numbers, inputs: Arrays, options: Numbers) -> tuple[Output, ...]:
+        x = inputs[values]
+        heads = (*x.shape, 0)[1]
+        return (
+            ((sizes[1], *(*x.shape,)[1:]), x.dtype),
+            ((sizes[2], heads), x.dtype) if options[3] else None,
+            ((sizes[1], heads, 2), x.dtype if x.dtype.itemsize == 8 else "float32"),
+        )
+
+    inputs, outputs = (*operands, "edge_bias", "rng_offset"), ("out", "weights", "log_sums")
+    return {
+        name: Primitive(inputs, outputs, results, has_floats=True),
+        f"{name}_backward": Primitive(
+            (*inputs, "result", *outputs[1:], "grad_out", "grad_weights"),
+            tuple(f"grad_{operand}" for operand in inputs[:4]),
+            lambda sizes, x, options: _gradients(sizes, x, options[1:]),
+            has_floats=True,
+        ),
+    }
+
+
+ATTENTION = ("gat", "gatv2", "dot_attention")
 _TABLES = tuple(f"{table}_{part}" for table in ("entity", "relation") for part in range(PARTS))
 _nothing = _vectors(lambda _: ())
 _by_edge = _vectors(lambda sizes: sizes[2:])
@@ -193,4 +220,7 @@ PRIMITIVES = {
         _vectors(lambda s: (s[0], s[0])),
         multiplies=True,
     ),
+    **_attention("gat", ("x", "score_src", "score_dst"), 0),
+    **_attention("gatv2", ("x_src", "x_dst", "att"), 0),
+    **_attention("dot_attention", ("q", "k", "v"), 2),
 }

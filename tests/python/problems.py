@@ -237,6 +237,42 @@ def typed():
     )
 
 
+def attended(scores, values):
+    """The result and the weights, side by side."""
+    weights = softmaxed(scores, groups_of(DST), False)
+    return joined(reduced(weights[:, :, None] * values[SRC], groups_of(DST), T, "sum"), weights)
+
+
+def joined(out, weights):
+    return torch.cat([out.flatten(), weights.flatten()])
+
+
+def attention():
+    leaky = torch.nn.functional.leaky_relu
+    yield Problem(
+        "gat",
+        [(S, 2, 3), (S, 2), (T, 2), (len(SRC), 2)],
+        lambda g, x, a, b, bias: joined(
+            *ew.gat(g, x, a, -b, edge_bias=bias - 1, return_weights=True)
+        ),
+        lambda x, a, b, bias: attended(leaky(a[SRC] - b[DST] + bias - 1, 0.2), x),
+    )
+    yield Problem(
+        "gatv2",
+        [(S, 2, 3), (T, 2, 3), (2, 3)],
+        lambda g, x, y, att: ew.gatv2(g, x, -y, att, negative_slope=0.1).flatten(),
+        lambda x, y, att: attended((leaky(x[SRC] - y[DST], 0.1) * att).sum(2), x)[: T * 6],
+    )
+    yield Problem(
+        "dot_attention",
+        [(T, 2, 4), (S, 2, 4), (S, 2, 3), (len(SRC),)],
+        lambda g, q, k, v, bias: joined(
+            *ew.dot_attention(g, q, k, v, edge_bias=bias, return_weights=True)
+        ),
+        lambda q, k, v, bias: attended((q[DST] * k[SRC]).sum(2) / 2 + bias[:, None], v),
+    )
+
+
 def _all():
     pairs = [((3,), (3,)), ((2, 3), (2, 1)), ((1, 2), (2, 2)), ((2, 1), (2, 3))]
     for reduce in ("sum", "mean", "max", "min"):
@@ -273,12 +309,13 @@ def _all():
 
 
 TYPED = list(typed())
-PROBLEMS = [*_all(), *TYPED]
+ATTENTION = list(attention())
+PROBLEMS = [*_all(), *TYPED, *ATTENTION]
 #: Each operation and reduction, with one way to broadcast.
 SAMPLE = [
     p
     for p in PROBLEMS
-    if p in TYPED
+    if p in TYPED + ATTENTION
     or len(p.shapes) == 1
     or ("(2, 3), (2, 1)" in p.name and (" mul" in p.name or " dot" in p.name))
 ]

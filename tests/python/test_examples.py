@@ -18,6 +18,13 @@ def test_gcn_reaches_its_usual_accuracy_with_the_same_bits(python, data, device)
     assert 80 <= float(re.search(r"test accuracy (.*)%", first)[1]) <= 84
 
 
+def test_gat_learns(python, data, device):
+    pytest.importorskip("torch_geometric")
+    options = "--device", device, "--seeds", 1, "--epochs", 60
+    printed = python(ROOT / "examples/gat_cora.py", *options).stdout
+    assert float(re.search(r"test accuracy (.*?)%", printed)[1]) >= 78
+
+
 def test_rgcn_reaches_its_usual_accuracy(python, data, device):
     pytest.importorskip("torch_geometric")
     printed = python(ROOT / "examples/rgcn_aifb.py", "--device", device, "--seeds", 1).stdout

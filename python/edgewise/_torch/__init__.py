@@ -10,13 +10,21 @@ from torch import Tensor
 from torch.autograd import forward_ad
 
 from edgewise import _tokens
-from edgewise._primitives import PRIMITIVES
+from edgewise._primitives import ATTENTION, PRIMITIVES
 from edgewise._structure import Structure
 from edgewise._torch import autograd, library
 from edgewise._torch.place import place_on
-from edgewise._torch.tensors import adopt, autocast, plain_index, promoted, sparse_parts
+from edgewise._torch.tensors import (
+    adopt,
+    autocast,
+    fresh_seed,
+    plain_index,
+    promoted,
+    promoted_heads,
+    sparse_parts,
+)
 
-__all__ = ["adopt", "apply", "plain_index", "sparse_parts"]
+__all__ = ["adopt", "apply", "fresh_seed", "plain_index", "sparse_parts"]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 #: How many of its first inputs autocast applies to.
@@ -30,7 +38,7 @@ def apply(
     name: str,
     structure: Structure,
     inputs: tuple[Any, ...],
-    options: tuple[int, ...],
+    options: tuple[Any, ...],
     device: torch.device,
 ) -> tuple[Any, ...]:
     """Each test here is a good part of a microsecond, so the usual call meets few."""
@@ -61,13 +69,15 @@ def _apply_in_general(
     name: str,
     structure: Structure,
     inputs: tuple[Any, ...],
-    options: tuple[int, ...],
+    options: tuple[Any, ...],
     device: torch.device,
     unobserved: bool,
 ) -> tuple[Any, ...]:
     inputs = tuple([adopt(x) for x in inputs])
     if name in ("spmm", "sddmm") and torch._C._is_any_autocast_enabled():
         inputs = promoted(inputs)
+    if name in ATTENTION and torch._C._is_any_autocast_enabled():
+        inputs = promoted_heads(inputs)
     array, form, sizes, ignored, trusted = structure
     structure = Structure(adopt(array), form, sizes, ignored, trusted)
     wants_gradient = torch.is_grad_enabled() and any(

@@ -14,11 +14,11 @@ from torch import Tensor
 
 import edgewise
 from edgewise._place import Place
-from edgewise._primitives import DIV, DOT, LOGSUMEXP, MAX, MIN, MUL, PARTS, SUM
+from edgewise._primitives import ATTENTION, DIV, DOT, LOGSUMEXP, MAX, MIN, MUL, PARTS, SUM
 from edgewise._structure import CHECKED, NONE, Structure, transposed
-from edgewise._torch import higher, typed
+from edgewise._torch import attention, higher, typed
 
-Options = tuple[int, ...]
+Options = tuple[Any, ...]
 Tensors = Sequence[Any]
 
 
@@ -31,6 +31,9 @@ class Past(NamedTuple):
     #: The shape and dtype of each input that was given.
     kinds: Sequence[Any]
     wanted: Sequence[bool]
+    name: str
+    #: The gradients of the outputs after the first.
+    further: Tensors
 
     def operands(self, grad: Tensor) -> tuple[Any, ...]:
         """The inputs, with stand-ins of no memory for those whose values do not matter."""
@@ -162,6 +165,20 @@ def _triple_score(past: Past, grad: Tensor) -> Tensors:
     return _apply("triple_score_backward", past.structure, (*past.saved, grad), options, grad)
 
 
+def _attention(past: Past, grad: Tensor) -> Tensors:
+    grads = grad, past.further[0] if past.options[3] else None
+    wanted = past.wanted[:4]
+    if torch.is_grad_enabled():
+        found = attention.gradients(
+            past.name, past.structure, past.saved, past.options, grads, wanted
+        )
+        return *found, None
+    options = (*past.options[:3], *map(int, wanted))
+    return *_apply(
+        f"{past.name}_backward", past.structure, (*past.saved, *grads), options, grad
+    ), None
+
+
 class Rule(NamedTuple):
     #: From the inputs, the options and the outputs.
     saves: Callable[[Tensors, Options, Tensors], Tensors]
@@ -182,6 +199,9 @@ RULES = {
     "weight_gradient": Rule(lambda x, o, y: _crosswise(x), _weight_gradient),
     "relational_conv": Rule(lambda x, o, y: x, _relational_conv),
     "triple_score": Rule(lambda x, o, y: x, _triple_score),
+    **dict.fromkeys(
+        ATTENTION, Rule(lambda x, o, y: (*x, y[0], y[1] if o[3] else None, y[2]), _attention)
+    ),
 }
 
 
@@ -215,17 +235,18 @@ def remember(
     ctx.call = name, structure, options, kinds, wanted
 
 
-def differentiate(ctx: Any, grad: Tensor) -> Tensors:
+def differentiate(ctx: Any, grads: Tensors) -> Tensors:
     name, structure, options, kinds, wanted = ctx.call
     saved = ctx.saved_tensors
     if structure.array is None:
         structure, saved = structure._replace(array=saved[-1]), saved[:-1]
-    gradients = RULES[name].gradients(Past(structure, options, saved, kinds, wanted), grad)
+    past = Past(structure, options, saved, kinds, wanted, name, grads[1:])
+    gradients = RULES[name].gradients(past, grads[0])
     return [gradient if want else None for gradient, want in zip(gradients, wanted, strict=True)]
 
 
 class Edgewise(torch.autograd.Function):
-    """Returns the one differentiable output, and leaves them all in the call's list."""
+    """Returns the differentiable outputs, and leaves them all in the call's list."""
 
     @staticmethod
     def forward(
@@ -234,11 +255,11 @@ class Edgewise(torch.autograd.Function):
         name, place, structure, options, outputs = call
         outputs += place.run(name, structure, inputs, options)
         remember(ctx, name, structure, inputs, options, outputs, False)
-        return outputs[0]
+        return (outputs[0], outputs[1]) if name in ATTENTION and options[3] else outputs[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        return None, *differentiate(ctx, grads[0])
+        return None, *differentiate(ctx, grads)
 
 
 # Function.apply first prepares for torch.func, which is not served.
@@ -260,4 +281,4 @@ def record(
         structure = Structure(token, CHECKED, structure.sizes)
     outputs: list[Any] = []
     out = _record((name, place, structure, with_arg(name, structure, options), outputs), *inputs)
-    return out, *outputs[1:]
+    return (*out, *outputs[2:]) if type(out) is tuple else (out, *outputs[1:])

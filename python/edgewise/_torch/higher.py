@@ -7,7 +7,7 @@ or the result has one.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -25,6 +25,30 @@ _KEYWORDS = ("x_src", "x_dst", "edge_data")
 class Placed(NamedTuple):
     at: int
     value: Tensor
+
+
+def composed_gradients(
+    function: Callable[..., Any],
+    inputs: Sequence[Any],
+    grads: Sequence[Tensor],
+    wanted: Sequence[bool],
+) -> list[Any]:
+    """Halves are widened, as in the kernels. Views keep inputs apart that depend on each other."""
+    real = torch.promote_types(grads[0].dtype, torch.float32)
+    own = [None if x is None else x.view_as(x) for x in inputs]
+    with torch.autocast(grads[0].device.type, enabled=False):
+        out = function(*[None if x is None else x.to(real) for x in own])
+        leaves: list[Any] = [x for x, want in zip(own, wanted, strict=True) if want]
+        found = iter(
+            torch.autograd.grad(
+                out,
+                leaves,
+                [grad.to(real) for grad in grads],
+                create_graph=True,
+                materialize_grads=True,
+            )
+        )
+    return [next(found) if want else None for want in wanted]
 
 
 def _summed_to(x: Tensor, like: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise._primitives import PRIMITIVES
+from edgewise._primitives import ATTENTION, PRIMITIVES
 from edgewise._structure import Structure
 from edgewise._torch import autograd
 from edgewise._torch.place import DTYPES, place_on
@@ -73,9 +73,11 @@ def _register(name: str) -> None:
         structure, values, options, _ = _unpack(inputs)
         outputs = output if isinstance(output, tuple) else (output,)
         autograd.remember(ctx, name, structure, values, options, outputs, traced=True)
+        if name in ATTENTION:
+            ctx.mark_non_differentiable(outputs[2])
 
-    def backward(ctx: Any, grad: Tensor, *_: Any) -> tuple[Tensor | None, ...]:
-        return (*autograd.differentiate(ctx, grad), *[None] * _TAIL_LENGTH)
+    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
+        return (*autograd.differentiate(ctx, grads), *[None] * _TAIL_LENGTH)
 
     inputs = "".join(f"Tensor? {argument}, " for argument in primitive.inputs)
     returns = ", ".join(["Tensor"] * (len(primitive.outputs) + primitive.makes))
@@ -85,7 +87,8 @@ def _register(name: str) -> None:
         for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
         if hasattr(torch.Tag, tag)
     ]
-    _library.define(f"{name}({inputs}{_TAIL}) -> ({returns})", tags=tags)
+    tail = _TAIL.replace("int[] options", "Scalar[] options") if primitive.has_floats else _TAIL
+    _library.define(f"{name}({inputs}{tail}) -> ({returns})", tags=tags)
     _library.impl(name, run, "CompositeExplicitAutograd")
     torch.library.register_fake(f"edgewise::{name}", fake, lib=_library)
     if name in autograd.RULES:
@@ -104,7 +107,7 @@ def call(
     name: str,
     structure: Structure,
     inputs: tuple[Any, ...],
-    options: tuple[int, ...],
+    options: tuple[Any, ...],
     device: torch.device,
 ) -> tuple[Any, ...]:
     if name == "prepare":

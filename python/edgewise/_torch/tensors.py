@@ -52,6 +52,28 @@ def promoted(operands: tuple[Any, ...]) -> tuple[Any, ...]:
     return tuple([None if x is None else x.to(dtype) for x in operands])
 
 
+def promoted_heads(operands: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Attention's features in their widest dtype, and its scalars in that or in that of sums."""
+    features = [x.dtype for x in operands if x is not None and x.dim() == 3]
+    if not features:
+        return operands
+    dtype = torch.promote_types(features[0], features[len(features) // 2])
+    dtype = torch.promote_types(dtype, features[-1])
+    real = torch.promote_types(dtype, torch.float32)
+    return tuple(
+        [
+            x
+            if x is None or x.dtype == dtype or not x.is_floating_point()
+            else x.to(dtype if x.dim() == 3 else real)
+            for x in operands
+        ]
+    )
+
+
+def fresh_seed(device: torch.device) -> Tensor:
+    return torch.randint(2**62, (1,), device=device)
+
+
 def autocast(operands: tuple[Any, ...], count: int, device: torch.device) -> tuple[Any, ...]:
     """The first `count` as a matmul would get them, and the others in float32."""
     if device.type == "meta" or not torch.is_autocast_enabled(device.type):

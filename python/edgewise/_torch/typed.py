@@ -5,7 +5,7 @@ Unlike the fused kernels, these hold a row for each edge or triple.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -16,23 +16,7 @@ from edgewise._graph import Graph
 from edgewise._index import Index
 from edgewise._primitives import HEAD, MEAN, NEITHER, PARTS
 from edgewise._structure import Structure
-
-
-def _gradients(
-    function: Callable[..., Tensor], inputs: Sequence[Any], grad: Tensor, wanted: Sequence[bool]
-) -> list[Any]:
-    """Halves are widened, as in the kernels. Views keep inputs apart that depend on each other."""
-    real = torch.promote_types(grad.dtype, torch.float32)
-    own = [None if x is None else x.view_as(x) for x in inputs]
-    with torch.autocast(grad.device.type, enabled=False):
-        out = function(*[None if x is None else x.to(real) for x in own])
-        leaves: list[Any] = [x for x, want in zip(own, wanted, strict=True) if want]
-        found = iter(
-            torch.autograd.grad(
-                out, leaves, grad.to(real), create_graph=True, materialize_grads=True
-            )
-        )
-    return [next(found) if want else None for want in wanted]
+from edgewise._torch.higher import composed_gradients
 
 
 def mean_shares(graph: Structure, types: int, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -59,7 +43,7 @@ def relational_conv(
             out = out * mean_shares(structure, types, x.dtype, x.device)[:, None]
         return _ops.spmm(g, None, out if edge_data is None else out * edge_data[:, None])
 
-    return _gradients(composed, inputs, grad, wanted)
+    return composed_gradients(composed, inputs, [grad], wanted)
 
 
 def _blocks(parts: Sequence[Any]) -> Sequence[Tensor]:
@@ -94,4 +78,4 @@ def triple_score(
 
         return sum(map(scores, terms[1:]), scores(terms[0]))
 
-    return _gradients(composed, inputs, grad, wanted)
+    return composed_gradients(composed, inputs, [grad], wanted)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple, TypeVar
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
-from edgewise.pyg import _cache, _layers, _typed_layers
+from edgewise.pyg import _attention_layers, _cache, _layers, _typed_layers
 from edgewise.pyg._cache import cache_info, clear_cache
 
 __all__ = ["LayerReport", "Report", "accelerate", "cache_info", "clear_cache", "report"]
 
 Model = TypeVar("Model", bound=Module)
 _REPLACEMENTS: dict[type, Any] = {
-    layer.__bases__[1]: layer for layer in (*_layers.LAYERS, *_typed_layers.LAYERS)
+    layer.__bases__[1]: layer
+    for layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS)
 }
 
 

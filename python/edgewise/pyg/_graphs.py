@@ -35,9 +35,28 @@ def _with_loops(edges: Edges, nodes: int) -> ew.Graph:
     return ew.Graph.from_edge_index(torch.cat([pairs, loops], 1), nodes)
 
 
-def _ends(edges: Edges, device: torch.device) -> tuple[Tensor, Tensor]:
+def ends_of(edges: Edges, device: torch.device) -> tuple[Tensor, Tensor]:
     src, dst = edges.to_coo() if isinstance(edges, ew.Graph) else plain_index(edges).unbind()
     return torch.as_tensor(src, device=device), torch.as_tensor(dst, device=device)
+
+
+def with_fresh_loops(edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
+    """Its own loops become padding. One for each node that both sides have follows the edges."""
+
+    def make() -> ew.Graph:
+        if not isinstance(edges, ew.Graph) and (edges.dim() != 2 or edges.shape[0] != 2):
+            return graph_of(edges, num_src, num_dst)
+        src, dst = ends_of(edges, torch.device(edges.device))
+        # A caller's -1 has to stay an error.
+        padding = -1 if isinstance(edges, ew.Graph) else -(2**31)
+        loops = torch.arange(min(num_src, num_dst), dtype=src.dtype, device=src.device)
+        dst = torch.cat([dst.masked_fill(src == dst, padding), loops])
+        return ew.Graph.from_coo(
+            torch.cat([src, loops]), dst, num_src, num_dst, ignore_index=padding
+        )
+
+    on_gpu = not str(edges.device).startswith("cpu")
+    return derived(values_of(edges, on_gpu), ("fresh loops", num_src, num_dst), make)
 
 
 def _one_loop_each(graph: ew.Graph, loops: Tensor, given: Tensor, fill: float) -> Tensor:
@@ -73,7 +92,7 @@ def normalised(
     def weigh() -> Tensor:
         if given is None and loop_weight is not None:
             # As in PyG, every loop then weighs 1. No degree is 0.
-            weights = torch.cat([torch.ne(*_ends(edges, device)), x.new_ones(nodes, dtype=dtype)])
+            weights = torch.cat([torch.ne(*ends_of(edges, device)), x.new_ones(nodes, dtype=dtype)])
             roots = ew.spmm(inward, None, weights).rsqrt()
         else:
             weights = (
@@ -83,7 +102,7 @@ def normalised(
             )
             if loop_weight is not None:
                 weights = _one_loop_each(
-                    inward, torch.eq(*_ends(edges, device)), weights, loop_weight
+                    inward, torch.eq(*ends_of(edges, device)), weights, loop_weight
                 )
             roots = inverse_power(ew.spmm(inward, None, weights), 0.5)
         return weights * ew.sddmm(graph, x_src=roots, x_dst=roots, op="mul")

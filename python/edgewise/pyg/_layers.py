@@ -23,7 +23,7 @@ _REDUCTIONS: dict[type, Any] = {
 }
 _HOOKS = tuple(
     f"_{step}_forward{when}_hooks"
-    for step in ("propagate", "message", "aggregate")
+    for step in ("propagate", "message", "aggregate", "edge_update")
     for when in ("_pre", "")
 )
 
@@ -36,7 +36,7 @@ def _message_obstacle(layer: Any) -> str:
     for hooks in _HOOKS:
         if len(getattr(layer, hooks)) > 0:
             return "it has hooks on its messages"
-    for method in ("forward", "message", "aggregate", "update"):
+    for method in ("forward", "message", "aggregate", "update", "edge_update"):
         if method in layer.__dict__:
             return f"its {method} has been replaced"
     return ""
@@ -86,9 +86,14 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
         return _message_obstacle(layer)
 
     def _serves(
-        self, x: Any, edges: Any, weights: Tensor | None = None, one_side: bool = True
+        self,
+        x: Any,
+        edges: Any,
+        weights: Tensor | None = None,
+        one_side: bool = True,
+        other_reason: str = "",
     ) -> bool:
-        reason = self.obstacle(self) or input_obstacle(x, edges, weights)
+        reason = self.obstacle(self) or input_obstacle(x, edges, weights) or other_reason
         if not reason and not one_side and self._reverses():
             # PyG's generated and generic code disagree on which of the two then sends.
             reason = "messages flow from target to source between two sets of features"
@@ -113,8 +118,8 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
             ew.spmm(graph, x.movedim(axis, 0), weights, reduce=reduce).movedim(0, axis).contiguous()
         )
 
-    def _propagate(self, edges: Edges, x: Pair, weights: Tensor | None, size: Size) -> Tensor:
-        """Sizes come from the edges or `size`, then from the features, then from the other side."""
+    def _sizes(self, edges: Edges, x: Pair, size: Size) -> tuple[int, int]:
+        """They come from the edges or `size`, then from the features, then from the other side."""
         stated: Any = size or (None, None)
         if isinstance(edges, EdgeIndex):
             stated = edges.sparse_size()
@@ -131,7 +136,10 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
                     f"x has {nodes} nodes, but the edges are among {sizes[side]}"
                 )
             sizes[side] = nodes
-        graph = graph_of(edges, sizes[0], sizes[0] if sizes[1] is None else sizes[1])
+        return sizes[0], sizes[0] if sizes[1] is None else sizes[1]
+
+    def _propagate(self, edges: Edges, x: Pair, weights: Tensor | None, size: Size) -> Tensor:
+        graph = graph_of(edges, *self._sizes(edges, x, size))
         return _promoted(self._aggregate(graph, x[0], weights), weights)
 
 
@@ -140,7 +148,7 @@ def _promoted(out: Tensor, weights: Tensor | None) -> Tensor:
     return out if weights is None else out.to(torch.promote_types(out.dtype, weights.dtype))
 
 
-def _pair(x: Tensor | Pair) -> Pair:
+def as_pair(x: Tensor | Pair) -> Pair:
     return (x, x) if isinstance(x, Tensor) else x
 
 
@@ -188,7 +196,7 @@ class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
 
 class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
-        sources, roots = _pair(x)
+        sources, roots = as_pair(x)
         if not self._serves(sources, edge_index, None, sources is roots and not self.project):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
@@ -208,7 +216,7 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
         edge_weight: Tensor | None = None,
         size: Size = None,
     ) -> Tensor:
-        sources, roots = _pair(x)
+        sources, roots = as_pair(x)
         if not self._serves(sources, edge_index, edge_weight, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), edge_weight, size)
             return out
@@ -218,7 +226,7 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
 
 class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
-        sources, roots = _pair(x)
+        sources, roots = as_pair(x)
         if not self._serves(sources, edge_index, None, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
