@@ -142,7 +142,7 @@ need_python_headers() {
 
 # Runs an interpreter, the first argument, on the package in build/.
 with_package() {
-    PYTHONPATH=$root/build/python/site PYTHONDONTWRITEBYTECODE=1 "$@"
+    PYTHONPATH=$root/build/python/site PYTHONPYCACHEPREFIX=$tools/pycache "$@"
 }
 
 check_python() {

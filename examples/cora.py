@@ -26,7 +26,7 @@ def load(path: Path | None) -> Data:
 
 
 def parse(description: str, **counts: int) -> tuple[argparse.Namespace, Data]:
-    """The options, with an integer for each of `counts`, and the data with normalised features."""
+    """The options, with an integer for each of `counts`; and on the host, the normalised data."""
     folder = os.environ.get("EDGEWISE_DATA")
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawTextHelpFormatter
@@ -40,6 +40,6 @@ def parse(description: str, **counts: int) -> tuple[argparse.Namespace, Data]:
     options = parser.parse_args()
     if options.file and not options.file.is_file():
         parser.error(f"there is no file {options.file}")
-    data = load(options.file).to(options.device)
+    data = load(options.file)
     data.x = torch.nn.functional.normalize(data.x, p=1)
     return options, data

@@ -62,7 +62,7 @@ def main() -> None:
     accuracies = []
     for seed in range(options.seeds):
         torch.manual_seed(seed)
-        accuracies.append(train(data, options.epochs, options.patience))
+        accuracies.append(train(data.to(options.device), options.epochs, options.patience))
         print(f"seed {seed}: test accuracy {accuracies[-1]:.1%}", flush=True)
     if len(accuracies) > 1:
         mean, deviation = statistics.mean(accuracies), statistics.stdev(accuracies)

@@ -33,7 +33,7 @@ class GCN(torch.nn.Module):
 def main() -> None:
     options, data = cora.parse(__doc__, seed=0, epochs=200)
     torch.manual_seed(options.seed)
-    x = data.x
+    x = data.to(options.device).x
     model = ew.pyg.accelerate(GCN(x.shape[1], int(data.y.max()) + 1).to(options.device))
     print(ew.pyg.report(model))
     decayed = {"params": model.first.parameters(), "weight_decay": 5e-4}

@@ -15,6 +15,7 @@ extension = python.extension_module(
   'binding/handle.c',
   'binding/memory.c',
   'binding/module.c',
+  'binding/sample_calls.c',
   'binding/typed_calls.c',
   dependencies: [edgewise_dep, threads],
   limited_api: '3.10',
@@ -26,7 +27,8 @@ extension = python.extension_module(
 )
 
 install_subdir('edgewise', install_dir: python.get_install_dir(), install_tag: 'python', exclude_directories: [
-  '__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'pyg/__pycache__',
+  '__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
+  'pyg/__pycache__',
 ])
 
 subdir('native')

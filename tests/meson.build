@@ -46,6 +46,8 @@ test_program = executable(
   'reference/spmm.c',
   'relational.c',
   'runtime.c',
+  'sample.c',
+  'sample_operations.c',
   'scatter.c',
   'softmax.c',
   'spmm.c',
@@ -68,7 +70,7 @@ test_program = executable(
 )
 
 device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'contract', 'faults']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'contract', 'faults']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

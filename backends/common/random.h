@@ -15,6 +15,23 @@ PORTABLE_FUNCTION uint64_t random_at(uint64_t key, uint64_t counter)
     return bits ^ bits >> 31;
 }
 
+/* Uniform in [0, 1). */
+PORTABLE_FUNCTION double random_unit(uint64_t key, uint64_t counter)
+{
+    return (double)(random_at(key, counter) >> 11) * 0x1p-53;
+}
+
+/* Uniform below `bound`, to within bound / 2^64. A small bound gets the upper half of the product,
+ * which spares a division. */
+PORTABLE_FUNCTION int64_t random_below(uint64_t key, uint64_t counter, int64_t bound)
+{
+    const uint64_t bits = random_at(key, counter);
+    const uint64_t n = (uint64_t)bound;
+    if (n > UINT32_MAX)
+        return (int64_t)(bits % n);
+    return (int64_t)(((bits >> 32) * n + ((bits & UINT32_MAX) * n >> 32)) >> 32);
+}
+
 /* The key of a head's sequence, in which an edge's id is the counter. */
 PORTABLE_FUNCTION uint64_t dropout_key(const ew_dropout *d, int64_t head)
 {

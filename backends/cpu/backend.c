@@ -18,6 +18,8 @@ const ew_backend *ew_backend_table(void)
         .triples = cpu_triples,
         .rank = cpu_rank,
         .attention = cpu_attention,
+        .hop = cpu_hop,
+        .relabel = cpu_relabel,
     };
     return &table;
 }

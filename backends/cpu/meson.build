@@ -12,6 +12,7 @@ cpu_sources = files(
   'parallel.c',
   'plan.c',
   'reduce.c',
+  'sample.c',
   'softmax.c',
   'sort.c',
   'spans.c',

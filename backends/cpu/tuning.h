@@ -5,6 +5,8 @@
 enum {
     /* Elements in one task of a streaming loop: tens of microseconds, far above a task's cost. */
     STREAM_GRAIN = 1 << 15,
+    /* Nodes in one task of sampling, which at some ten draws each take as long. */
+    DRAWING_GRAIN = 256,
     /* A shorter row never unbalances threads enough to pay for partial results. */
     SHORTEST_PIECE = 1 << 11,
     /* Pieces grow with the graph so that there are about this many at most; enough for any host. */

@@ -20,6 +20,8 @@ const ew_backend *ew_backend_table(void)
         t.triples = gpu::triples;
         t.rank = gpu::rank;
         t.attention = gpu::attention;
+        t.hop = gpu::hop;
+        t.relabel = gpu::relabel;
         return t;
     }();
     return &table;

@@ -118,6 +118,8 @@ ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job);
 ew_status triples(ew_exec *exec, const ew_triple_job *job);
 ew_status rank(ew_exec *exec, const ew_rank_job *job);
 ew_status attention(ew_exec *exec, const ew_attention_job *job);
+ew_status hop(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
+ew_status relabel(ew_exec *exec, const ew_relabel_job *job);
 
 } // namespace gpu
 

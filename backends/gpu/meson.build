@@ -11,6 +11,7 @@ gpu_sources = files(
   'plan.cu',
   'reduce.cu',
   'runtime.cu',
+  'sample.cu',
   'sddmm.cu',
   'softmax.cu',
   'sort.cu',

@@ -181,6 +181,23 @@ bool event_done(void *event, bool wait)
     return succeeded(error) || error != GPU(ErrorNotReady);
 }
 
+ew_status pin(ew_exec *exec, void *memory, size_t bytes)
+{
+    const OutsideCapture outside;
+    if (bytes == 0)
+        return status_of(exec, GPU(HostUnregister)(memory), "unpinning host memory");
+    return status_of(
+        exec, GPU(HostRegister)(memory, bytes, GPU(HostRegisterPortable) | GPU(HostRegisterMapped)),
+        "pinning host memory");
+}
+
+void *device_address(void *host)
+{
+    const OutsideCapture outside;
+    void *address = nullptr;
+    return succeeded(GPU(HostGetDevicePointer)(&address, host, 0)) ? address : nullptr;
+}
+
 } // namespace
 
 ew_status status_of(ew_exec *exec, GPU(Error_t) error, const char *what)
@@ -200,9 +217,10 @@ const ew_device_ops *device_ops()
 
 const ew_stream_ops *stream_ops()
 {
-    static const ew_stream_ops ops = {enter,        leave,         capture_id,   synchronize,
-                                      transfer,     is_per_thread, event_create, event_destroy,
-                                      event_record, event_precede, event_done};
+    static const ew_stream_ops ops = {enter,         leave,         capture_id,   synchronize,
+                                      transfer,      is_per_thread, event_create, event_destroy,
+                                      event_record,  event_precede, event_done,   pin,
+                                      device_address};
     return &ops;
 }
 

@@ -348,6 +348,58 @@ typedef struct ew_attention_job {
     ew_rows grad_own, grad_other, grad_bias;
 } ew_attention_job;
 
+/* What the steps of sampling tell the host. It is mapped memory. */
+typedef struct ew_sample_report {
+    int64_t total;
+    int64_t bad_edge; /* the first with a negative or non-finite weight; else left alone */
+    double bad_weight;
+} ew_sample_report;
+
+typedef struct ew_sampled_edges {
+    int32_t *sources, *destinations;
+    int64_t *edge_ids;
+    int64_t count;
+} ew_sampled_edges;
+
+/* The core reads the total of one step, and allocates for the next. */
+typedef enum ew_hop_step {
+    EW_HOP_CHUNKS, /* with weights: fills chunk_offsets, and reports the chunks */
+    EW_HOP_COUNT,  /* fills the trees and `offsets`, and reports the edges */
+    EW_HOP_DRAW,   /* fills `drawn`, with the graph's own ids as sources */
+    EW_HOP_PRUNE   /* copies those whose source is not -1 into `kept`, and reports them */
+} ew_hop_step;
+
+/* Draws edges into the nodes of a frontier, which is not empty. See common/sample.h. */
+typedef struct ew_hop_job {
+    ew_layout layout;
+    const int32_t *frontier;
+    int64_t count, first_label;
+    int64_t fanout; /* positive, or -1 */
+    bool replace;
+    uint64_t seed;
+    ew_rows weight;
+    int64_t chunks;
+    int64_t *chunk_offsets, *offsets; /* [count + 1] */
+    double *trees;                    /* [2 * chunks] */
+    uint32_t *live;                   /* [chunks]: a bit for each edge that can be drawn */
+    int64_t *seen;                    /* the backend's own */
+    ew_sampled_edges drawn, kept;
+    ew_sample_report *report;
+} ew_hop_job;
+
+/* Replaces each id, unless it is -1, with its position in `nodes`. One that is not among the known
+ * ones becomes -1 or, if the list grows, is added in the order of first appearance. Reports the new
+ * length, beyond which `nodes` has room for one more. There are ids. */
+typedef struct ew_relabel_job {
+    int32_t *nodes;
+    int64_t known;
+    int32_t *ids;
+    int64_t count;
+    int64_t num_nodes; /* of the graph */
+    bool grows;
+    ew_sample_report *report;
+} ew_relabel_job;
+
 /* ---- The table ---- */
 
 /* A block of `height` runs of `bytes`, between the host and the device. */
@@ -392,6 +444,10 @@ typedef struct ew_stream_ops {
     ew_status (*event_record)(ew_exec *exec, void *event);
     ew_status (*event_precede)(ew_exec *exec, void *event); /* later work on the stream waits */
     bool (*event_done)(void *event, bool wait);
+    /* Pins host memory for every device, or for 0 bytes unpins it. */
+    ew_status (*pin)(ew_exec *exec, void *memory, size_t bytes);
+    /* Where kernels find a byte of the host's memory, or NULL if it is not pinned. */
+    void *(*device_address)(void *host);
 } ew_stream_ops;
 
 /* The steps from which the core builds and exports layouts. Counts may be 0. */
@@ -437,6 +493,8 @@ typedef struct ew_backend {
     ew_status (*triples)(ew_exec *exec, const ew_triple_job *job);
     ew_status (*rank)(ew_exec *exec, const ew_rank_job *job);
     ew_status (*attention)(ew_exec *exec, const ew_attention_job *job);
+    ew_status (*hop)(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
+    ew_status (*relabel)(ew_exec *exec, const ew_relabel_job *job);
 } ew_backend;
 
 /* The one symbol that a module exports. */

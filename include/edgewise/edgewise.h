@@ -14,6 +14,7 @@
 #include <edgewise/matmul.h>
 #include <edgewise/memory.h>
 #include <edgewise/relational.h>
+#include <edgewise/sample.h>
 #include <edgewise/scatter.h>
 #include <edgewise/sddmm.h>
 #include <edgewise/softmax.h>

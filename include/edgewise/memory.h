@@ -24,6 +24,11 @@ EW_API void ew_free(ew_context *context, void *memory);
 EW_API EW_MUST_USE ew_status ew_copy(ew_context *context, const ew_tensor *to,
                                      const ew_tensor *from);
 
+/* Locks host memory in place so that GPUs can read it, and undoes that after the work queued on
+ * this context, for which it waits. Where the CPU computes, neither does anything. */
+EW_API EW_MUST_USE ew_status ew_pin(ew_context *context, void *memory, size_t bytes);
+EW_API EW_MUST_USE ew_status ew_unpin(ew_context *context, void *memory);
+
 /* Gives the scratch memory that the context has cached back to the system. Waits. */
 EW_API EW_MUST_USE ew_status ew_context_trim(ew_context *context);
 

@@ -64,6 +64,11 @@ typedef struct ew_gather_args {
 /* out[i] = x[the group of row i]. Its gradient is a sum by ew_scatter over the same groups. */
 EW_API EW_MUST_USE ew_status ew_gather(ew_context *context, const ew_gather_args *args);
 
+/* The same for a table that is larger than the GPU: x is on the host, with contiguous rows, and the
+ * GPU reads just the rows that it needs. x must be pinned, by ew_pin or by the vendor's runtime,
+ * and stay as it is until the work has run. On the CPU, this is ew_gather. */
+EW_API EW_MUST_USE ew_status ew_fetch_rows(ew_context *context, const ew_gather_args *args);
+
 EW_END_DECLS
 
 #endif

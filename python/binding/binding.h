@@ -39,18 +39,19 @@ bool settle_allocations(bool raise);
 
 /* ---- handle.c ---- */
 
-/* A graph and its transpose, or an index. */
+/* A graph and its transpose, and the sample that they are of, if any; or an index. */
 typedef struct handle {
     PyObject base;
     ew_graph *graphs[2];
+    ew_sample *sample;
     ew_index *index;
 } handle;
 
 extern PyType_Spec handle_spec;
 extern PyTypeObject *handle_type;
 
-/* Takes over whichever of the two is given, even if it fails. */
-PyObject *handle_new(ew_graph *graph, ew_index *index);
+/* Takes over whichever of the three is given, even if it fails. */
+PyObject *handle_new(ew_graph *graph, ew_sample *sample, ew_index *index);
 
 /* ---- calls.c ---- */
 
@@ -60,11 +61,13 @@ enum { MOST_ARRAYS = 2 * EW_MAX_PARTS + 1, MOST_SIZES = 4, MOST_OPTIONS = 8 + 4 
 typedef struct request {
     ew_context *context;
     const ew_graph *graph;
+    const ew_sample *sample;
     ew_groups groups;
     int64_t sizes[MOST_SIZES];
     const int64_t *options; /* a float is there as its bits */
     const ew_tensor *in[MOST_ARRAYS], *out[MOST_ARRAYS];
     ew_graph *made_graph;
+    ew_sample *made_sample;
     ew_index *made_index;
 } request;
 
@@ -80,10 +83,10 @@ typedef struct named_call {
 /* NULL if there is none of that name. */
 call_body find_call(const char *name);
 
-/* ---- typed_calls.c, attention_calls.c ---- */
+/* ---- typed_calls.c, attention_calls.c, sample_calls.c ---- */
 
 /* Each ends with a NULL name. */
-extern const named_call typed_calls[], attention_calls[];
+extern const named_call typed_calls[], attention_calls[], sample_calls[];
 PyObject *preset_terms(PyObject *module, PyObject *name);
 
 /* ---- context.c, files.c ---- */

@@ -171,8 +171,9 @@ call_body find_call(const char *name)
     for (size_t i = 0; i < sizeof calls / sizeof *calls; i++)
         if (strcmp(calls[i].name, name) == 0)
             return calls[i].body;
-    for (int table = 0; table < 2; table++)
-        for (const named_call *call = table ? attention_calls : typed_calls; call->name; call++)
+    const named_call *const tables[] = {typed_calls, attention_calls, sample_calls};
+    for (size_t table = 0; table < sizeof tables / sizeof *tables; table++)
+        for (const named_call *call = tables[table]; call->name; call++)
             if (strcmp(call->name, name) == 0)
                 return call->body;
     return NULL;

@@ -128,6 +128,7 @@ static bool read_subject(const context *self, views *v, PyObject *subject, int64
                         kind == FORM_INDEX ? &r->groups.index : &r->groups.offsets);
     if (Py_TYPE(subject) == handle_type) {
         r->graph = ((handle *)subject)->graphs[kind == FORM_TRANSPOSED];
+        r->sample = ((handle *)subject)->sample;
         r->groups.checked = ((handle *)subject)->index;
     }
     return true;
@@ -147,8 +148,9 @@ static PyObject *perform(context *self, call_body body, request *r, int64_t thre
         return NULL;
     if (status != EW_OK)
         return raise_status(status);
-    PyObject *result = r->made_graph || r->made_index ? handle_new(r->made_graph, r->made_index)
-                                                      : Py_NewRef(Py_None);
+    PyObject *result = r->made_graph || r->made_sample || r->made_index
+                           ? handle_new(r->made_graph, r->made_sample, r->made_index)
+                           : Py_NewRef(Py_None);
     if (result && !issue_warnings())
         Py_CLEAR(result);
     return result;

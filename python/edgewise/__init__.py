@@ -33,11 +33,13 @@ from edgewise._ops import (
     spmm,
 )
 from edgewise._place import options, synchronize
+from edgewise._sample import Sample, fetch_rows, sample_neighbors, subgraph
 from edgewise._triples import triple_rank, triple_score, triple_score_all
 
 if TYPE_CHECKING:
     from edgewise import _torch as _torch
     from edgewise import compat as compat
+    from edgewise import distributed as distributed
     from edgewise import pyg as pyg
     from edgewise import pykeen as pykeen
 
@@ -50,9 +52,11 @@ __all__ = [
     "FormatError",
     "Graph",
     "Index",
+    "Sample",
     "__version__",
     "dot_attention",
     "edge_softmax",
+    "fetch_rows",
     "gat",
     "gather",
     "gather_matmul",
@@ -60,6 +64,7 @@ __all__ = [
     "grouped_matmul",
     "options",
     "relational_conv",
+    "sample_neighbors",
     "scatter",
     "scatter_softmax",
     "sddmm",
@@ -67,6 +72,7 @@ __all__ = [
     "segment_reduce",
     "segment_softmax",
     "spmm",
+    "subgraph",
     "synchronize",
     "triple_rank",
     "triple_score",
@@ -76,6 +82,6 @@ __all__ = [
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> ModuleType:
-        if name in ("_torch", "compat", "pyg", "pykeen"):
+        if name in ("_torch", "compat", "distributed", "pyg", "pykeen"):
             return importlib.import_module(f"{__name__}.{name}")
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -49,16 +49,15 @@ def _fresh_seed(operands: tuple[Any, ...]) -> tuple[int, Any]:
     return int(np.random.randint(2**62, dtype=np.int64)), None  # noqa: NPY002 (np.random.seed's)
 
 
-def _attend(
-    name: str,
-    g: Graph,
+def prepared(
     operands: dict[str, Any],
-    factor: float,
+    factor: float | None,
     edge_bias: Any,
     dropout: float,
     rng_seed: int | None,
     return_weights: bool,
-) -> Any:
+) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+    """The inputs and the options of a primitive."""
     inputs = tuple([as_array(x) for x in operands.values()])
     for given, x in zip(operands, inputs, strict=True):
         rows_of(given, x)
@@ -70,13 +69,18 @@ def _attend(
         seed, offset = _fresh_seed(inputs)
     bias = _for_each_head(as_array(edge_bias), (*inputs[0].shape, 1)[1])
     options = (
-        float(factor),
+        math.nan if factor is None else float(factor),
         float(dropout),
         seed - 2**64 if seed >= 2**63 else seed,
         int(return_weights),
     )
-    out, weights, _ = apply(name, edges_of(g), (*inputs, bias, offset), options)
-    return (out, weights) if return_weights else out
+    return (*inputs, bias, offset), options
+
+
+def _attend(name: str, g: Graph, *arguments: Any) -> Any:
+    inputs, options = prepared(*arguments)
+    out, weights, _ = apply(name, edges_of(g), inputs, options)
+    return (out, weights) if options[3] else out
 
 
 @overload
@@ -219,12 +223,5 @@ def dot_attention(
         raise ArgumentError("scale is nan, but must be finite")
     operands = {"q": q, "k": k, "v": v}
     return _attend(
-        "dot_attention",
-        g,
-        operands,
-        math.nan if scale is None else scale,
-        edge_bias,
-        dropout,
-        rng_seed,
-        return_weights,
+        "dot_attention", g, operands, scale, edge_bias, dropout, rng_seed, return_weights
     )

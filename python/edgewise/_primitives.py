@@ -220,6 +220,13 @@ PRIMITIVES = {
         _vectors(lambda s: (s[0], s[0])),
         multiplies=True,
     ),
+    # rng_seed, replace, the count of hops, fan-outs
+    "sample_neighbors": Primitive(("seeds", "weight"), (), _nothing, makes=True),
+    "subgraph": Primitive(("nodes",), (), _nothing, makes=True),
+    "sample_ids": Primitive((), ("nodes", "edge_ids"), _vectors(lambda s: s[1:])),
+    # layer
+    "sample_block": Primitive((), (), _nothing, makes=True),
+    "fetch_rows": Primitive(("x",), ("out",), _spread),
     **_attention("gat", ("x", "score_src", "score_dst"), 0),
     **_attention("gatv2", ("x_src", "x_dst", "att"), 0),
     **_attention("dot_attention", ("q", "k", "v"), 2),

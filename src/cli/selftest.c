@@ -110,7 +110,8 @@ static bool outputs_agree(trial *tested, trial *expected, int output)
     double *got = download(tested, output);
     double *want = download(expected, output);
     const ew_tensor *t = &tested->tensors[output];
-    bool agree = got && want && tested->status == EW_OK && expected->status == EW_OK;
+    bool agree = got && want && tested->status == EW_OK && expected->status == EW_OK &&
+                 elements_of(t) == elements_of(&expected->tensors[output]);
     double size = 1;
     for (int64_t i = 0; agree && expected->rounds && i < elements_of(t); i++)
         size = fmax(size, fabs(want[i]));

@@ -350,6 +350,38 @@ static ew_status attention(trial *t)
     ATTEND(dot_attention);
 }
 
+/* Variants: without and with replacement, the same by weight, and a subgraph. */
+static ew_status sampling(trial *t)
+{
+    const ew_graph_args ends = {sizeof ends, TRIAL_SOURCES, -1,
+                                .src = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES),
+                                .dst = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES)};
+    const ew_sample_args args = {
+        sizeof args,        trial_indices(t, 20, TRIAL_SOURCES),
+        (int64_t[]){40, 3}, t->variant / 2 == 1 ? TRIAL_OUTPUT(t, EW_F64, TRIAL_EDGES) : NULL,
+        &(uint64_t){1},     2,
+        t->variant % 2};
+    ew_graph *square = NULL;
+    ew_sample *sample = NULL;
+    ew_status status = ew_graph_from_coo(t->context, &ends, &square);
+    if (status == EW_OK && args.weight)
+        status =
+            ew_graph_normalize(t->context, square,
+                               &(ew_normalize_args){sizeof(ew_normalize_args), .out = args.weight});
+    if (status == EW_OK)
+        status = t->variant == 4 ? ew_subgraph(t->context, square, args.seeds, &sample)
+                                 : ew_sample_neighbors(t->context, square, &args, &sample);
+    const int32_t hops = ew_sample_hops(sample);
+    if (status == EW_OK) {
+        const ew_tensor *nodes = TRIAL_OUTPUT(t, EW_I64, ew_sample_num_nodes(sample, hops));
+        status = ew_sample_ids(t->context, sample, nodes,
+                               TRIAL_OUTPUT(t, EW_I64, ew_sample_num_edges(sample, hops)));
+    }
+    ew_sample_free(sample);
+    ew_graph_free(square);
+    return status;
+}
+
 const trial_kind trial_kinds[] = {
     {"graph formats", graph_formats, 2, false},
     {"degrees", degrees, 2, false},
@@ -368,5 +400,6 @@ const trial_kind trial_kinds[] = {
     {"relational conv", relational, 2, true},
     {"triples", triples, 2, true},
     {"attention", attention, 3, true},
+    {"sampling", sampling, 5, false},
     {NULL, NULL, 0, false},
 };

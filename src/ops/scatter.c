@@ -1,5 +1,6 @@
 #include "graph/index.h"
 #include "ops/message.h"
+#include "runtime/rows.h"
 
 /* Declares a tensor with a row for each group, and one like it with a row for each member. */
 static ew_status declare_sides(call *c, const ew_groups *groups, const operand *by_group,
@@ -38,6 +39,24 @@ static ew_status scatter(call *c, const ew_scatter_args *given)
     return run_reduce(c, &job, args.out, args.arg);
 }
 
+/* Binds a declared table where it is, on the host too. */
+static ew_status bind_table(call *c, const ew_tensor *x, ew_rows *rows)
+{
+    if (!c->backend->stream || x->device.type != EW_DEVICE_CPU || tensor_elements(x) == 0)
+        return call_rows(c, x, rows);
+    if (!tensor_rows_are_contiguous(x))
+        return FAIL(EW_ERROR_ARGUMENT, "x is on the host, but its rows are not contiguous");
+    void *(*const device_address)(void *) = c->backend->stream->device_address;
+    const ew_rows host = {x->data, x->shape[0] > 1 ? x->strides[0] : 0, x->dtype};
+    for (int corner = 0; corner < 4; corner++)
+        if (!device_address(
+                rows_at(host, corner / 2 * (x->shape[0] - 1), corner % 2 * (tensor_width(x) - 1))
+                    .data))
+            return FAIL(EW_ERROR_ARGUMENT, "x is on the host, but not pinned; see ew_pin");
+    *rows = (ew_rows){device_address(host.data), host.stride, host.dtype};
+    return EW_OK;
+}
+
 /* Copies rows without sorting anything. */
 static ew_status gather_rows(call *c, const ew_groups *groups, const ew_tensor *x,
                              const ew_tensor *out)
@@ -48,16 +67,16 @@ static ew_status gather_rows(call *c, const ew_groups *groups, const ew_tensor *
     if (tensor_elements(out) == 0)
         return EW_OK;
     job.index = index;
-    TRY(call_rows(c, x, &job.x));
+    TRY(bind_table(c, x, &job.x));
     TRY(call_rows(c, out, &job.out));
     return c->backend->gather(&c->exec, &job);
 }
 
-static ew_status gather(call *c, const ew_gather_args *given)
+static ew_status gather(call *c, const ew_gather_args *given, int use)
 {
     ew_gather_args args = EW_GATHER_ARGS_INIT;
     TRY(read_args(given, &args, SIZE_THROUGH(ew_gather_args, out)));
-    TRY(declare_sides(c, &args.groups, &(operand){.name = "x", .given = args.x, .use = USE_READ},
+    TRY(declare_sides(c, &args.groups, &(operand){.name = "x", .given = args.x, .use = use},
                       &(operand){.name = "out", .given = args.out, .use = USE_WRITE}));
     return gather_rows(c, &args.groups, args.x, args.out);
 }
@@ -110,5 +129,10 @@ ew_status ew_scatter_backward(ew_context *context, const ew_scatter_backward_arg
 
 ew_status ew_gather(ew_context *context, const ew_gather_args *args)
 {
-    RETURN_CALL(context, "gather", gather(&c, args));
+    RETURN_CALL(context, "gather", gather(&c, args, USE_READ));
+}
+
+ew_status ew_fetch_rows(ew_context *context, const ew_gather_args *args)
+{
+    RETURN_CALL(context, "fetch_rows", gather(&c, args, USE_READ | USE_HOST));
 }

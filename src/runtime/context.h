@@ -12,6 +12,7 @@ typedef struct check_report {
     ew_fault deferred;
     int32_t unsorted;
     int64_t count;
+    ew_sample_report sample;
 } check_report;
 
 struct ew_context {

@@ -70,6 +70,28 @@ void ew_free(ew_context *context, void *memory)
     visit_end(&visit);
 }
 
+static ew_status pin(call *c, void *memory, size_t bytes, bool pins)
+{
+    if (!memory)
+        return error_null("memory");
+    if (pins && bytes == 0)
+        return FAIL(EW_ERROR_ARGUMENT, "bytes is 0, so there is nothing to pin");
+    if (!c->backend->stream)
+        return EW_OK;
+    TRY(pins ? EW_OK : call_wait(c));
+    return c->backend->stream->pin(&c->exec, memory, bytes);
+}
+
+ew_status ew_pin(ew_context *context, void *memory, size_t bytes)
+{
+    RETURN_CALL(context, "pin", pin(&c, memory, bytes, true));
+}
+
+ew_status ew_unpin(ew_context *context, void *memory)
+{
+    RETURN_CALL(context, "unpin", pin(&c, memory, 0, false));
+}
+
 ew_status ew_context_trim(ew_context *context)
 {
     RETURN_CALL(context, "context_trim", trim(&c));

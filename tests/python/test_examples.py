@@ -25,6 +25,16 @@ def test_gat_learns(python, data, device):
     assert float(re.search(r"test accuracy (.*?)%", printed)[1]) >= 78
 
 
+def test_sampled_graphsage_learns_on_two_ranks(python, data, device):
+    pytest.importorskip("torch_geometric")
+    torchrun = "-m", "torch.distributed.run", "--nproc-per-node", 2, "--local-addr", "127.0.0.1"
+    meeting = "--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0"
+    example = ROOT / "examples/sage_ddp.py", "--device", device.type
+    done = python(*torchrun, *meeting, *example, GLOO_SOCKET_IFNAME="lo")
+    assert "20/20" in done.stderr
+    assert float(re.search(r"2 ranks .* test accuracy (.*?)%", done.stdout)[1]) >= 75
+
+
 def test_rgcn_reaches_its_usual_accuracy(python, data, device):
     pytest.importorskip("torch_geometric")
     printed = python(ROOT / "examples/rgcn_aifb.py", "--device", device, "--seeds", 1).stdout

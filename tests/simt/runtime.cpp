@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -238,6 +239,38 @@ simtError_t simtFreeHost(void *memory)
     run_device(device_in_use());
     free(memory);
     return simtSuccess;
+}
+
+// By first byte.
+static std::map<char *, size_t> &pinned_ranges()
+{
+    static std::map<char *, size_t> ranges;
+    return ranges;
+}
+
+simtError_t simtHostRegister(void *memory, size_t bytes, unsigned /*flags*/)
+{
+    const Locked locked;
+    if (disturbs_captures())
+        return simtErrorCapture;
+    const bool is_new = pinned_ranges().emplace(static_cast<char *>(memory), bytes).second;
+    return is_new ? simtSuccess : simtErrorInvalidValue;
+}
+
+simtError_t simtHostUnregister(void *memory)
+{
+    const Locked locked;
+    return pinned_ranges().erase(static_cast<char *>(memory)) ? simtSuccess : simtErrorInvalidValue;
+}
+
+simtError_t simtHostGetDevicePointer(void **address, void *host, unsigned /*flags*/)
+{
+    const Locked locked;
+    *address = host;
+    for (const auto &[first, bytes] : pinned_ranges())
+        if (reinterpret_cast<uintptr_t>(host) - reinterpret_cast<uintptr_t>(first) < bytes)
+            return simtSuccess;
+    return simtErrorInvalidValue;
 }
 
 simtError_t simtMemGetInfo(size_t *free, size_t *total)

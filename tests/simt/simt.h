@@ -42,6 +42,7 @@ enum simtStreamCaptureStatus : uint8_t {
 };
 constexpr unsigned simtStreamNonBlocking = 1;
 constexpr unsigned simtEventDisableTiming = 2;
+constexpr unsigned simtHostRegisterPortable = 1, simtHostRegisterMapped = 2;
 
 namespace simt {
 
@@ -107,6 +108,9 @@ simtError_t simtMalloc(void **memory, size_t bytes);
 simtError_t simtFree(void *memory);
 simtError_t simtHostAlloc(void **memory, size_t bytes);
 simtError_t simtFreeHost(void *memory);
+simtError_t simtHostRegister(void *memory, size_t bytes, unsigned flags);
+simtError_t simtHostUnregister(void *memory);
+simtError_t simtHostGetDevicePointer(void **address, void *host, unsigned flags);
 simtError_t simtMemGetInfo(size_t *free, size_t *total);
 simtError_t simtMemsetAsync(void *memory, int byte, size_t bytes, simtStream_t stream);
 simtError_t simtMemcpyAsync(void *to, const void *from, size_t bytes, simtMemcpyKind kind,

@@ -51,6 +51,14 @@ inline void atomicMax(unsigned long long *address, unsigned long long value)
     *address = std::max(*address, value);
 }
 
+inline unsigned long long atomicCAS(unsigned long long *address, unsigned long long expected,
+                                    unsigned long long value)
+{
+    const unsigned long long before = *address;
+    *address = before == expected ? value : before;
+    return before;
+}
+
 namespace vendor {
 
 // What tells the emulator's modules apart; see driver.cpp.

@@ -24,6 +24,7 @@ static const struct {
     {"relational", relational_tests, true},
     {"triples", triple_tests, true},
     {"attention", attention_tests, true},
+    {"sample", sample_tests, true},
     {"contract", contract_tests, true},
     {"faults", fault_tests, true},
     {"fallback", fallback_tests, true},

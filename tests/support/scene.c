@@ -7,13 +7,17 @@ const operation *operation_at(int i)
     if (i < plain_operation_count)
         return &operations[i];
     i -= plain_operation_count;
-    return i < typed_operation_count ? &typed_operations[i]
-                                     : &attention_operations[i - typed_operation_count];
+    if (i < typed_operation_count)
+        return &typed_operations[i];
+    i -= typed_operation_count;
+    return i < attention_operation_count ? &attention_operations[i]
+                                         : &sample_operations[i - attention_operation_count];
 }
 
 int operation_count(void)
 {
-    return plain_operation_count + typed_operation_count + attention_operation_count;
+    return plain_operation_count + typed_operation_count + attention_operation_count +
+           sample_operation_count;
 }
 
 const char *operation_name(int i)

@@ -48,9 +48,11 @@ typedef struct operation {
     int traits;
 } operation;
 
-/* The rows of operations.c, typed_operations.c and attention_operations.c. */
-extern const operation operations[], typed_operations[], attention_operations[];
-extern const int plain_operation_count, typed_operation_count, attention_operation_count;
+/* The rows of operations.c, and of the files whose names end in that. */
+extern const operation operations[], typed_operations[], attention_operations[],
+    sample_operations[];
+extern const int plain_operation_count, typed_operation_count, attention_operation_count,
+    sample_operation_count;
 const operation *operation_at(int i);
 int operation_count(void);
 const char *operation_name(int i);

@@ -22,9 +22,10 @@ from edgewise._torch.tensors import (
     promoted,
     promoted_heads,
     sparse_parts,
+    wait_for_stream,
 )
 
-__all__ = ["adopt", "apply", "fresh_seed", "plain_index", "sparse_parts"]
+__all__ = ["adopt", "apply", "fresh_seed", "plain_index", "sparse_parts", "wait_for_stream"]
 
 _PLAIN = (Tensor, torch.nn.Parameter)
 #: How many of its first inputs autocast applies to.

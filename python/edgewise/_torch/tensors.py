@@ -74,6 +74,10 @@ def fresh_seed(device: torch.device) -> Tensor:
     return torch.randint(2**62, (1,), device=device)
 
 
+def wait_for_stream(device: torch.device) -> None:
+    torch.cuda.current_stream(device).synchronize()
+
+
 def autocast(operands: tuple[Any, ...], count: int, device: torch.device) -> tuple[Any, ...]:
     """The first `count` as a matmul would get them, and the others in float32."""
     if device.type == "meta" or not torch.is_autocast_enabled(device.type):

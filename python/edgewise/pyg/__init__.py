@@ -9,8 +9,18 @@ from torch_geometric.nn import MessagePassing
 
 from edgewise.pyg import _attention_layers, _cache, _layers, _typed_layers
 from edgewise.pyg._cache import cache_info, clear_cache
+from edgewise.pyg._loader import NeighborLoader, NeighborSampler
 
-__all__ = ["LayerReport", "Report", "accelerate", "cache_info", "clear_cache", "report"]
+__all__ = [
+    "LayerReport",
+    "NeighborLoader",
+    "NeighborSampler",
+    "Report",
+    "accelerate",
+    "cache_info",
+    "clear_cache",
+    "report",
+]
 
 Model = TypeVar("Model", bound=Module)
 _REPLACEMENTS: dict[type, Any] = {

@@ -30,7 +30,7 @@ class Attending(Accelerated):
         return Accelerated.obstacle(layer)
 
     def _by_heads(self, x: Tensor) -> Tensor:
-        return x.unflatten(1, (self.heads, self.out_channels))
+        return torch.unflatten(x, 1, (self.heads, self.out_channels))
 
     def _dropout(self) -> float:
         return float(self.dropout) if self.training else 0.0
@@ -180,9 +180,9 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
             out = ew.spmm(graph, x_src, weights[:, :, None])
         residual = None if self.res is None else self.res(roots)
         out = self._joined(out, self.att.dtype, [residual, self.bias])
-        return (
-            (out, self._reported(graph, edge_index, weights.to(self.att.dtype))) if wanted else out
-        )
+        if not wanted or weights is None:
+            return out
+        return out, self._reported(graph, edge_index, weights.to(self.att.dtype))
 
 
 class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
@@ -222,7 +222,9 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         if skipped is not None and self.lin_beta is not None:
             gate = self.lin_beta(torch.cat([out, skipped, out - skipped], 1)).sigmoid()
             out = gate * skipped + (1 - gate) * out
-        return (out, self._reported(graph, edge_index, weights.to(out.dtype))) if wanted else out
+        if not wanted or weights is None:
+            return out
+        return out, self._reported(graph, edge_index, weights.to(out.dtype))
 
     def _compose(
         self, graph: ew.Graph, q: Tensor, k: Tensor, v: Tensor, edge_attr: Tensor | None

@@ -1,0 +1,197 @@
+"""Parts of a large graph: neighbour samples, induced subgraphs, and their feature rows."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+import edgewise
+from edgewise import _arrays, _tokens
+from edgewise._dispatch import apply
+from edgewise._errors import ArgumentError
+from edgewise._graph import Graph
+from edgewise._index import by_index
+from edgewise._ops import edges_of, gather
+from edgewise._structure import GRAPH, Structure
+
+MOST_HOPS = 1024
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _never_traced(function: Function) -> Function:
+    """Its sizes are known only once it has run, so torch.compile has to break its graph there."""
+
+    @functools.wraps(function)
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        torch = sys.modules.get("torch")
+        traced = torch is not None and torch.compiler.is_compiling()
+        return (torch.compiler.disable(function) if torch and traced else function)(
+            *arguments, **keywords
+        )
+
+    return cast(Function, run)
+
+
+class Sample:
+    """Nodes and edges of a graph, numbered afresh. `sample_neighbors` and `subgraph` make one.
+
+    Edges are ordered by destination, and so by hop. It can be pickled.
+    """
+
+    #: The original id of each node: the seeds, and then the others in the order of discovery.
+    nodes: Any
+    #: The original id of each edge of `graph`.
+    all_edge_ids: Any
+    #: The square graph of all hops.
+    graph: Graph
+    #: How many nodes are seeds, and how many each hop newly found.
+    num_nodes: list[int]
+    #: How many edges each hop drew.
+    num_edges: list[int]
+
+    def __init__(self, token: Any, home: _arrays.Home) -> None:
+        self._stages = _tokens.redeem(token).stages()
+        self._blocks: list[Graph] = []
+        nodes, edges = self._stages[-1]
+        self.graph = Graph(Structure(token, GRAPH, (nodes, nodes, edges)), home)
+        self.nodes, self.all_edge_ids = self.graph._apply("sample_ids")
+        self.num_nodes = [b[0] - a[0] for a, b in itertools.pairwise([(0, 0), *self._stages])]
+        self.num_edges = [b[1] - a[1] for a, b in itertools.pairwise(self._stages)]
+
+    @property
+    def edge_ids(self) -> list[Any]:
+        """`all_edge_ids`, as an array for each hop."""
+        return [self.all_edge_ids[a[1] : b[1]] for a, b in itertools.pairwise(self._stages)]
+
+    @property
+    @_never_traced
+    def blocks(self) -> list[Graph]:
+        """A bipartite graph for each layer of a model, the input layer first.
+
+        A block has the first `num_edges` edges of `graph`: those of its hop and of all hops nearer
+        the seeds. Its sources and its destinations are the first `num_src` and `num_dst` nodes.
+        """
+        self._blocks = self._blocks or [self._block(n) for n in range(len(self.num_edges))]
+        return list(self._blocks)
+
+    def _block(self, layer: int) -> Graph:
+        (sources, edges), (rows, _) = self._stages[-1 - layer], self._stages[-2 - layer]
+        whole = self.graph
+        # An unpickled sample has a plain graph.
+        if not _tokens.redeem(whole._structure.array).stages():
+            src, dst = whole.to_coo()
+            return Graph.from_coo(src[:edges], dst[:edges], sources, rows)
+        token = apply("sample_block", whole._structure, (), (layer,), whole._home)[0]
+        return Graph(Structure(token, GRAPH, (sources, rows, edges)), whole._home)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_blocks": []}
+
+    def __repr__(self) -> str:
+        sizes = f"num_nodes={self.num_nodes}, num_edges={self.num_edges}"
+        return f"Sample({sizes}, device={self.graph.device!r})"
+
+
+def _fresh_seed(home: _arrays.Home) -> int:
+    """PyTorch's generator on the host serves its GPUs too, since reading it needs no wait."""
+    if home is None:
+        return int(np.random.randint(2**62, dtype=np.int64))  # noqa: NPY002 (np.random.seed's)
+    if not isinstance(home, int):
+        return int(edgewise._torch.fresh_seed(type(home)("cpu")))
+    import cupy
+
+    with cupy.cuda.Device(home):
+        return int(cupy.random.randint(2**62, dtype="int64"))
+
+
+def _home_for(g: Graph, *inputs: Any) -> _arrays.Home:
+    return next((x.device for x in inputs if _arrays.is_torch(x)), g._home)
+
+
+@_never_traced
+def sample_neighbors(
+    g: Graph,
+    seeds: Any,
+    fanouts: Sequence[int],
+    *,
+    replace: bool = False,
+    weight: Any = None,
+    rng_seed: int | None = None,
+) -> Sample:
+    """Each hop draws edges into the nodes that the hop before it newly found. Waits.
+
+    `fanouts` has the edges to draw for each node, the seeds' own hop first; -1 takes all. Repeated
+    seeds merge. With `weight`, [edges], a draw picks an edge in proportion to it; the weights that
+    are read must be finite and not negative. One `rng_seed` gives one uniform sample on every
+    device. Without one, each call draws afresh from the framework's generator.
+    """
+    structure = edges_of(g)
+    if not hasattr(fanouts, "__len__"):
+        raise TypeError(f"fanouts is {fanouts!r}, but must be a sequence with a number a hop")
+    if len(fanouts) > MOST_HOPS:
+        raise ArgumentError(f"fanouts has {len(fanouts)} hops, but may have {MOST_HOPS} at most")
+    seeds = _arrays.beside(_arrays.as_index(seeds), g._home)
+    weight = _arrays.as_array(weight)
+    weight = _arrays.borrow(weight) if _arrays.is_foreign(weight) else weight
+    weight = weight.detach() if _arrays.is_torch(weight) else weight
+    home = _home_for(g, seeds, weight)
+    seed = _fresh_seed(home) if rng_seed is None else operator.index(rng_seed)
+    options = (
+        seed - 2**64 if seed >= 2**63 else seed,
+        int(replace),
+        len(fanouts),
+        *[operator.index(fanout) for fanout in fanouts],
+    )
+    return Sample(apply("sample_neighbors", structure, (seeds, weight), options, g._home)[0], home)
+
+
+@_never_traced
+def subgraph(g: Graph, nodes: Any) -> Sample:
+    """Every edge between `nodes`, as a sample of one hop. Repeated nodes merge. Waits."""
+    structure = edges_of(g)
+    nodes = _arrays.beside(_arrays.as_index(nodes), g._home)
+    return Sample(apply("subgraph", structure, (nodes,), home=g._home)[0], _home_for(g, nodes))
+
+
+@_never_traced
+def fetch_rows(table: Any, index: Any, *, non_blocking: bool = False) -> Any:
+    """`table[index]` on the device of `index`, for a table on the host. It has no gradient.
+
+    A GPU reads a pinned PyTorch tensor with contiguous rows directly. Any other table is gathered
+    by the CPU, and the rows are copied. With `non_blocking`, the call does not wait for the GPU's
+    reads, so the table has to stay as it is until they have run.
+    """
+    index, table = _arrays.as_index(index), _arrays.as_array(table)
+    table = _arrays.borrow(table) if _arrays.is_foreign(table) else table
+    table = table.detach() if _arrays.is_torch(table) else table
+    home, rows = _arrays.home_of(index), _arrays.rows_of("table", table)
+    framework, device = _arrays.describe(home)
+    if _arrays.describe(_arrays.home_of(table))[1] != "cpu":
+        return gather(table, index)
+    pinned = framework == "torch" and device != "cpu" and _arrays.is_torch(table)
+    if pinned and table.is_pinned() and rows > 0 and table[0].is_contiguous():
+        structure = by_index(index, rows, None)
+        out = edgewise._torch.apply("fetch_rows", structure, (table,), (), home)[0]
+        if not non_blocking:
+            edgewise._torch.wait_for_stream(home)
+        return out
+    on_host = _arrays.to_numpy(index)
+    # The library would first pack all of a table whose rows are not contiguous.
+    out = gather(table, on_host) if _has_contiguous_rows(table) else table[_checked(on_host, rows)]
+    return out if device == "cpu" else _arrays.move(out, framework, device)
+
+
+def _has_contiguous_rows(table: Any) -> bool:
+    first = table[:1]
+    return bool(first.is_contiguous() if _arrays.is_torch(first) else first.flags.c_contiguous)
+
+
+def _checked(index: Any, rows: int) -> Any:
+    gather(np.empty((rows, 0), np.int32), index)
+    return index
