@@ -84,6 +84,10 @@ static void measure_width(const settings *s, const workload *w, int64_t given, r
         const double forward = measure(s, run_attention, &j);
         j.backward = true;
         const double backward = measure(s, run_attention, &j);
+        j.graph = w->prepared;
+        j.backward = false;
+        ratios_add(&results[KINDS + 1], forward / measure(s, run_attention, &j));
+        j.graph = w->graph;
         printf(" %7.2f %5.2f", forward / sum, backward / forward);
         ratios_add(&results[j.kind], forward / sum);
         ratios_add(&results[KINDS], backward / forward);
@@ -100,10 +104,10 @@ static void measure_width(const settings *s, const workload *w, int64_t given, r
 void bench_attention(const settings *s)
 {
     static const char *const names[] = {"gat over the sum", "gatv2 over the sum",
-                                        "dot attention over the sum", "backward over forward"};
-    ratios results[KINDS + 1] = {0};
+                                        "dot attention over the sum", "backward over forward", "speedup from preparing"};
+    ratios results[KINDS + 2] = {0};
     for_each_case(s, "   sum ms     gat  back   gatv2  back     dot  back  kernel", measure_width,
                   results);
-    for (int i = 0; i <= KINDS; i++)
+    for (int i = 0; i < KINDS + 2; i++)
         ratios_print(&results[i], names[i]);
 }

@@ -33,6 +33,7 @@ typedef struct workload {
     ew_tensor offsets, dst, src; /* i32, in row order */
     ew_tensor weights;           /* in row order */
     ew_graph *graph;             /* of the edges as given: shuffled if the settings say so */
+    ew_graph *prepared; /* the same, after ew_graph_prepare */
     ew_tensor edge_data;         /* the weights in that order */
 } workload;
 
@@ -82,6 +83,7 @@ void bench_backward(const settings *s);
 void bench_forms(const settings *s);
 void bench_segments(const settings *s);
 void bench_graph(const settings *s);
+void bench_prepare(const settings *s);
 void bench_tools(const settings *s);
 void bench_matmul(const settings *s);
 void bench_attention(const settings *s);

@@ -8,7 +8,6 @@
 typedef struct graph_job {
     ew_context *context;
     ew_graph_args args;
-    bool prepare;
 } graph_job;
 
 static void build(const void *given)
@@ -16,8 +15,6 @@ static void build(const void *given)
     const graph_job *job = given;
     ew_graph *graph = NULL;
     must(ew_graph_from_coo(job->context, &job->args, &graph));
-    if (job->prepare)
-        must(ew_graph_prepare(job->context, graph, NULL));
     ew_graph_free(graph);
 }
 
@@ -29,7 +26,7 @@ static void measure_order(const settings *s, const pattern *p, bool shuffled)
     const ew_tensor src = upload(s, ew_vector(arrays[1], ew_cpu(), EW_I32, p->edges), EW_I64);
     for (int i = 0; i < 3; i++)
         free(arrays[i]);
-    graph_job job = {s->context, EW_GRAPH_ARGS_INIT, false};
+    graph_job job = {s->context, EW_GRAPH_ARGS_INIT};
     job.args.num_src = p->cols;
     job.args.num_dst = p->rows;
     job.args.src = &src;
@@ -40,16 +37,15 @@ static void measure_order(const settings *s, const pattern *p, bool shuffled)
     must(ew_synchronize(s->context));
     const double cold = (seconds_now() - start) * 1e3;
     const double warm = measure(s, build, &job);
-    job.prepare = true;
-    printf("%10" PRId64 " %-8s %9.3f %12.3f %12.3f\n", p->edges, shuffled ? "random" : "by row",
-           warm, cold, measure(s, build, &job));
+    printf("%10" PRId64 " %-8s %9.3f %12.3f\n", p->edges, shuffled ? "random" : "by row",
+           warm, cold);
     ew_free(s->context, dst.data);
     ew_free(s->context, src.data);
 }
 
 void bench_graph(const settings *s)
 {
-    printf("%-14s      edges order     build ms  empty cache  and prepare\n", "graph");
+    printf("%-14s      edges order     build ms  empty cache\n", "graph");
     pattern p;
     int next = 0;
     for (const char *name; (name = next_workload(s, &next, &p));) {

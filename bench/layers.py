@@ -116,8 +116,8 @@ def compare(
         must_agree(result, expected)
         # The host limits small graphs, and its speed drifts, so the two take turns.
         rounds = [
-            (milliseconds(ours, 5), milliseconds(theirs, 5))
-            for _ in range(11 if their_memory <= 1 else 1)
+            (milliseconds(ours, span), milliseconds(theirs, span))
+            for span in ([5] * 11 if len(result) < 100_000 and their_memory <= 1 else [25])
         ]
         own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
         print(f" {own:8.3f} {their_memory:6.2f} {peer:8.3f} {peer / own:8.2f}", flush=True)

@@ -11,7 +11,7 @@ static const struct {
 } benchmarks[] = {
     {"spmm", bench_spmm},   {"sddmm", bench_sddmm},       {"backward", bench_backward},
     {"forms", bench_forms}, {"segments", bench_segments}, {"graph", bench_graph},
-    {"tools", bench_tools}, {"matmul", bench_matmul},     {"attention", bench_attention}};
+    {"prepare", bench_prepare}, {"tools", bench_tools}, {"matmul", bench_matmul},     {"attention", bench_attention}};
 
 static int usage(void)
 {

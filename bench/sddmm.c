@@ -68,9 +68,9 @@ static void free_tensors(const settings *s, const tensors *t)
 static void measure_dot(const settings *s, const workload *w, int64_t width, ratios *speedups)
 {
     const tensors t = make_tensors(s, w, width);
-    const double ours =
-        time_of(s, w, run_sddmm,
-                &(ew_sddmm_args){sizeof(ew_sddmm_args), &t.x, &t.y, NULL, &t.scores, EW_OP_DOT, 0});
+    const ew_sddmm_args args = {sizeof args, &t.x, &t.y, NULL, &t.scores, EW_OP_DOT, 0};
+    const double ours = time_of(s, w, run_sddmm, &args);
+    const double prepared = measure(s, run_sddmm, &(job){s->context, w->prepared, &args});
     double theirs = NAN;
 #if BENCH_CUSPARSE
     if (ew_context_device(s->context).type == EW_DEVICE_CUDA && s->dtype == EW_F32 &&
@@ -79,18 +79,23 @@ static void measure_dot(const settings *s, const workload *w, int64_t width, rat
         must_agree(s, &t.scores, &t.grad_scores, "cuSPARSE");
     }
 #endif
-    if (!isnan(theirs))
-        ratios_add(speedups, theirs / ours);
-    printf("%9.4f %9.4f %7.2f  %s\n", ours, theirs, theirs / ours,
+    if (!isnan(theirs)) {
+        ratios_add(&speedups[0], theirs / prepared);
+        ratios_add(&speedups[1], theirs / ours);
+    }
+    ratios_add(&speedups[2], ours / prepared);
+    printf("%9.4f %9.4f %9.4f %7.2f  %s\n", ours, prepared, theirs, theirs / prepared,
            ew_context_last_kernel(s->context));
     free_tensors(s, &t);
 }
 
 void bench_sddmm(const settings *s)
 {
-    ratios speedups = {0};
-    for_each_case(s, "  ours ms   peer ms speedup  kernel", measure_dot, &speedups);
-    ratios_print(&speedups, "speedup over cuSPARSE");
+    ratios speedups[3] = {0};
+    for_each_case(s, "  ours ms  prepared   peer ms speedup  kernel", measure_dot, speedups);
+    ratios_print(&speedups[0], "speedup over the peer, prepared");
+    ratios_print(&speedups[1], "speedup over the peer, unprepared");
+    ratios_print(&speedups[2], "speedup from preparing");
 }
 
 enum { SUM_X, SUM_BOTH, MAX_X, MAX_BOTH, DOT, KINDS };

@@ -10,6 +10,7 @@ typedef struct standin {
     int64_t draws; /* edges drawn, before duplicates are dropped */
     double sigma;  /* of the log-normal node weights */
     int32_t communities;
+    bool sorted; /* nodes are numbered by community, and not shuffled */
 } standin;
 
 /* A sparse pattern in row order; both arrays come from malloc. */

@@ -17,10 +17,13 @@ static const struct {
     {"tolokers", {0}},
     {"ogbl_ddi", {0}},
     {"ego_twitter", {0}},
-    {"arxiv-like", {169343, 2315598, 1.5, 40}},
-    {"proteins-like", {132534, 79122504, 0.7, 8}},
-    {"reddit-like", {232965, 114615892, 1.0, 41}},
-    {"products-like", {2449029, 123718280, 1.2, 400}},
+    {"arxiv-like", {169343, 2315598, 1.5, 40, false}},
+    {"proteins-like", {132534, 79122504, 0.7, 8, false}},
+    {"reddit-like", {232965, 114615892, 1.0, 41, false}},
+    {"products-like", {2449029, 123718280, 1.2, 400, false}},
+    /* Only by name. */
+    {"arxiv-sorted", {169343, 2315598, 1.5, 40, true}},
+    {"products-sorted", {2449029, 123718280, 1.2, 400, true}},
 };
 
 /* Through the transpose, so that the sources of a row rise, which the peers prefer. */
@@ -52,9 +55,9 @@ static void load_file(const settings *s, const char *path, pattern *p)
 static bool is_chosen(const settings *s, int index)
 {
     if (!s->graphs)
-        return true;
+        return !suite[index].spec.sorted;
     if (strcmp(s->graphs, "small") == 0)
-        return suite[index].spec.draws < 10000000;
+        return !suite[index].spec.sorted && suite[index].spec.draws < 10000000;
     return strstr(s->graphs, suite[index].name) != NULL;
 }
 
@@ -180,6 +183,8 @@ void upload_workload(const settings *s, const pattern *p, workload *w)
     args.src = &src;
     args.dst = &dst;
     must(ew_graph_from_coo(s->context, &args, &w->graph));
+    must(ew_graph_from_coo(s->context, &args, &w->prepared));
+    must(ew_graph_prepare(s->context, w->prepared, NULL));
     if (s->shuffled) {
         ew_free(s->context, dst.data);
         ew_free(s->context, src.data);
@@ -189,6 +194,7 @@ void upload_workload(const settings *s, const pattern *p, workload *w)
 void free_workload(const settings *s, workload *w)
 {
     ew_graph_free(w->graph);
+    ew_graph_free(w->prepared);
     ew_free(s->context, w->offsets.data);
     ew_free(s->context, w->dst.data);
     ew_free(s->context, w->src.data);

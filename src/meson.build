@@ -5,6 +5,7 @@ core_sources = files(
   'graph/index.c',
   'graph/pairs.c',
   'graph/sample.c',
+  'graph/schedule.c',
   'graph/side.c',
   'graph/tools.c',
   'graph/types.c',

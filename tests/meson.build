@@ -49,6 +49,7 @@ test_program = executable(
   'sample.c',
   'sample_operations.c',
   'scatter.c',
+  'schedule.c',
   'softmax.c',
   'spmm.c',
   'support/allocators.c',
@@ -70,7 +71,7 @@ test_program = executable(
 )
 
 device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'contract', 'faults']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'schedule', 'contract', 'faults']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

@@ -19,9 +19,10 @@ ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job)
         if (!a.partials)
             return EW_ERROR_MEMORY;
     }
-    for_each_span(exec, job->layout, job->heads * widest * size, kernels->walk, &a);
+    const bool scheduled = follows_schedule(exec, job->layout, job->heads * widest * size);
+    for_each_span(exec, job->layout, job->heads * widest * size, scheduled, kernels->walk, &a);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / (job->heads * a.head_reals)), kernels->merge,
                  &a);
-    exec->kernel = (ew_kernel_note){"attention", isa_name(isa), {"hub_pieces"}, {(int32_t)pieces}};
+    exec->kernel = (ew_kernel_note){"attention", isa_name(isa), {"hub_pieces", "scheduled"}, {(int32_t)pieces, scheduled}};
     return EW_OK;
 }

@@ -227,13 +227,13 @@ ALWAYS_INLINE void differentiate(walk *w, block *b, ew_scoring scoring, ew_pass 
     }
 }
 
-ALWAYS_INLINE void walk_edges(walk *w, block *b, const int64_t *bounds, ew_scoring scoring,
+ALWAYS_INLINE void walk_edges(walk *w, block *b, const int32_t *ends, visit v, ew_scoring scoring,
                               ew_pass pass)
 {
     const ew_layout *layout = w->job.layout;
-    for (int64_t position = bounds[0]; position < bounds[1]; position += BLOCK) {
-        b->count = (int)min64(bounds[1] - position, BLOCK);
-        b->ends = layout->columns + position;
+    for (int64_t position = v.begin; position < v.end; position += BLOCK) {
+        b->count = (int)min64(v.end - position, BLOCK);
+        b->ends = ends + (position + v.shift);
         find_rows(&b->values, w->ends.far_values, b->ends, b->count);
         if (scoring != EW_SCORE_GAT)
             find_rows(&b->keys, w->ends.far_keys, b->ends, b->count);
@@ -247,12 +247,12 @@ ALWAYS_INLINE void walk_edges(walk *w, block *b, const int64_t *bounds, ew_scori
     }
 }
 
-typedef void (*edge_walker)(walk *w, block *b, const int64_t *bounds);
+typedef void (*edge_walker)(walk *w, block *b, const int32_t *ends, const visit *v);
 
 #define WALKER(scoring, pass)                                                     \
-    static void walk_##scoring##_##pass(walk *w, block *b, const int64_t *bounds) \
+    static void walk_##scoring##_##pass(walk *w, block *b, const int32_t *ends, const visit *v) \
     {                                                                             \
-        walk_edges(w, b, bounds, EW_SCORE_##scoring, EW_PASS_##pass);             \
+        walk_edges(w, b, ends, *v, EW_SCORE_##scoring, EW_PASS_##pass);             \
     }
 #define WALKERS(scoring) \
     WALKER(scoring, FORWARD) WALKER(scoring, DESTINATIONS) WALKER(scoring, SOURCES)
@@ -405,11 +405,15 @@ static void walk_span(const void *shared, const span *s)
     block b = {0};
     for (start_walks(&w, a); next_walk(&w, a);)
         for (int64_t i = s->first; i < s->last; i++) {
-            if (degree_of(s->offsets, i) > w.job.layout->piece_edges)
+            const visit v = visit_of(s, i);
+            if (v.end - v.begin > w.job.layout->piece_edges)
                 continue;
-            start_row(&w, s->piece < 0 ? i : s->row);
+            prefetch_stop(s, i, w.ends.own_keys, (int64_t)w.job.heads * w.job.key_width);
+            prefetch_stop(s, i, w.job.pass == EW_PASS_SOURCES ? w.job.values : w.job.out,
+                          (int64_t)w.job.heads * w.job.value_width);
+            start_row(&w, v.row);
             if (w.ends.needs_edges)
-                walkers[w.job.scoring][w.job.pass](&w, &b, s->offsets + i);
+                walkers[w.job.scoring][w.job.pass](&w, &b, s->columns, &v);
             if (s->piece < 0)
                 finish_row(&w);
             else

@@ -33,8 +33,25 @@ typedef struct cpu_piece {
     int64_t bounds[2]; /* positions */
 } cpu_piece;
 
+typedef struct cpu_stop {
+    int64_t row;
+    int64_t begin; /* its first position in the layout */
+} cpu_stop;
+
+enum { STOPS_AHEAD = 4 };
+
+/* The rows without pieces in a better order, and their columns in that order, so that prefetching
+ * can run on into the next row. Zeros follow the stops and the columns. */
+typedef struct cpu_schedule {
+    int64_t count;
+    cpu_stop *stops; /* NULL if there is no such order */
+    int64_t *offsets;
+    int32_t *columns;
+} cpu_schedule;
+
 /* The pieces of every row longer than piece_edges, in order. */
 typedef struct cpu_plan {
+    cpu_schedule schedule;
     int64_t count;
     cpu_piece pieces[];
 } cpu_plan;
@@ -51,6 +68,10 @@ ew_status cpu_check_indices(ew_exec *exec, const ew_check_job *job, int32_t *out
 ew_status cpu_check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
 ew_status cpu_sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
 ew_status cpu_copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
+ew_status cpu_vote(ew_exec *exec, const ew_vote_job *job);
+int64_t cpu_schedule_bytes(ew_exec *exec, const ew_layout *layout);
+ew_status cpu_make_schedule(ew_exec *exec, ew_layout *layout, const int32_t *labels,
+                            int64_t num_labels, void *room);
 ew_status cpu_compact(ew_exec *exec, const ew_compact_job *job);
 ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status cpu_reduce_any(ew_exec *exec, const ew_reduce_job *job); /* no scratch for each edge */

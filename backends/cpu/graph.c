@@ -148,4 +148,7 @@ const ew_graph_ops cpu_graph_ops = {
     .plan = cpu_make_plan,
     .compact = cpu_compact,
     .ramp = ramp,
+    .vote = cpu_vote,
+    .schedule_bytes = cpu_schedule_bytes,
+    .schedule = cpu_make_schedule,
 };

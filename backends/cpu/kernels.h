@@ -11,12 +11,49 @@ typedef struct span {
     int64_t first, last;
     int64_t piece; /* or -1 */
     int64_t row;   /* of the piece */
+    const int32_t *columns; /* that the offsets point into */
+    const cpu_stop *stops;  /* if not NULL, all of these are a schedule's */
 } span;
+
+/* A row of a span. The column of a position is the span's at `position + shift`. */
+typedef struct visit {
+    int64_t row, begin, end, shift;
+} visit;
+
+static inline visit visit_of(const span *s, int64_t i)
+{
+    const int64_t start = s->offsets[i];
+    if (!s->stops)
+        return (visit){s->piece < 0 ? i : s->row, start, s->offsets[i + 1], 0};
+    const int64_t shift = start - s->stops[i].begin;
+    return (visit){s->stops[i].row, start - shift, s->offsets[i + 1] - shift, shift};
+}
+
+/* Asks for some elements of a later stop's row, which no hardware prefetcher expects. */
+static inline void prefetch_stop(const span *s, int64_t i, ew_rows rows, int64_t elements)
+{
+    if (!s->stops || !rows.data)
+        return;
+    const int64_t size = dtype_bytes(rows.dtype);
+    const char *row = (const char *)rows.data + s->stops[i + STOPS_AHEAD].row * rows.stride * size;
+    for (int64_t at = 0; at < min64(elements * size, 1024); at += 64)
+        __builtin_prefetch(row + at);
+}
+
+/* Whether a call that gathers so many bytes from each column should follow the plan's schedule. */
+bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes);
+
+static inline int64_t gathered_bytes_of(const ew_message *m, int64_t width)
+{
+    const bool gathers = (m->a.rows.data && m->a.place == EW_AT_COLUMN) ||
+                         (m->b.rows.data && m->b.place == EW_AT_COLUMN);
+    return gathers ? width * m->fold * dtype_bytes(m->dtype) : 0;
+}
 
 /* Runs `body` on spans of about equal cost that cover the layout. */
 typedef void (*span_body)(const void *shared, const span *s);
 void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_per_edge,
-                   span_body body, const void *shared);
+                   bool scheduled, span_body body, const void *shared);
 
 /* A range of columns of one reduction. */
 typedef struct panel {
@@ -31,7 +68,7 @@ typedef struct panel {
     /* For weighted rows, of which the width fills a vector: */
     ew_rows x;              /* from the panel's first column */
     ew_rows winners;        /* likewise */
-    const int32_t *sources; /* by position, and padded like a layout's columns */
+    const int32_t *sources; /* by position and padded like columns, or NULL for the columns */
     const void *weights;    /* reals by position, or NULL */
     int32_t tile_vectors;   /* 0 for as many as fit the registers */
     bool stream;            /* out is too large for the cache, and its rows are whole cache lines */

@@ -29,12 +29,13 @@ ew_status cpu_map(ew_exec *exec, const ew_map_job *job)
     end_products form;
     const bool products = as_end_products(job, &form);
     const cpu_isa isa = isa_choose(exec, products ? m->fold * real_bytes(m->dtype) : INT64_MAX);
+    const bool scheduled = follows_schedule(exec, layout, gathered_bytes_of(m, job->width));
     for_each_span(
-        exec, layout, job->width * m->fold * dtype_bytes(m->dtype),
+        exec, layout, job->width * m->fold * dtype_bytes(m->dtype), scheduled,
         products ? sddmm_variants[isa][m->dtype]->map : message_variants[isa][m->dtype]->map, job);
     parallel_for(exec, layout->num_edges - layout->offsets[layout->num_rows],
                  divide_up(STREAM_GRAIN, job->width), clear_padding, job);
-    exec->kernel = (ew_kernel_note){.name = products ? "sddmm" : "map", .variant = isa_name(isa)};
+    exec->kernel = (ew_kernel_note){products ? "sddmm" : "map", isa_name(isa), {"scheduled"}, {scheduled}};
     return EW_OK;
 }
 

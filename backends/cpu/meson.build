@@ -13,6 +13,7 @@ cpu_sources = files(
   'plan.c',
   'reduce.c',
   'sample.c',
+  'schedule.c',
   'softmax.c',
   'sort.c',
   'spans.c',

@@ -27,10 +27,11 @@ static void walk(walker *w)
     const ew_layout layout = *w->layout;
     const span s = *w->span;
     for (int64_t i = s.first; i < s.last; i++) {
-        if (s.offsets[i + 1] - s.offsets[i] > layout.piece_edges)
+        const visit v = visit_of(&s, i);
+        if (v.end - v.begin > layout.piece_edges)
             continue;
-        for (int64_t position = s.offsets[i]; position < s.offsets[i + 1]; position++) {
-            block_add(&w->block, &layout, s.piece < 0 ? i : s.row, position);
+        for (int64_t position = v.begin; position < v.end; position++) {
+            block_add(&w->block, &layout, v.row, position);
             if (w->block.count == w->block.capacity)
                 flush(w);
         }
@@ -153,9 +154,9 @@ static void reduce_span(const void *shared, const span *s)
         walk(&w);
         end_row(&w);
     }
-    for (int64_t row = s->first; row < s->last; row++)
-        if (degree_of(s->offsets, row) == 0)
-            finish_row(p, row, 0, p->width, NULL, NULL);
+    for (int64_t i = s->first; i < s->last; i++)
+        if (degree_of(s->offsets, i) == 0)
+            finish_row(p, visit_of(s, i).row, 0, p->width, NULL, NULL);
 }
 
 static void merge_pieces(const panel *p, int64_t piece)

@@ -2,6 +2,7 @@
 
 #include <omp.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* OpenMP's threads do not exist in a child, which would wait for them for ever. */
 static bool forked;
@@ -23,6 +24,15 @@ int32_t thread_count(const ew_exec *exec)
     return exec->threads ? exec->threads : omp_get_max_threads();
 }
 
+/* Consecutive ranges that one thread starts on. It then finds its data in its own cache again in
+ * the next call, and others touch its counter only when they have run out. */
+typedef struct share {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t end;
+} share;
+
+enum { MOST_SHARES = 64 };
+
 void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body body,
                   const void *shared)
 {
@@ -32,8 +42,21 @@ void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body 
             body(shared, begin, min64(begin + grain, count));
         return;
     }
+    const int64_t ranges = divide_up(count, grain);
+    const int64_t parts = min64(threads, MOST_SHARES);
+    share shares[MOST_SHARES];
+    for (int64_t i = 0; i < parts; i++) {
+        atomic_init(&shares[i].next, divide_up(ranges * i, parts) * grain);
+        shares[i].end = min64(divide_up(ranges * (i + 1), parts) * grain, count);
+    }
     /* The whole team even for few ranges: libgomp ends the threads that a smaller team omits. */
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-    for (int64_t begin = 0; begin < count; begin += grain)
-        body(shared, begin, min64(begin + grain, count));
+#pragma omp parallel num_threads(threads)
+    for (int64_t i = 0; i < parts; i++) {
+        share *s = &shares[(omp_get_thread_num() + i) % parts];
+        while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
+            const int64_t begin = atomic_fetch_add_explicit(&s->next, grain, memory_order_relaxed);
+            if (begin < s->end)
+                body(shared, begin, min64(begin + grain, count));
+        }
+    }
 }

@@ -19,6 +19,7 @@ ew_status cpu_make_plan(ew_exec *exec, const ew_layout *layout)
     (void)exec;
     cpu_plan *plan = layout->plan;
     const int64_t piece = layout->piece_edges;
+    plan->schedule = (cpu_schedule){0};
     plan->count = 0;
     /* Steps of one piece land in every long row. */
     for (int64_t position = 0; position < layout->offsets[layout->num_rows];) {

@@ -54,7 +54,6 @@ static void list_ids(const void *shared, int64_t begin, int64_t end)
 static ew_status prepare_weighted_rows(ew_exec *exec, reduction *r)
 {
     const ew_layout *layout = r->job->layout;
-    r->panel.sources = layout->columns;
     r->panel.weights = r->form.weights.data;
     r->panel.tile_vectors = exec->tuning.tile_vectors;
     if (r->form.heads > 1 || !weights_are_ready(r->job, &r->form)) {
@@ -111,8 +110,8 @@ static bool should_stream(const ew_exec *exec, const panel *p)
     const int64_t size = dtype_bytes(p->out.dtype);
     const bool whole_lines =
         ((uintptr_t)p->out.data | (uintptr_t)((p->out.stride | p->width) * size)) % 64 == 0;
-    const bool large =
-        p->layout->num_rows * p->width * size >= STREAMING_CACHES * exec->traits->cache_bytes;
+    const bool large = p->layout->num_rows * p->width * size >=
+                       max64(STREAMING_CACHES, thread_count(exec)) * exec->traits->cache_bytes;
     return whole_lines && !p->accumulate &&
            (exec->tuning.staging ? exec->tuning.staging == 2 : large);
 }
@@ -134,14 +133,16 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
         p->winners = from_column(p->message->winners.rows, column);
         p->stream = should_stream(exec, p);
     }
-    for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype),
+    const bool scheduled =
+        !p->sources && follows_schedule(exec, p->layout, gathered_bytes_of(p->message, width));
+    for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype), scheduled,
                   r->weighted_rows ? spmm_variants[isa][dtype]->reduce : r->general->reduce, p);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / width), merge_task, r);
     if (column == 0)
         exec->kernel = (ew_kernel_note){r->weighted_rows ? "spmm" : "reduce",
                                         isa_name(isa),
-                                        {"hub_pieces", "streaming"},
-                                        {(int32_t)pieces, p->stream}};
+                                        {"hub_pieces", "streaming", "scheduled"},
+                                        {(int32_t)pieces, p->stream, scheduled}};
 }
 
 static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise)

@@ -21,8 +21,10 @@ typedef struct dotting {
 /* Consecutive edges. The arrays go on with harmless entries, to fill a group and for prefetching.
  */
 typedef struct run {
-    int64_t position;
-    int count;
+    const span *span;
+    int64_t start; /* among the span's columns */
+    int count, visits;
+    int64_t shifts[RUN_EDGES + FILL]; /* under a schedule */
     int32_t rows[RUN_EDGES + FILL];
     int32_t ids[RUN_EDGES + FILL]; /* with winners */
     real results[RUN_EDGES];
@@ -73,8 +75,7 @@ ALWAYS_INLINE void dot_four(dotting d, const int32_t *columns, run *r, int first
 
 static void dot_run(dotting d, const int32_t *columns, run *r)
 {
-    /* Rows rise, so this tells whether most groups lie in one row. */
-    const bool long_rows = r->rows[r->count - 1] - r->rows[0] < r->count / 16;
+    const bool long_rows = r->visits <= r->count / 16; /* so that most groups lie in one */
     for (int first = 0; first < r->count; first += TOGETHER) {
         if (d.winners)
             dot_four(d, columns + first, r, first, WON);
@@ -85,17 +86,22 @@ static void dot_run(dotting d, const int32_t *columns, run *r)
     }
 }
 
+ALWAYS_INLINE int64_t position_of(const run *r, int i)
+{
+    return r->start + i - (r->span->stops ? r->shifts[i] : 0);
+}
+
 static void store_run(const ew_map_job *job, int64_t head, run *r)
 {
     const ew_layout layout = *job->layout;
     const ew_rows out = job->out;
     for (int i = 0; job->message.mean_offsets && i < r->count; i++)
         r->results[i] /= (real)degree_of(job->message.mean_offsets, r->rows[i]);
-    if (!layout.edge_ids && out.stride == 1 && dtype_bytes(out.dtype) == sizeof(real))
-        memcpy((real *)out.data + r->position + head, r->results, (size_t)r->count * sizeof(real));
+    if (!layout.edge_ids && !r->span->stops && out.stride == 1 && dtype_bytes(out.dtype) == sizeof(real))
+        memcpy((real *)out.data + r->start + head, r->results, (size_t)r->count * sizeof(real));
     else
         for (int i = 0; i < r->count; i++)
-            store_real(out, edge_id_at(&layout, r->position + i) * out.stride + head,
+            store_real(out, edge_id_at(&layout, position_of(r, i)) * out.stride + head,
                        r->results[i]);
 }
 
@@ -108,16 +114,16 @@ static void finish_run(const ew_map_job *job, dotting d, run *r)
         r->ids[r->count + n] = 0;
     }
     for (int i = 0; d.winners && i < r->count; i++)
-        r->ids[i] = (int32_t)edge_id_at(job->layout, r->position + i);
+        r->ids[i] = (int32_t)edge_id_at(job->layout, position_of(r, i));
     for (int64_t head = 0; head < job->width; head++) {
-        dot_run(d, job->layout->columns + r->position, r);
+        dot_run(d, r->span->columns + r->start, r);
         store_run(job, head, r);
         d.x += d.length;
         d.own += d.length;
         d.winners = d.winners ? d.winners + d.length : NULL;
     }
-    r->position += r->count;
-    r->count = 0;
+    r->start += r->count;
+    r->count = r->visits = 0;
 }
 
 static void map_span(const void *shared, const span *s)
@@ -134,21 +140,26 @@ static void map_span(const void *shared, const span *s)
     for (int lane = 0; lane < LANES; lane++)
         LANE(d.fresh, lane) = lane >= LANES - d.length % LANES ? -1 : 0;
     run r;
-    r.position = s->offsets[s->first];
-    r.count = 0;
+    r.span = s;
+    r.start = s->offsets[s->first];
+    r.count = r.visits = 0;
     for (int64_t i = s->first; i < s->last; i++) {
-        const int32_t row = (int32_t)(s->piece < 0 ? i : s->row);
-        int64_t left = degree_of(s->offsets, i);
+        const visit v = visit_of(s, i);
+        int64_t left = v.end - v.begin;
         if (left > job->layout->piece_edges) {
             finish_run(job, d, &r);
-            r.position += left;
+            r.start += left;
             continue;
         }
+        r.visits++;
+        prefetch_stop(s, i, form.by_row, job->width * d.length);
         do {
             const int taken = (int)min64(left, FILL);
             const int fitting = (int)min64(taken, RUN_EDGES - r.count);
             for (int n = 0; n < FILL; n++)
-                r.rows[r.count + n] = row;
+                r.rows[r.count + n] = (int32_t)v.row;
+            for (int n = 0; s->stops && n < FILL; n++)
+                r.shifts[r.count + n] = v.shift;
             r.count += fitting;
             left -= fitting;
             if (r.count == RUN_EDGES)

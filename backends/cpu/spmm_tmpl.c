@@ -22,6 +22,7 @@ typedef struct tile {
     const stored *x;
     int64_t stride;
     const int32_t *columns;
+    int64_t shift; /* as in a visit */
     const real *weights;
     int64_t weight_mask; /* 0 makes every edge read the same weight */
     int64_t last;        /* where the last vector starts */
@@ -53,7 +54,7 @@ ALWAYS_INLINE void prefetch(tile t, const void *rows, int64_t stride, size_t siz
 {
     const int lines = (int)(((size_t)vectors * LANES * size + 63) / 64);
     const uintptr_t later =
-        (uintptr_t)rows + (uintptr_t)(t.columns[position + PREFETCH_LINES / lines] * stride) * size;
+        (uintptr_t)rows + (uintptr_t)(t.columns[position + t.shift + PREFETCH_LINES / lines] * stride) * size;
     UNROLLED
     for (int line = 0; line < lines; line++)
         __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)
@@ -63,7 +64,7 @@ ALWAYS_INLINE void prefetch(tile t, const void *rows, int64_t stride, size_t siz
 ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
 {
     prefetch(t, t.x, t.stride, sizeof(stored), position, vectors);
-    return t.x + t.columns[position] * t.stride;
+    return t.x + t.columns[position + t.shift] * t.stride;
 }
 
 ALWAYS_INLINE void add_edge(tile t, int64_t position, int vectors, vec *sums)
@@ -106,7 +107,7 @@ ALWAYS_INLINE void won_edges(tile t, int64_t begin, int64_t end, int vectors, re
     for (int64_t position = begin; position < end; position++) {
         prefetch(t, t.winners, t.winners_stride, sizeof(int32_t), position, vectors);
         const stored *row = source(t, position, vectors);
-        const int32_t *winners = t.winners + t.columns[position] * t.winners_stride;
+        const int32_t *winners = t.winners + t.columns[position + t.shift] * t.winners_stride;
         const int32_t id = t.ids ? t.ids[position] : (int32_t)position;
         const vec weight = vec_all(t.weights[position & t.weight_mask]);
         UNROLLED
@@ -204,15 +205,20 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
 {
     const panel p = *to->panel;
     const bool partial = to->span->piece >= 0;
-    const int64_t *offsets = to->span->offsets;
+    const span s = *to->span;
     const bool sums = k == KIND_SUM || k == KIND_WON;
     const real sign = p.reduce == EW_REDUCE_MIN || (sums && p.message->negate) ? -1 : 1;
     const int64_t longest = p.layout->piece_edges;
-    for (int64_t row = to->span->first, last = to->span->last; row < last; row++) {
-        const int64_t begin = offsets[row];
-        const int64_t end = offsets[row + 1];
+    for (int64_t stop = s.first; stop < s.last; stop++) {
+        const visit v = visit_of(&s, stop);
+        const int64_t row = v.row;
+        const int64_t begin = v.begin;
+        const int64_t end = v.end;
         if (end - begin > longest)
             continue;
+        t.shift = v.shift;
+        if (s.stops)
+            __builtin_prefetch(t.weights + (s.stops[stop + STOPS_AHEAD].begin & t.weight_mask));
         result r;
         if (k == KIND_SUM)
             sum_edges(t, begin, end, vectors, &r);
@@ -288,7 +294,7 @@ static void reduce_span(const void *shared, const span *s)
         const int vectors = (int)divide_up(columns, LANES);
         const tile t = {.x = (const stored *)p->x.data + to.column,
                         .stride = p->x.stride,
-                        .columns = p->sources,
+                        .columns = p->sources ? p->sources : s->columns,
                         .weights = p->weights ? p->weights : &one,
                         .weight_mask = p->weights ? -1 : 0,
                         .last = columns - LANES,

@@ -5,7 +5,7 @@
 enum {
     /* Elements in one task of a streaming loop: tens of microseconds, far above a task's cost. */
     STREAM_GRAIN = 1 << 15,
-    /* Nodes in one task of sampling, which at some ten draws each take as long. */
+    /* Nodes in one task of sampling or voting, which at some ten draws each take as long. */
     DRAWING_GRAIN = 256,
     /* A shorter row never unbalances threads enough to pay for partial results. */
     SHORTEST_PIECE = 1 << 11,
@@ -16,10 +16,21 @@ enum {
     /* Bytes that one task gathers at least, and tasks to a thread at most. */
     TASK_BYTES = 64 << 10,
     TASKS_PER_THREAD = 64,
-    /* An output of this many second-level caches is gone from them before anyone reads it. */
+    /* An output of this many second-level caches, or of one for each thread if that is more, is
+     * gone from them before anyone reads it. */
     STREAMING_CACHES = 4,
     /* Starting and storing a row costs about as much as this many edges. */
     ROW_COST = 4,
+    /* A schedule is kept if a cache of so many rows has at most this share of the misses that it
+     * has without it. That is tried on so many stretches of up to so many edges. */
+    MODEL_ROWS = 1 << 12,
+    MODEL_PERCENT = 90,
+    MODEL_STRETCHES = 16,
+    MODEL_EDGES = 1 << 16,
+    /* It scatters what is read and written by row, so a call follows it only if gathered rows are
+     * this long, and together fill so many second-level caches. */
+    SCHEDULED_ROW_BYTES = 128,
+    SCHEDULED_CACHES = 4,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
     /* A matmul's task: six rows this deep stay in the first-level cache, and a packed

@@ -43,6 +43,13 @@ GPU_FUNCTION Word load_constant(const Word *from)
     return __ldg(from);
 }
 
+// Likewise, and the caches give it up first.
+template <class Word>
+GPU_FUNCTION Word load_once(const Word *from)
+{
+    return __ldcs(from);
+}
+
 // Keeps a value in a register. Short of those, nvcc would work it out again in each round of a
 // loop.
 template <class T>
@@ -97,6 +104,16 @@ constexpr bool rounds_pairs = true;
 #else
 constexpr bool rounds_pairs = false;
 #endif
+constexpr bool reduces_warps = rounds_pairs;
+
+// In one instruction, where `reduces_warps`.
+GPU_FUNCTION int warp_max(int value)
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
+    value = __reduce_max_sync(all_lanes(), value);
+#endif
+    return value;
+}
 
 // Two halves in one instruction, where `rounds_pairs`.
 template <ew_dtype Dtype>

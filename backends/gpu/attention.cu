@@ -134,8 +134,8 @@ ew_status attention(ew_exec *exec, const ew_attention_job *job)
         a.tiles = static_cast<int>(max64(divide_up(shares, 1 << a.lanes_log2), 1));
         Reduction r = {};
         r.layout = *job->layout;
-        r.vectors = int64_t{job->heads} * a.tiles << a.lanes_log2;
-        r.shape = shape_of(exec, a, r.vectors, kernel.width * static_cast<int>(sizeof(T)));
+        r.all_vectors = int64_t{job->heads} * a.tiles << a.lanes_log2;
+        r.shape = shape_of(exec, a, r.all_vectors, kernel.width * static_cast<int>(sizeof(T)));
         exec->kernel.name = "attention";
         note_shape(exec, name, r.shape, kernel.load_bytes);
         return run_kernel(exec, r, kernel.state_bytes, kernel.function, a);

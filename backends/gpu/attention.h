@@ -103,7 +103,7 @@ class Attender : RowMerger<AttentionState<V>, 1> {
 
 public:
     GPU_FUNCTION Attender(const Reduction &r, const Attention &a, const Piece &piece)
-        : Base(r, piece), a_(a), job_(a.job), row_(piece.row < 0 ? 0 : piece.row),
+        : Base(r, piece, r.shape.slots_log2), a_(a), job_(a.job), row_(piece.row < 0 ? 0 : piece.row),
           lanes_(Team::in_step(a.lanes_log2)), four_(Team::in_step(together_log2))
     {
         const auto unit = static_cast<int>((r.first_vector + this->vector_) >> a.lanes_log2);
@@ -168,7 +168,7 @@ public:
     {
         int64_t begin = 0;
         int64_t degree = 0;
-        if (piece_.row < 0 || !this->complete(begin, degree) || !this->stores_)
+        if (piece_.row < 0 || !this->complete(begin, degree) || !this->stores())
             return;
         const Share<V> share(a_, head_, tile_);
         const bool leads = lanes_.rank() == 0 && tile_ == 0;

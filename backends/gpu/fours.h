@@ -31,17 +31,6 @@ GPU_FUNCTION R add_up(const Team &slot, const R (&sums)[together])
     return total;
 }
 
-GPU_FUNCTION int longest_in_warp(const Reduction &r, int length)
-{
-    const Team warp = Team::in_step(r.warp_log2);
-    for (int step = 1 << (r.shape.columns_log2 + r.shape.slots_log2); step < warp.size();
-         step *= 2) {
-        const int other = warp.from(warp.rank() ^ step, length);
-        length = other > length ? other : length;
-    }
-    return length;
-}
-
 } // namespace gpu
 
 #endif

@@ -109,6 +109,10 @@ ew_status check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
 ew_status sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
 int64_t plan_bytes(ew_exec *exec, ew_layout *layout);
 ew_status make_plan(ew_exec *exec, const ew_layout *layout);
+ew_status vote(ew_exec *exec, const ew_vote_job *job);
+int64_t schedule_bytes(ew_exec *exec, const ew_layout *layout);
+ew_status make_schedule(ew_exec *exec, ew_layout *layout, const int32_t *labels, int64_t num_labels,
+                        void *room);
 ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
 ew_status reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status map(ew_exec *exec, const ew_map_job *job);

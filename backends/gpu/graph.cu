@@ -114,7 +114,7 @@ const ew_graph_ops *graph_ops()
 {
     static const ew_graph_ops ops = {check_indices, check_offsets, mark_padding, sort_pairs,
                                      find_offsets,  expand,        edge_ids,     degrees,
-                                     plan_bytes,    make_plan,     compact,      ramp};
+                                     plan_bytes,    make_plan,     compact,      ramp, vote, schedule_bytes, make_schedule};
     return &ops;
 }
 

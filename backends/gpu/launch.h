@@ -5,7 +5,9 @@
 #include "gpu/gpu.h"
 #include "gpu/tuning.h"
 
+#include <cstdlib>
 namespace gpu {
+inline int knob(const char *name, int usual) { const char *v = getenv(name); return v ? atoi(v) : usual; } // LAB
 
 template <class... Arguments>
 ew_status launch(ew_exec *exec, void (*kernel)(Arguments...), dim3 grid, unsigned threads,
@@ -23,6 +25,14 @@ GPU_FUNCTION int64_t global_thread()
 GPU_FUNCTION int64_t global_threads()
 {
     return int64_t{gridDim.x} * blockDim.x;
+}
+
+// Of numbers that are not negative. A division of 64 bits costs several times as much.
+GPU_FUNCTION int64_t quotient(int64_t a, int64_t b)
+{
+    if (b == 1)
+        return a;
+    return (a | b) <= UINT32_MAX ? static_cast<uint32_t>(a) / static_cast<uint32_t>(b) : a / b;
 }
 
 // Enough blocks to fill the device a few times over; their threads stride through the rest.

@@ -64,9 +64,7 @@ ew_status gather_words(ew_exec *exec, const ew_gather_job &given)
     const int64_t size = dtype_bytes(job.out.dtype);
     const int64_t words = job.width * size / static_cast<int64_t>(sizeof(Word));
     return for_each(exec, job.count * words, [=] GPU_LAMBDA(int64_t n) {
-        const int64_t i = n <= UINT32_MAX && words <= UINT32_MAX
-                              ? static_cast<uint32_t>(n) / static_cast<uint32_t>(words)
-                              : n / words;
+        const int64_t i = quotient(n, words);
         const int64_t row = job.wide ? static_cast<const int64_t *>(job.index)[i]
                                      : static_cast<const int32_t *>(job.index)[i];
         Word word = {};

@@ -57,12 +57,12 @@ ew_status map_with(ew_exec *exec, const ew_map_job &job, const Message &message,
     Reduction r = {};
     r.layout = *job.layout;
     r.out = job.out;
-    r.vectors = max64((folds ? job.message.fold : job.width) / Message::width, 1);
-    r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes, false);
+    r.all_vectors = max64((folds ? job.message.fold : job.width) / Message::width, 1);
+    r.shape = choose_shape(exec, r.layout, r.all_vectors, vector_bytes, false);
     r.shape.staged = false;
     note_shape(exec, folds ? "fold" : "each", r.shape, vector_bytes);
     if (folds)
-        r.vectors = job.width << r.shape.columns_log2;
+        r.all_vectors = job.width << r.shape.columns_log2;
     return run_kernel(exec, r, 0, folds ? folding : kernel, message);
 }
 

@@ -56,14 +56,6 @@ MatmulKernel with_form(Form form, Body body)
     return body(std::integral_constant<Form, Form::transposed_product>());
 }
 
-// A division of 64 bits takes as long as a small tile's products.
-GPU_FUNCTION int64_t quotient(int64_t a, int64_t b)
-{
-    if (b == 1)
-        return a;
-    return (a | b) >> 32 ? a / b : static_cast<uint32_t>(a) / static_cast<uint32_t>(b);
-}
-
 // A part of a matrix: its row r is that of position first + r, from `rows.data` on.
 struct Window {
     ew_rows rows;

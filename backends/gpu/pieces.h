@@ -28,28 +28,58 @@ struct Reduction {
     ew_reduce reduce;
     bool accumulate, log_factor;
     TeamShape shape;
+    int64_t ragged_width; // if not 0, that of `out`, which is then written an element at a time
+    // The first blocks stride through the long pieces with more slots, and the others skip those.
+    unsigned long_blocks;
+    int long_slots_log2;
+    uint32_t short_edges;
     int piece_log2, warp_log2;
-    int64_t listed; // pieces that the plan holds
-    // This launch's share:
-    int64_t first_piece, last_piece;
-    int64_t first_vector, vectors;
+    // This launch's share: so many pieces from a list, and then rows as they are numbered.
+    const Piece *list;
+    uint32_t listed, pieces;
+    int32_t first_row; // less `listed`
+    int32_t vectors;
+    int64_t first_vector;
+    int64_t all_vectors;
+    uint32_t long_limit; // of the list, for long pieces
     void *partials;     // [slots][vectors] states
     uint32_t *arrivals; // [slots][tiles]
 };
 
+GPU_FUNCTION uint32_t launch_thread()
+{
+    return blockIdx.x * tuning::reduce_threads + threadIdx.x;
+}
+
+GPU_FUNCTION Piece piece_of_launch(const Reduction &r, uint32_t index)
+{
+    if (index < r.listed)
+        return load_constant(r.list + index);
+    if (index >= r.pieces)
+        return {0, -1, 0};
+    const int32_t row = r.first_row + static_cast<int32_t>(index);
+    const int64_t begin = load_constant(r.layout.offsets + row);
+    return cut_piece(row, begin, load_constant(r.layout.offsets + row + 1), begin,
+                     r.layout.piece_edges);
+}
+
 // The piece of this thread's team; its row is -1 if there is none.
 GPU_FUNCTION Piece own_piece(const Reduction &r)
 {
-    const int64_t index =
-        r.first_piece + (global_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
-    if (index >= r.last_piece)
-        return {0, -1, 0};
-    if (index < r.listed)
-        return load_constant(static_cast<const Piece *>(r.layout.plan) + index);
-    const int64_t *bounds = r.layout.offsets + (index - r.listed);
-    const int64_t begin = load_constant(bounds);
-    return cut_piece(index - r.listed, begin, load_constant(bounds + 1), begin,
-                     r.layout.piece_edges);
+    return piece_of_launch(r, launch_thread() >> (r.shape.columns_log2 + r.shape.slots_log2));
+}
+
+// Of the teams' lengths. The whole warp has to ask.
+GPU_FUNCTION int longest_in_warp(const Reduction &r, int team_log2, int length)
+{
+    if constexpr (vendor::reduces_warps)
+        return vendor::warp_max(length);
+    const Team warp = Team::in_step(r.warp_log2);
+    for (int step = 1 << team_log2; step < warp.size(); step *= 2) {
+        const int other = warp.from(warp.rank() ^ step, length);
+        length = other > length ? other : length;
+    }
+    return length;
 }
 
 // A lane's place in its team and its State, which has clear(i) and merge(i, other) for i below
@@ -57,17 +87,18 @@ GPU_FUNCTION Piece own_piece(const Reduction &r)
 template <class State, int Width>
 class RowMerger {
 protected:
-    GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece)
-        : r_(r), piece_(piece), team_(r.shape.columns_log2 + r.shape.slots_log2),
-          slots_(1 << r.shape.slots_log2), slot_(team_.rank() >> r.shape.columns_log2),
-          vector_(static_cast<int>(min64(unbounded_vector(), r.vectors - 1))),
-          stores_(slot_ == 0 && !repeats())
+    GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece, int slots_log2)
+        : r_(r), piece_(piece), team_(r.shape.columns_log2 + slots_log2),
+          slots_(1 << slots_log2), slot_(team_.rank() >> r.shape.columns_log2),
+          vector_(repeats() ? r.vectors - 1 : unbounded_vector())
     {
         clear();
     }
 
     // Lanes past the row's end repeat its last vector, so that they can join the shuffles.
     GPU_FUNCTION bool repeats() const { return unbounded_vector() >= r_.vectors; }
+
+    GPU_FUNCTION bool stores() const { return slot_ == 0 && !repeats(); }
 
     // Whether this team now holds the whole row's state. If so, gives the row's extent.
     GPU_FUNCTION bool complete(int64_t &begin, int64_t &degree)
@@ -88,13 +119,12 @@ protected:
     int slots_;
     int slot_;
     int vector_; // counted from the launch's first
-    bool stores_;
     State state_;
 
 private:
-    GPU_FUNCTION int64_t unbounded_vector() const
+    GPU_FUNCTION int unbounded_vector() const
     {
-        return (int64_t{blockIdx.y} << r_.shape.columns_log2) +
+        return (static_cast<int>(blockIdx.y) << r_.shape.columns_log2) +
                (team_.rank() & ((1 << r_.shape.columns_log2) - 1));
     }
 
@@ -133,8 +163,8 @@ private:
                 static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
             if (children == 1)
                 continue;
-            if (stores_)
-                partials[own * r_.vectors] = state_;
+            if (stores())
+                partials[int64_t{own} * r_.vectors] = state_;
             uint32_t *counter =
                 r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
             if (!arrives_last(counter, static_cast<uint32_t>(children)))
@@ -142,7 +172,7 @@ private:
             clear();
             GPU_UNROLL_BY_FOUR
             for (int child = slot_; child < children; child += slots_)
-                merge(State(partials[(node + (child << level)) * r_.vectors]));
+                merge(State(partials[int64_t{node + (child << level)} * r_.vectors]));
             merge_slots();
             own = node;
         }

@@ -1,9 +1,13 @@
 // Sorting pieces by falling length gives the teams of a warp equal work and leaves no long piece
 // for last. The sort is stable and lengths are rounded, so that neighbours stay together.
+// A schedule does that within each window of the pieces, once these are in the order of their
+// rows' labels.
 // An index streams its rows and is often used once, so its plan is not sorted.
 #include "gpu/plan.h"
 
 #include "gpu/launch.h"
+
+#include "common/vote.h"
 
 namespace gpu {
 
@@ -26,6 +30,35 @@ GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
     if (!first && (begin == row_begin || begin >= row_end))
         return {0, -1, 0};
     return cut_piece(row, row_begin, row_end, begin, limit);
+}
+
+GPU_FUNCTION uint32_t length_key(const ew_layout &layout, const Piece &piece, uint32_t shortest)
+{
+    const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (key_bits - 1));
+    const auto steps = static_cast<uint32_t>(divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
+    return piece.row < 0 ? hole_key : hole_key - steps;
+}
+
+// Gives all places in the order of key(piece), which has so many bits.
+template <class Key>
+ew_status sort_places(ew_exec *exec, const ew_layout &layout, int bits, Key key, uint32_t *&keys,
+                      uint64_t *&places)
+{
+    const int64_t count = piece_count(layout);
+    TRY(scratch(exec, count, keys));
+    TRY(scratch(exec, count, places));
+    TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t place) {
+        keys[place] = key(piece_at(layout, place));
+        places[place] = static_cast<uint64_t>(place);
+    }));
+    return radix_sort(exec, keys, places, count, bits);
+}
+
+ew_status list_pieces(ew_exec *exec, const ew_layout &layout, const uint64_t *places)
+{
+    return for_each(exec, piece_count(layout), [=] GPU_LAMBDA(int64_t i) {
+        static_cast<Piece *>(layout.plan)[i] = piece_at(layout, static_cast<int64_t>(places[i]));
+    });
 }
 
 } // namespace
@@ -52,21 +85,57 @@ ew_status make_plan(ew_exec *exec, const ew_layout *given)
         return for_each(exec, count, [=] GPU_LAMBDA(int64_t run) {
             static_cast<Piece *>(layout.plan)[run] = piece_at(layout, layout.num_rows + run);
         });
-    const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (key_bits - 1));
     uint32_t *keys = nullptr;
     uint64_t *places = nullptr;
-    TRY(scratch(exec, count, keys));
-    TRY(scratch(exec, count, places));
-    TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t place) {
-        const Piece piece = piece_at(layout, place);
-        const auto steps = static_cast<uint32_t>(divide_up(max64(piece.length(), 1), step));
-        keys[place] = piece.row < 0 ? hole_key : hole_key - steps;
-        places[place] = static_cast<uint64_t>(place);
-    }));
-    TRY(radix_sort(exec, keys, places, count, key_bits));
-    return for_each(exec, count, [=] GPU_LAMBDA(int64_t i) {
-        static_cast<Piece *>(layout.plan)[i] = piece_at(layout, static_cast<int64_t>(places[i]));
+    const uint32_t limit = short_edges(layout);
+    const auto by_length = [=] GPU_LAMBDA(const Piece &piece) { return length_key(layout, piece, limit); };
+    TRY(sort_places(exec, layout, key_bits, by_length, keys, places));
+    return list_pieces(exec, layout, places);
+}
+
+ew_status vote(ew_exec *exec, const ew_vote_job *given)
+{
+    const ew_vote_job job = *given;
+    return for_each(exec, job.layout.num_rows, [=] GPU_LAMBDA(int64_t row) {
+        job.row_labels[row] = elected_label(&job, row);
     });
+}
+
+int64_t schedule_bytes(ew_exec *exec, const ew_layout *layout)
+{
+    const bool wanted = exec->tuning.schedule ? exec->tuning.schedule == 2 : layout->plan_is_sorted;
+    return wanted ? piece_count(*layout) * static_cast<int64_t>(sizeof(Piece)) : 0;
+}
+
+ew_status make_schedule(ew_exec *exec, ew_layout *given, const int32_t *labels, int64_t num_labels,
+                        void *room)
+{
+    given->plan = room;
+    given->plan_is_sorted = given->plan_is_scheduled = true;
+    const ew_layout layout = *given;
+    const int64_t count = piece_count(layout);
+    uint32_t *keys = nullptr;
+    uint64_t *places = nullptr;
+    const auto by_label = [=] GPU_LAMBDA(const Piece &piece) {
+        return static_cast<uint32_t>(piece.row < 0 ? num_labels : labels[piece.row]);
+    };
+    TRY(sort_places(exec, layout, bit_count(num_labels), by_label, keys, places));
+    const int64_t degree = layout.num_edges / layout.num_rows;
+    const uint32_t limit = short_edges(layout);
+    const int range_bits = knob("RANGE", degree >= 64 ? 4 : 0);
+    const int64_t window = max64(knob("WINDOW", degree >= 256 ? 32768 : 8192), count >> 14);
+    const int64_t last = max64(layout.num_rows - knob("TAIL", 32768), 0) / window;
+    TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) {
+        const Piece piece = piece_at(layout, static_cast<int64_t>(places[i]));
+        const int64_t middle =
+            piece.is_split() ? layout.columns[piece.begin + piece.length() / 2] : 0;
+        const int64_t own = (piece.row < 0 ? last : min64(i / window, last)) +
+                            (piece.exceeds(limit) ? 0 : last + 1);
+        keys[i] = static_cast<uint32_t>((own << key_bits | length_key(layout, piece, limit)) << range_bits |
+                                        (middle << range_bits) / layout.num_columns);
+    }));
+    TRY(radix_sort(exec, keys, places, count, bit_count(2 * last + 1) + key_bits + range_bits));
+    return list_pieces(exec, layout, places);
 }
 
 } // namespace gpu

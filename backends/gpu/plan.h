@@ -9,7 +9,7 @@
 #ifndef EW_GPU_PLAN_H
 #define EW_GPU_PLAN_H
 
-#include "gpu/gpu.h"
+#include "gpu/launch.h"
 
 namespace gpu {
 
@@ -19,8 +19,18 @@ struct alignas(16) Piece {
     int32_t signed_length; // negative if the row has other pieces
 
     GPU_FUNCTION bool is_split() const { return signed_length < 0; }
+    GPU_FUNCTION bool exceeds(uint32_t edges) const
+    {
+        return static_cast<uint32_t>(signed_length) > edges;
+    }
     GPU_FUNCTION int length() const { return is_split() ? -signed_length : signed_length; }
 };
+
+// A piece is long if it is split or has more edges than this. A sorted plan lists those first.
+inline uint32_t short_edges(const ew_layout &layout)
+{
+    return static_cast<uint32_t>(max64(knob("T", tuning::short_edges), layout.piece_edges >> 7));
+}
 
 inline int64_t piece_count(const ew_layout &layout)
 {

@@ -3,10 +3,13 @@
 // A Message has:
 //   Element, width          the stored type, and the elements in a lane's vector
 //   Edge edge(position)     what identifies an edge's operands
+//   shared_edge(position)   the same where lanes share edges, if they can
+//   settle(Edge &)          optional: arithmetic on an edge, which would wait for its loads
 //   batch                   edges whose loads a lane has in flight
 //   bind(row, column)       says which vector of which row this lane handles
 //   Loaded load(Edge)       the operands, still in their stored type
 //   follow(Edge, Loaded &)  optional: further loads that depend on those
+//   Pads                    optional: whether its last vector may reach past the job's width
 //   value(Edge, Loaded, i)  element i of the message
 #ifndef EW_GPU_REDUCE_H
 #define EW_GPU_REDUCE_H
@@ -28,6 +31,10 @@ inline int64_t cached_row_bytes(const ew_exec *exec, const ew_layout &layout)
 TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
                        int vector_bytes, bool gathers);
 TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors);
+// Gives long pieces more slots than the others, if that pays, and says so.
+bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes);
+// Keeps the slots, and with them the order of sums.
+void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes);
 void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int vector_bytes);
 
 // What `reduce` hands over to.
@@ -45,6 +52,16 @@ constexpr bool follows = false;
 template <class Message>
 constexpr bool follows<Message, std::void_t<decltype(&Message::follow)>> = true;
 
+template <class Message, class = void>
+constexpr bool settles = false;
+template <class Message>
+constexpr bool settles<Message, std::void_t<decltype(&Message::settle)>> = true;
+
+template <class Message, class = void>
+constexpr bool pads = false;
+template <class Message>
+constexpr bool pads<Message, std::enable_if_t<Message::Pads::value>> = true;
+
 template <class Message, class State>
 class Reducer : RowMerger<State, Message::width> {
     using Base = RowMerger<State, Message::width>;
@@ -56,8 +73,8 @@ class Reducer : RowMerger<State, Message::width> {
     static constexpr int batch = Message::batch;
 
 public:
-    GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece)
-        : Base(r, piece), message_(message)
+    GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece, int slots_log2)
+        : Base(r, piece, slots_log2), message_(message)
     {
         message_.bind(piece.row, (r.first_vector + vector_) * width);
     }
@@ -65,33 +82,53 @@ public:
     // Each lane loads the indices that it needs.
     GPU_FUNCTION void walk_directly()
     {
-        const auto edge = [&](int i) { return message_.edge(piece_.begin + i); };
         const int length = piece_.length();
+        Edge edges[batch];
         int i = slot_;
-        for (; i + (batch - 1) * slots_ < length; i += batch * slots_)
-            consume<batch, true>(edge, i, length, piece_.begin);
-        if (i < length)
-            consume<batch - 1, false>(edge, i, length, piece_.begin);
+        for (; i + (batch - 1) * slots_ < length; i += batch * slots_) {
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                edges[n] = message_.edge(piece_.begin + (i + n * slots_));
+            settle_all<batch>(edges);
+            consume<batch, true>(edges, i, length, piece_.begin);
+        }
+        if (i >= length)
+            return;
+        GPU_UNROLL
+        for (int n = 0; n < batch - 1; n++)
+            edges[n] = message_.edge(piece_.begin + (i + n * slots_ < length ? i + n * slots_ : i));
+        settle_all<batch - 1>(edges);
+        consume<batch - 1, false>(edges, i, length, piece_.begin);
     }
 
-    // Each lane loads one index of the next round while the team works through this one.
-    GPU_FUNCTION void walk_staged()
+    // Each lane loads one index of the next round while the team works through this one. The teams
+    // of a warp keep in step, since a shuffle among some lanes costs a vote first.
+    GPU_FUNCTION void walk_staged(int team_log2)
     {
+        const Team team = Team::in_step(team_log2);
         const int length = piece_.length();
+        const int longest = longest_in_warp(r_, team_log2, length);
         Edge next = {};
-        if (team_.rank() < length)
-            next = message_.edge(piece_.begin + team_.rank());
-        for (int done = 0; done < length; done += team_.size()) {
-            const Edge mine = next;
-            if (done + team_.size() + team_.rank() < length)
-                next = message_.edge(piece_.begin + done + team_.size() + team_.rank());
-            const auto edge = [&](int i) { return team_.from(i, mine); };
-            const int count = length - done < team_.size() ? length - done : team_.size();
-            for (int i = 0; i < count; i += batch * slots_) {
-                if (i + batch * slots_ <= count)
-                    consume<batch, true>(edge, i + slot_, count, piece_.begin + done);
+        if (team.rank() < length)
+            next = message_.shared_edge(piece_.begin + team.rank());
+        for (int done = 0; done < longest; done += team.size()) {
+            const Edge mine = settled(next);
+            const int later = done + team.size() + team.rank();
+            if (later < length)
+                next = message_.shared_edge(piece_.begin + later);
+            const int count = longest - done < team.size() ? longest - done : team.size();
+            const int left = length - done;
+            GPU_NO_UNROLL
+            for (int first = 0; first < count; first += batch * slots_) {
+                const int i = first + slot_;
+                Edge edges[batch];
+                GPU_UNROLL
+                for (int n = 0; n < batch; n++)
+                    edges[n] = team.from(i + n * slots_, mine);
+                if (first + batch * slots_ <= left)
+                    consume<batch, true>(edges, i, left, piece_.begin + done);
                 else
-                    consume<batch, false>(edge, i + slot_, count, piece_.begin + done);
+                    consume<batch, false>(edges, i, left, piece_.begin + done);
             }
         }
     }
@@ -100,21 +137,32 @@ public:
     {
         int64_t begin = 0;
         int64_t degree = 0;
-        if (this->complete(begin, degree) && this->stores_)
+        if (this->complete(begin, degree) && this->stores())
             store(begin, degree);
     }
 
 private:
-    // Takes edges first, first + slots, ... below `limit`, with all their loads in flight at once.
-    template <int Count, bool Full, class EdgeAt>
-    GPU_FUNCTION void consume(EdgeAt edge_at, int first, int limit, int64_t base)
+    GPU_FUNCTION Edge settled(Edge edge) const
     {
-        Edge edges[Count];
-        typename Message::Loaded loaded[Count] = {};
-        const auto present = [&](int n) { return Full || first + n * slots_ < limit; };
+        if constexpr (settles<Message>)
+            message_.settle(edge);
+        return edge;
+    }
+
+    template <int Count>
+    GPU_FUNCTION void settle_all(Edge (&edges)[batch]) const
+    {
         GPU_UNROLL
         for (int n = 0; n < Count; n++)
-            edges[n] = edge_at(present(n) ? first + n * slots_ : 0);
+            edges[n] = settled(edges[n]);
+    }
+
+    // Takes edges first, first + slots, ... below `limit`, with all their loads in flight at once.
+    template <int Count, bool Full>
+    GPU_FUNCTION void consume(const Edge (&edges)[batch], int first, int limit, int64_t base)
+    {
+        typename Message::Loaded loaded[Count] = {};
+        const auto present = [&](int n) { return Full || first + n * slots_ < limit; };
         GPU_UNROLL
         for (int n = 0; n < Count; n++)
             if (present(n))
@@ -163,10 +211,25 @@ private:
                               degree == 0 ? -1 : winner);
             }
         }
+        if constexpr (pads<Message> && !State::has_arg) {
+            if (r_.ragged_width) {
+                GPU_UNROLL
+                for (int i = 0; i < width; i++)
+                    if (column + i < r_.ragged_width)
+                        write(at + i, Vector<Real<T>, 1>{result.at[i]});
+                return;
+            }
+        }
+        write(at, result);
+    }
+
+    template <int Count>
+    GPU_FUNCTION void write(int64_t at, Vector<Real<T>, Count> result) const
+    {
         if (r_.accumulate) {
-            const auto old = load_reals<T, width>(r_.out, at);
+            const auto old = load_reals<T, Count>(r_.out, at);
             GPU_UNROLL
-            for (int i = 0; i < width; i++)
+            for (int i = 0; i < Count; i++)
                 result.at[i] += old.at[i];
         }
         store_reals<T>(r_.out, at, result);
@@ -186,19 +249,50 @@ constexpr int resident_blocks = Message::batch < tuning::loads_in_flight || size
                                     : (Staged ? 7 : 8);
 
 template <class Message, class State, bool Staged>
+GPU_FUNCTION void reduce_piece(const Reduction &r, const Message &message, const Piece &piece,
+                               int slots_log2)
+{
+    if (!Staged && piece.row < 0)
+        return;
+    Reducer<Message, State> reducer(r, message, piece, slots_log2);
+    if constexpr (Staged)
+        reducer.walk_staged(r.shape.columns_log2 + slots_log2);
+    else
+        reducer.walk_directly();
+    if (piece.row >= 0)
+        reducer.finish();
+}
+
+template <class Message, class State, bool Staged>
 GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
                       (resident_blocks<Message, State, Staged>)) void reduce_kernel(Reduction r,
                                                                                     Message message)
 {
-    const Piece piece = own_piece(r);
-    if (piece.row < 0)
-        return;
-    Reducer<Message, State> reducer(r, message, piece);
-    if constexpr (Staged)
-        reducer.walk_staged();
-    else
-        reducer.walk_directly();
-    reducer.finish();
+    reduce_piece<Message, State, Staged>(r, message, own_piece(r), r.shape.slots_log2);
+}
+
+// With teams of two sizes. Slots that shorten a long piece would idle on the many short ones.
+template <class Message, class State, bool Staged>
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
+                      (resident_blocks<Message, State, Staged> - (Staged ? 0 : 2))) void reduce_apart_kernel(Reduction r,
+                                                                                    Message message)
+{
+    const bool is_long = blockIdx.x < r.long_blocks;
+    const int slots_log2 = is_long ? r.long_slots_log2 : r.shape.slots_log2;
+    const int team_log2 = r.shape.columns_log2 + slots_log2;
+    const uint32_t long_threads = r.long_blocks * tuning::reduce_threads;
+    uint32_t index = (launch_thread() - (is_long ? 0 : long_threads)) >> team_log2;
+    do {
+        Piece piece = {0, -1, 0};
+        if (index < (is_long ? r.long_limit : r.listed))
+            piece = load_constant(r.list + index);
+        if (piece.exceeds(r.short_edges) != is_long)
+            piece = {0, -1, 0};
+        if (is_long && longest_in_warp(r, team_log2, piece.length()) == 0)
+            return;
+        reduce_piece<Message, State, Staged>(r, message, piece, slots_log2);
+        index += long_threads >> team_log2;
+    } while (is_long);
 }
 
 template <class Message>
@@ -221,7 +315,7 @@ ew_status run_kernel(ew_exec *exec, const Reduction &r, size_t state_bytes,
 enum class Sharing : uint8_t { never, allowed, wanted };
 
 // For min, the message has to be negated already.
-template <class State, bool CanStage = false, class Message>
+template <class State, bool CanStage = false, bool Apart = false, class Message>
 ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &message, bool gathers,
                       Sharing sharing = Sharing::never)
 {
@@ -234,15 +328,23 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
     r.reduce = job.reduce;
     r.accumulate = job.accumulate;
     r.log_factor = job.log_factor;
-    r.vectors = job.width / Message::width;
-    r.shape = choose_shape(exec, r.layout, r.vectors, vector_bytes, gathers);
+    r.all_vectors = divide_up(job.width, Message::width);
+    if (aligned_elements(job.out, job.width, Message::width) < Message::width)
+        r.ragged_width = job.width;
+    r.shape = choose_shape(exec, r.layout, r.all_vectors, vector_bytes, gathers);
     r.shape.staged |=
         sharing == Sharing::wanted && 1 << r.shape.columns_log2 >= tuning::loads_in_flight;
     r.shape.staged &= CanStage && sharing != Sharing::never;
+    void (*kernel)(Reduction, Message) = r.shape.staged ? reduce_kernel<Message, State, CanStage>
+                                                        : reduce_kernel<Message, State, false>;
+    if constexpr (Apart) {
+        if (gathers && sets_long_apart(exec, r, vector_bytes))
+            kernel = r.shape.staged ? reduce_apart_kernel<Message, State, CanStage>
+                                    : reduce_apart_kernel<Message, State, false>;
+    }
+    if (gathers)
+        widen_scheduled_tile(exec, r, vector_bytes);
     note_shape(exec, State::name, r.shape, vector_bytes);
-    void (*kernel)(Reduction, Message) = reduce_kernel<Message, State, false>;
-    if (r.shape.staged)
-        kernel = reduce_kernel<Message, State, CanStage>;
     return run_kernel(exec, r, sizeof(State), kernel, message);
 }
 

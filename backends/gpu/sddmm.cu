@@ -66,7 +66,7 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
     using R = Real<T>;
     const Piece piece = own_piece(r);
     const int length = piece.length();
-    const int longest = longest_in_warp(r, length);
+    const int longest = longest_in_warp(r, r.shape.columns_log2 + r.shape.slots_log2, length);
     const Team slot = Team::in_step(r.shape.columns_log2);
     const Team four = Team::in_step(together_log2);
     const int64_t first_head =
@@ -154,7 +154,7 @@ ew_status run_products(ew_exec *exec, const ew_map_job &job, const end_products 
     const int64_t fitting = pass_bytes(exec, r.layout) / (m.fold * static_cast<int64_t>(sizeof(T)));
     p.tile_heads =
         static_cast<int>(min64(max64(fitting, 1), min64(job.width, Won ? 1 : tuning::tile_heads)));
-    r.vectors = divide_up(job.width, p.tile_heads) << r.shape.columns_log2;
+    r.all_vectors = divide_up(job.width, p.tile_heads) << r.shape.columns_log2;
     exec->kernel.name = "sddmm";
     note_shape(exec, Won ? "won" : "dot", r.shape, vector_bytes);
     for (; p.first < m.fold; p.first += pass) {

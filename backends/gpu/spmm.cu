@@ -13,33 +13,46 @@ struct WeightedRow {
     using Loaded = Vector<T, Width>;
     static constexpr int width = Width;
     static constexpr int batch = tuning::loads_in_flight;
+    using Pads = std::bool_constant<Width * sizeof(T) == 16>;
 
     struct Edge {
         int32_t source;
         Real<T> weight;
     };
 
-    const T *x;
-    int64_t stride;
+    const char *x;
     const int32_t *sources; // null if they count upward
     const Real<T> *weights; // [positions][heads], or null
     Real<T> sign;
-    int64_t heads, head_width;
+    uint32_t stride; // in bytes, which makes a row's address one instruction
+    uint32_t heads, head_width;
 
     GPU_FUNCTION Edge edge(int64_t position) const
     {
-        return {sources ? load_constant(sources + position) : static_cast<int32_t>(position),
-                weights ? sign * load_constant(weights + position * heads) : sign};
+        Edge e = {static_cast<int32_t>(position), 1};
+        if (sources)
+            e.source = vendor::load_once(sources + position);
+        if (weights)
+            e.weight = vendor::load_once(weights + position * heads);
+        return e;
     }
+    GPU_FUNCTION Edge shared_edge(int64_t position) const
+    {
+        Edge e = {vendor::load_once(sources + position), 1};
+        if (weights)
+            e.weight = vendor::load_once(weights + position);
+        return e;
+    }
+    GPU_FUNCTION void settle(Edge &e) const { e.weight *= sign; }
     GPU_FUNCTION void bind(int64_t /*row*/, int64_t column)
     {
-        x += column;
+        x = vendor::computed_once(x + column * sizeof(T));
         if (heads > 1)
-            weights += column / head_width;
+            weights += static_cast<uint32_t>(column) / head_width;
     }
     GPU_FUNCTION Loaded load(Edge e) const
     {
-        return load_constant(reinterpret_cast<const Loaded *>(x + e.source * stride));
+        return load_constant(reinterpret_cast<const Loaded *>(x + uint64_t{static_cast<uint32_t>(e.source)} * stride));
     }
     GPU_FUNCTION Real<T> value(Edge e, const Loaded &row, int i) const
     {
@@ -67,6 +80,7 @@ struct LooselyWeightedRow : WeightedRow<T, Width> {
             e.weight /= static_cast<Real<T>>(degree_of(mean_offsets, e.source));
         return e;
     }
+    GPU_FUNCTION Edge shared_edge(int64_t position) const { return edge(position); }
 };
 
 // The gradient of max and min: only the columns that the edge won. An edge seldom wins, so the
@@ -99,6 +113,8 @@ struct WonRow {
         return {rows.edge(position),
                 ids ? load_constant(ids + position) : static_cast<int32_t>(position)};
     }
+    GPU_FUNCTION Edge shared_edge(int64_t position) const { return edge(position); }
+    GPU_FUNCTION void settle(Edge &e) const { rows.settle(e.weighted); }
     GPU_FUNCTION void bind(int64_t row, int64_t column)
     {
         rows.bind(row, column);
@@ -163,13 +179,13 @@ WeightedRow<T, Width> unweighted_rows(const ew_reduce_job &job, const weighted_r
 {
     using R = Real<T>;
     const bool by_column = form.x.place == EW_AT_COLUMN;
-    return {static_cast<const T *>(form.x.rows.data),
-            form.x.rows.stride,
+    return {static_cast<const char *>(form.x.rows.data),
             by_column ? job.layout->columns : static_cast<const int32_t *>(job.layout->edge_ids),
             nullptr,
             static_cast<R>((job.reduce == EW_REDUCE_MIN) != job.message.negate ? -1 : 1),
-            form.heads,
-            job.width / form.heads};
+            static_cast<uint32_t>(form.x.rows.stride * static_cast<int64_t>(sizeof(T))),
+            static_cast<uint32_t>(form.heads),
+            static_cast<uint32_t>(job.width / form.heads)};
 }
 
 template <class T, int Width>
@@ -206,8 +222,45 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
     if (job.arg.data)
         return reduce_with<ArgMax<R, Width>>(exec, job, message, by_column);
     if (job.reduce == EW_REDUCE_MAX || job.reduce == EW_REDUCE_MIN)
-        return reduce_with<Max<R, Width>, can_stage>(exec, job, message, by_column, shares);
-    return reduce_with<Sum<R, Width>, can_stage>(exec, job, message, by_column, shares);
+        return reduce_with<Max<R, Width>, can_stage, true>(exec, job, message, by_column, shares);
+    return reduce_with<Sum<R, Width>, can_stage, true>(exec, job, message, by_column, shares);
+}
+
+// Rows that cannot be loaded in whole vectors are worth copying if each is gathered often enough.
+bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form, int loaded)
+{
+    const ew_layout &layout = *job.layout;
+    if (form.x.place != EW_AT_COLUMN || form.heads > 1 || job.arg.data || job.width < 3 ||
+        exec->tuning.vector_bytes)
+        return false;
+    const bool pays = layout.num_edges >= tuning::padding_degree * loaded * layout.num_columns &&
+                      layout.num_edges * min64(job.width, 1 << 20) >= tuning::padding_elements;
+    return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
+}
+
+// Moves x to rows that are filled up with zeros to whole vectors, and if long to whole cache lines.
+template <class T>
+ew_status pad_rows(ew_exec *exec, int64_t count, int64_t width, ew_rows &x)
+{
+    constexpr int elements = 16 / sizeof(T);
+    using Row = Vector<T, elements>;
+    const int64_t vectors = divide_up(width, elements);
+    const int64_t stride = vectors > 16 ? divide_up(vectors, 8) * 8 : vectors;
+    const ew_rows given = x;
+    Row *padded = nullptr;
+    TRY(scratch(exec, count * stride, padded));
+    x = {padded, stride * elements, given.dtype};
+    return for_each(exec, count * stride, [=] GPU_LAMBDA(int64_t n) {
+        const int64_t row = quotient(n, stride);
+        const int64_t column = (n - row * stride) * elements;
+        const T *from = static_cast<const T *>(given.data) + row * given.stride;
+        Row vector = {};
+        GPU_UNROLL
+        for (int i = 0; i < elements; i++)
+            if (column + i < width)
+                vector.at[i] = from[column + i];
+        padded[n] = vector;
+    });
 }
 
 } // namespace
@@ -217,7 +270,8 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
     weighted_rows form;
     if (job->reduce == EW_REDUCE_LOGSUMEXP)
         return reduce_logsumexp(exec, *job);
-    if (!as_weighted_rows(job, &form) || (form.x.place == EW_AT_EDGE && job->layout->wide_edge_ids))
+    if (!as_weighted_rows(job, &form) || (form.x.place == EW_AT_EDGE && job->layout->wide_edge_ids) ||
+        form.x.rows.stride < 0 || max64(job->width, form.x.rows.stride) >= 1 << 28)
         return reduce_any(exec, *job);
     exec->kernel.name = "spmm";
     return with_type(job->message.dtype, [&](auto type) {
@@ -230,7 +284,10 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
             return aligned_elements(job->message.winners.rows, head_width, width) >= won_width<T>
                        ? sum_won_rows<T, won_width<T>>(exec, *job, form)
                        : sum_won_rows<T, 1>(exec, *job, form);
-        if (width * sizeof(T) == 16)
+        const bool copies = width * sizeof(T) < 16 && wants_padding(exec, *job, form, width);
+        if (copies)
+            TRY(pad_rows<T>(exec, job->layout->num_columns, job->width, form.x.rows));
+        if (copies || width * sizeof(T) == 16)
             return spmm_in_vectors<T, 16 / sizeof(T)>(exec, *job, form);
         return width >= 2 ? spmm_in_vectors<T, 2>(exec, *job, form)
                           : spmm_in_vectors<T, 1>(exec, *job, form);

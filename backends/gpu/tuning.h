@@ -51,8 +51,13 @@ constexpr int tile_heads = 8;
 constexpr int64_t job_bytes_per_step = 1'650'000;
 // Threads for each multiprocessor below which a job is bound by latency and should spread out.
 constexpr int64_t filling_threads = 4800;
+constexpr int sector_bytes = 32;
+constexpr int short_edges = 32;
 // Up to this many edges, a sum finds weights that are out of order by itself.
 constexpr int64_t loose_edges = 1 << 15;
+// Rows are copied to aligned ones if each is gathered so often, and so many elements in all.
+constexpr int padding_degree = 8;
+constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 10;
 

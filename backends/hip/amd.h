@@ -39,6 +39,18 @@ GPU_FUNCTION Word load_constant(const Word *from)
     return *from;
 }
 
+template <class Word>
+GPU_FUNCTION Word load_once(const Word *from)
+{
+    return *from;
+}
+
+constexpr bool reduces_warps = false;
+GPU_FUNCTION int warp_max(int value)
+{
+    return value;
+}
+
 template <class T>
 GPU_FUNCTION T computed_once(T value)
 {

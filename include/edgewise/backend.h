@@ -21,7 +21,7 @@ typedef struct ew_tuning {
     int32_t wide_edge_ids; /* 1 sorts and keeps edge ids as graphs past 2^32 edges do */
     int32_t vector_bytes;  /* the widest vector load */
     int32_t tile_vectors;  /* vectors of a row that one pass over its edges covers */
-    int32_t edge_slots;    /* GPU: edges of a piece in work side by side */
+    int32_t edge_slots;    /* GPU: edges side by side in a piece; -n for n in long ones alone */
     int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), stream out (CPU) */
     int32_t launch_blocks; /* GPU: the most blocks in one launch */
     int32_t partial_bytes; /* the most scratch for partial results */
@@ -31,6 +31,8 @@ typedef struct ew_tuning {
     int32_t tensor_cores;  /* GPU: 1 never */
     int32_t tile_rows; /* pairs, triples or entities in a tile; for pairs, read with the types */
     int32_t pair_end;  /* 1 pairs types with destinations, 2 with sources */
+    int32_t schedule;  /* 1 never, 2 always: a prepared graph's rows go by community */
+    int32_t padding;   /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -133,6 +135,7 @@ typedef struct ew_layout {
     bool wide_edge_ids;
     bool may_pad;        /* false if there is known to be no padding */
     bool plan_is_sorted; /* this and the rest belong to the backend */
+    bool plan_is_scheduled;
     int32_t piece_edges;
     void *plan;
 } ew_layout;
@@ -154,6 +157,15 @@ typedef struct ew_compact_job {
     int64_t *new_ids; /* by those ids: the position in `to` of the pair or of its twin, or -1 */
     int64_t *kept;    /* mapped memory */
 } ew_compact_job;
+
+/* Gives each row the commonest label among some of its columns. There are labels. */
+typedef struct ew_vote_job {
+    ew_layout layout;
+    const int32_t *column_labels; /* NULL if each column is its own */
+    int32_t *row_labels;
+    int64_t num_labels;
+    uint64_t round;
+} ew_vote_job;
 
 /* ---- Operations ---- */
 
@@ -473,6 +485,13 @@ typedef struct ew_graph_ops {
     ew_status (*compact)(ew_exec *exec, const ew_compact_job *job);
     /* out[i] = first + i * step. */
     ew_status (*ramp)(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_t step);
+    ew_status (*vote)(ew_exec *exec, const ew_vote_job *job);
+    /* The size of a second plan, which takes rows of one label together; 0 if none could pay.
+     * `schedule` makes it in `room` and gives it to the layout, unless it finds that it does not.
+     * No result may depend on the plan in any bit. There are rows, columns and edges. */
+    int64_t (*schedule_bytes)(ew_exec *exec, const ew_layout *layout);
+    ew_status (*schedule)(ew_exec *exec, ew_layout *layout, const int32_t *labels,
+                          int64_t num_labels, void *room);
 } ew_graph_ops;
 
 typedef struct ew_backend {

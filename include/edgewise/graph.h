@@ -52,7 +52,9 @@ typedef struct ew_prepare_args {
 #define EW_PREPARE_ARGS_INIT {sizeof(ew_prepare_args)}
 
 /* Builds now what operations would build on first need, for both directions. `args` may be NULL.
- * Changes no bit of any result. Does not wait, and does nothing under stream capture. */
+ * Also finds communities, and has operations take their rows together, so that what they gather
+ * stays in the cache. Changes no bit of any result. Does not wait, and does nothing under stream
+ * capture. */
 EW_API EW_MUST_USE ew_status ew_graph_prepare(ew_context *context, const ew_graph *graph,
                                               const ew_prepare_args *args);
 

@@ -23,6 +23,8 @@ class Graph:
     Make one with a `from_` method. Arrays that it returns are of the kind that it was made from.
     """
 
+    _uses = 0
+
     def __init__(
         self, structure: Structure, home: _arrays.Home, num_types: int | None = None
     ) -> None:
@@ -189,6 +191,7 @@ class Graph:
     def prepare(self, reorder: bool = False) -> Graph:
         """Builds now what would be built on first need, and returns the graph.
 
+        Operations then take rows community by community, which changes no bit of a result.
         `reorder` permits a change in the order of sums. No kernel makes use of that.
         """
         self._apply("prepare")

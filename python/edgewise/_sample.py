@@ -27,13 +27,17 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 def _never_traced(function: Function) -> Function:
     """Its sizes are known only once it has run, so torch.compile has to break its graph there."""
 
+    disabled: Any = None
+
     @functools.wraps(function)
     def run(*arguments: Any, **keywords: Any) -> Any:
-        torch = sys.modules.get("torch")
-        traced = torch is not None and torch.compiler.is_compiling()
-        return (torch.compiler.disable(function) if torch and traced else function)(
-            *arguments, **keywords
-        )
+        nonlocal disabled
+        # The compiler may skip this frame and still trace those below it.
+        if "torch._dynamo" not in sys.modules:
+            return function(*arguments, **keywords)
+        if disabled is None:
+            disabled = sys.modules["torch"].compiler.disable(function)
+        return disabled(*arguments, **keywords)
 
     return cast(Function, run)
 

@@ -77,6 +77,9 @@ static void run_trial(const trial_kind *kind, trial *t)
     args.dst = trial_indices(t, TRIAL_EDGES, TRIAL_DESTINATIONS);
     if (t->status == EW_OK)
         t->status = ew_graph_from_coo(t->context, &args, &t->graph);
+    /* So that the kernels run under both kinds of plan. */
+    if (t->status == EW_OK && (t->dtype == EW_F32 || t->dtype == EW_F16))
+        t->status = ew_graph_prepare(t->context, t->graph, NULL);
     const ew_status status = t->status == EW_OK ? kind->run(t) : t->status;
     t->status = t->status == EW_OK ? status : t->status;
 }

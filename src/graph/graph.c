@@ -76,8 +76,6 @@ static ew_status build_by_source(call *c, const graph_storage *storage, bool kee
     return side_finish(c, side, &pairs, ORDER_UNKNOWN);
 }
 
-/* Threads that race here each build the layout, and all but one discard theirs: a lock would be
- * held while a backend runs. */
 static ew_status cache_by_source(call *c, graph_storage *storage)
 {
     graph_side *side = calloc(1, sizeof *side);
@@ -86,13 +84,7 @@ static ew_status cache_by_source(call *c, graph_storage *storage)
     const memory_block *mark = c->scratch;
     const ew_status status = build_by_source(c, storage, true, side);
     call_release_to(c, mark);
-    graph_side *absent = NULL;
-    if (status != EW_OK ||
-        !atomic_compare_exchange_strong(&storage->sides[BY_SOURCE], &absent, side)) {
-        side_discard(c, side);
-        free(side);
-    }
-    return status;
+    return side_install(c, status, side, &storage->sides[BY_SOURCE]);
 }
 
 static bool may_cache(const call *c, const graph_storage *storage)
@@ -112,7 +104,9 @@ ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *l
     }
     if (!atomic_load(slot))
         TRY(cache_by_source(c, storage));
-    return side_use(c, atomic_load(slot), layout);
+    TRY(side_use(c, atomic_load(slot), layout));
+    const graph_side *scheduled = atomic_load(&storage->schedules[by ^ graph->transposed]);
+    return scheduled && scheduled->memory ? side_use(c, scheduled, layout) : EW_OK;
 }
 
 static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *given)
@@ -126,6 +120,7 @@ static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *
     ew_layout layout;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
     TRY(graph_layout(c, graph, BY_SOURCE, &layout));
+    TRY(schedules_prepare(c, graph->storage));
     return types_prepare(c, graph);
 }
 
@@ -154,6 +149,14 @@ ew_status ew_graph_transpose(const ew_graph *graph, ew_graph **transposed)
     return *transposed ? EW_OK : error_prefix(error_host_memory(), "graph_transpose");
 }
 
+/* The two sides and then their schedules; each may be NULL. */
+enum { PARTS = 4 };
+
+static graph_side *part_of(graph_storage *storage, int part)
+{
+    return atomic_load(part < 2 ? &storage->sides[part] : &storage->schedules[part - 2]);
+}
+
 void ew_graph_free(ew_graph *graph)
 {
     if (!graph)
@@ -164,8 +167,8 @@ void ew_graph_free(ew_graph *graph)
     if (atomic_fetch_sub(&storage->references, 1) > 1)
         return;
     holdings_collect(NULL);
-    for (int by = 0; by < 2; by++) {
-        graph_side *side = atomic_load(&storage->sides[by]);
+    for (int part = 0; part < PARTS; part++) {
+        graph_side *side = part_of(storage, part);
         if (side)
             holding_retire(side->memory);
         free(side);
@@ -193,9 +196,9 @@ int64_t ew_graph_bytes(const ew_graph *graph)
     if (!graph)
         return -1;
     int64_t bytes = types_bytes(graph->types);
-    for (int by = 0; by < 2; by++) {
-        const graph_side *side = atomic_load(&graph->storage->sides[by]);
-        bytes += side ? holding_bytes(side->memory) : 0;
+    for (int part = 0; part < PARTS; part++) {
+        const graph_side *side = part_of(graph->storage, part);
+        bytes += side && side->memory ? holding_bytes(side->memory) : 0;
     }
     return bytes;
 }

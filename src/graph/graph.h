@@ -21,6 +21,8 @@ typedef struct graph_storage {
     int64_t num_edges;
     bool replayed;                  /* built under capture, so that each replay rewrites it */
     _Atomic(graph_side *) sides[2]; /* by grouping; the second is built on first need */
+    /* Of a prepared graph: those layouts with other plans, which are all that these hold. */
+    _Atomic(graph_side *) schedules[2];
 } graph_storage;
 
 typedef struct graph_types graph_types;
@@ -64,9 +66,15 @@ ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_ord
 void side_discard(call *c, graph_side *side);
 
 /* Their steps: room for the offsets alone, the sort that fills them, and the plan. */
+ew_status side_keep(call *c, graph_side *side); /* gives it a holding */
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes);
 ew_status side_sort(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
 ew_status side_plan(call *c, graph_side *side);
+
+/* Puts a side from malloc, whose building gave `built`, into an empty slot. Takes it over in any
+ * case. Threads that race each build one, and all but one discard theirs: a lock would be held
+ * while a backend runs. */
+ew_status side_install(call *c, ew_status built, graph_side *side, _Atomic(graph_side *) *slot);
 
 /* Gives the layout of a kept side, ready for the call's stream. */
 ew_status side_use(call *c, const graph_side *side, ew_layout *layout);
@@ -77,6 +85,11 @@ ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pai
 
 /* Sorts by row and then by column, with padding last, and writes where each pair was. */
 ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t *ids);
+
+/* ---- schedule.c ---- */
+
+/* Both sides have been built. */
+ew_status schedules_prepare(call *c, graph_storage *storage);
 
 /* ---- export.c ---- */
 

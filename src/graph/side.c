@@ -2,6 +2,16 @@
 #include "graph/graph.h"
 #include "runtime/rows.h"
 
+#include <stdlib.h>
+
+ew_status side_keep(call *c, graph_side *side)
+{
+    side->memory = holding_create(c->context->compute);
+    if (!side->memory)
+        return error_host_memory();
+    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
+}
+
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes)
 {
     *side = (graph_side){.layout = {.num_rows = sizes->num_rows,
@@ -9,12 +19,8 @@ ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes
                                     .num_edges = sizes->num_edges,
                                     .may_pad = sizes->may_pad}};
     ew_layout *layout = &side->layout;
-    if (keep) {
-        side->memory = holding_create(c->context->compute);
-        if (!side->memory)
-            return error_host_memory();
-        TRY(holding_use(side->memory, c->context->timeline, &c->exec, c->capture));
-    }
+    if (keep)
+        TRY(side_keep(c, side));
     return call_allocate(c, side->memory, layout->num_rows + 1, sizeof *layout->offsets,
                          (void *)&layout->offsets);
 }
@@ -79,6 +85,16 @@ ew_status side_plan(call *c, graph_side *side)
                       (void *)&layout->plan));
     TRY(ops->plan(&c->exec, layout));
     return side->memory ? holding_publish(side->memory, &c->exec, c->capture) : EW_OK;
+}
+
+ew_status side_install(call *c, ew_status built, graph_side *side, _Atomic(graph_side *) *slot)
+{
+    graph_side *absent = NULL;
+    if (built != EW_OK || !atomic_compare_exchange_strong(slot, &absent, side)) {
+        side_discard(c, side);
+        free(side);
+    }
+    return built;
 }
 
 ew_status side_use(call *c, const graph_side *side, ew_layout *layout)

@@ -177,6 +177,18 @@ def test_what_inference_mode_cached_can_be_trained_with(device):
     assert builds(lambda: assert_same(ours, theirs, x, edges)) == 0
 
 
+@pytest.mark.parametrize("kind", [nn.SAGEConv, nn.TransformerConv])
+def test_a_reused_graph_is_prepared_and_gives_the_same_bits(kind, device):
+    layer = ew.pyg.accelerate(kind(4, 4).to(device))
+    x = torch.randn(5000, 4, device=device)
+    g = ew.Graph.from_edge_index(torch.randint(5000, (2, 2**16), device=device), 5000)
+    with torch.no_grad():
+        first, size = layer(x, g), g.nbytes
+        for use in range(2, 10):
+            assert torch.equal(layer(x, g), first)
+            assert (g.nbytes > size) == (use >= 8)
+
+
 def test_cached_layers_keep_their_first_graph_until_reset():
     x, first, second = features(9, 4, device="cpu"), edges_on("cpu"), edges_on("cpu")
     ours, theirs = twins(nn.GCNConv(4, 3, cached=True), "cpu")

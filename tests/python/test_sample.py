@@ -206,4 +206,4 @@ def test_the_loader_pickles_and_names_what_it_lacks(graph_data):
     with pytest.raises(ValueError, match="disjoint"):
         ew.pyg.NeighborLoader(graph_data, [2], disjoint=True)
     with pytest.raises(TypeError, match="HeteroData"):
-        ew.pyg.NeighborLoader(graph_data.to_heterogeneous(), [2])
+        ew.pyg.NeighborLoader(graph_data.cpu().to_heterogeneous(), [2])

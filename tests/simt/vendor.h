@@ -103,6 +103,18 @@ Word load_constant(const Word *from)
     return *from;
 }
 
+template <class Word>
+Word load_once(const Word *from)
+{
+    return *from;
+}
+
+constexpr bool reduces_warps = false;
+inline int warp_max(int value)
+{
+    return value;
+}
+
 template <class T>
 T computed_once(T value)
 {

@@ -156,6 +156,8 @@ ew_graph *own_graph(ew_graph *graph)
     return graph;
 }
 
+static const ew_context *preparing;
+
 ew_graph *graph_of(ew_context *context, const edge_set *edges)
 {
     const ew_tensor src = ew_vector(edges->src, ew_cpu(), EW_I64, edges->count);
@@ -164,6 +166,8 @@ ew_graph *graph_of(ew_context *context, const edge_set *edges)
                                 &dst,        NULL,           &(int64_t){-1}};
     ew_graph *graph = NULL;
     OK(ew_graph_from_coo(context, &args, &graph));
+    if (context == preparing)
+        OK(ew_graph_prepare(context, graph, NULL));
     return own_graph(graph);
 }
 
@@ -197,9 +201,9 @@ typedef struct named_tuning {
 static const named_tuning cpu_strategies[] = {
     {"as chosen", {0}},
     {"scalar", {.vector_bytes = 1, .piece_edges = 64, .pair_end = 1}},
-    {"16-byte vectors", {.vector_bytes = 16, .piece_edges = 16, .staging = 2, .pair_end = 2}},
+    {"16-byte vectors", {.vector_bytes = 16, .piece_edges = 16, .staging = 2, .pair_end = 2, .schedule = 2}},
     {"AVX2", {.vector_bytes = 32, .piece_edges = 32, .staging = 2, .tile_rows = 70, .pair_end = 1}},
-    {"AVX-512", {.vector_bytes = 64, .piece_edges = 32, .staging = 2}},
+    {"AVX-512", {.vector_bytes = 64, .piece_edges = 32, .staging = 2, .schedule = 2}},
     {"narrow tiles, passes, wide ids",
      {.piece_edges = 2,
       .wide_edge_ids = 1,
@@ -208,7 +212,7 @@ static const named_tuning cpu_strategies[] = {
       .partial_bytes = 1,
       .tile_rows = 9,
       .pair_end = 2}},
-    {"tiles of three", {.tile_vectors = 3, .tile_rows = 9, .pair_end = 1}},
+    {"tiles of three", {.tile_vectors = 3, .tile_rows = 9, .pair_end = 1, .schedule = 2}},
 };
 
 static const named_tuning gpu_strategies[] = {
@@ -227,7 +231,8 @@ static const named_tuning gpu_strategies[] = {
       .staging = 1,
       .matmul_tile = 2,
       .tile_rows = 70,
-      .pair_end = 1}},
+      .pair_end = 1,
+      .padding = 2}},
     {"staged, one slot",
      {.tile_vectors = 64,
       .edge_slots = 1,
@@ -236,7 +241,10 @@ static const named_tuning gpu_strategies[] = {
       .matmul_tile = 3,
       .pair_end = 2}},
     {"staged, whole warps",
-     {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2, .matmul_tile = 4}},
+     {.piece_edges = 512, .tile_vectors = 4, .edge_slots = 64, .staging = 2, .matmul_tile = 4, .schedule = 2, .padding = 2}},
+    {"long pieces apart, direct",
+     {.piece_edges = 64, .tile_vectors = 2, .edge_slots = -4, .staging = 1, .launch_blocks = 2}},
+    {"long pieces apart, staged", {.tile_vectors = 4, .edge_slots = -2, .staging = 2, .schedule = 2}},
     {"element loads",
      {.vector_bytes = 2, .edge_slots = 2, .row_order = 1, .pass_bytes = 32, .tensor_cores = 1}},
     {"many launches, wide ids",
@@ -282,5 +290,6 @@ ew_context *exact_context(const ew_tuning *tuning)
     ew_context *context =
         test_context((ew_context_args){.allocator = &counting_allocator()->allocator});
     ew_context_set_tuning(context, tuning);
+    preparing = tuning && tuning->schedule == 2 ? context : NULL;
     return context;
 }

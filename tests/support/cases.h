@@ -32,7 +32,7 @@ void expect_sums(array *a, const reference_result *wanted, double relative);
 /* The relative error of a sum of n exponentials of numbers below 16 in size, each rescaled once. */
 double exponential_slack(ew_dtype real, double n);
 
-/* With -1 as the ignored index. */
+/* With -1 as the ignored index. Prepared, if the latest exact_context forces a schedule. */
 ew_graph *graph_of(ew_context *context, const edge_set *edges);
 ew_graph *with_types(ew_context *context, const ew_graph *graph, const int64_t *types,
                      int64_t count);

@@ -25,6 +25,7 @@ static const struct {
     {"triples", triple_tests, true},
     {"attention", attention_tests, true},
     {"sample", sample_tests, true},
+    {"schedule", schedule_tests, true},
     {"contract", contract_tests, true},
     {"faults", fault_tests, true},
     {"fallback", fallback_tests, true},

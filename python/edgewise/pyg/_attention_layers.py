@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 import edgewise as ew
+from edgewise.pyg._cache import counted
 from edgewise.pyg._graphs import Edges, ends_of, graph_of, with_fresh_loops
 from edgewise.pyg._layers import Accelerated, Pair, Size, as_edge_index, as_pair
 
@@ -37,7 +38,7 @@ class Attending(Accelerated):
 
     def _graph(self, edges: Edges, sizes: tuple[int, int]) -> ew.Graph:
         """Loops that PyG removes are padding here, so that no size depends on the edges."""
-        return (with_fresh_loops if self.add_self_loops else graph_of)(edges, *sizes)
+        return counted((with_fresh_loops if self.add_self_loops else graph_of)(edges, *sizes))
 
     def _edge_features(self, graph: ew.Graph, edges: Edges, given: Tensor) -> Tensor:
         """Those given, and then those of the added loops."""
@@ -202,7 +203,7 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         if not self._serves(sources, edge_index, edge_attr, sources is roots, reason):
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, return_attention_weights)
-        graph = graph_of(edge_index, *self._sizes(edge_index, (sources, roots), None))
+        graph = counted(graph_of(edge_index, *self._sizes(edge_index, (sources, roots), None)))
         inward = graph.T if self._reverses() else graph
         q = self._by_heads(self.lin_query(roots))
         k, v = self._by_heads(self.lin_key(sources)), self._by_heads(self.lin_value(sources))

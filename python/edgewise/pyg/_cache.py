@@ -7,6 +7,7 @@ Compiled code derives everything afresh, and leaves it to the compiler to share 
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import weakref
 from collections.abc import Callable, Hashable
@@ -16,10 +17,14 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from edgewise._graph import Graph
 from edgewise._torch.tensors import unwrapped
 
 T = TypeVar("T")
 _UNKNOWN = "unknown"
+# Preparing costs about as much as so many layers, and a smaller graph fits the cache anyway.
+_PREPARING_USES = 8
+_PREPARING_EDGES = 1 << 16
 
 
 class _Entry(NamedTuple):
@@ -141,3 +146,15 @@ def derived(
         values[key] = (None if also is None else weakref.ref(also), state, value)
     result: T = value
     return result
+
+
+def counted(graph: Graph) -> Graph:
+    """Notes that a layer uses the graph, and prepares one that layers keep using."""
+    if torch.compiler.is_compiling() or graph.num_edges < _PREPARING_EDGES or _is_traced():
+        return graph
+    graph._uses = uses = graph._uses + 1
+    # Again at each power of two, since a capture or a lack of memory may have prevented it.
+    if uses >= _PREPARING_USES and uses.bit_count() == 1:
+        with contextlib.suppress(MemoryError, torch.cuda.OutOfMemoryError):
+            graph.prepare()
+    return graph

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 import edgewise as ew
+from edgewise.pyg._cache import counted
 from edgewise.pyg._graphs import Edges, graph_of, normalised
 
 Pair = tuple[Tensor, Tensor | None]
@@ -109,7 +110,7 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
             dtype = torch.promote_types(x.dtype, weights.dtype)
             x = x if dtype == torch.float32 else x.to(dtype)
             weights = weights.reshape(-1).to(dtype)
-        graph = graph.T if self._reverses() else graph
+        graph = counted(graph).T if self._reverses() else counted(graph)
         reduce = _REDUCTIONS[type(self.aggr_module)]
         axis = self.node_dim % x.dim()
         if axis == 0:
