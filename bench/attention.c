@@ -104,7 +104,8 @@ static void measure_width(const settings *s, const workload *w, int64_t given, r
 void bench_attention(const settings *s)
 {
     static const char *const names[] = {"gat over the sum", "gatv2 over the sum",
-                                        "dot attention over the sum", "backward over forward", "speedup from preparing"};
+                                        "dot attention over the sum", "backward over forward",
+                                        "speedup from preparing"};
     ratios results[KINDS + 2] = {0};
     for_each_case(s, "   sum ms     gat  back   gatv2  back     dot  back  kernel", measure_width,
                   results);

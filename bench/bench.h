@@ -33,7 +33,7 @@ typedef struct workload {
     ew_tensor offsets, dst, src; /* i32, in row order */
     ew_tensor weights;           /* in row order */
     ew_graph *graph;             /* of the edges as given: shuffled if the settings say so */
-    ew_graph *prepared; /* the same, after ew_graph_prepare */
+    ew_graph *prepared;          /* the same, after ew_graph_prepare */
     ew_tensor edge_data;         /* the weights in that order */
 } workload;
 

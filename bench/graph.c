@@ -37,8 +37,8 @@ static void measure_order(const settings *s, const pattern *p, bool shuffled)
     must(ew_synchronize(s->context));
     const double cold = (seconds_now() - start) * 1e3;
     const double warm = measure(s, build, &job);
-    printf("%10" PRId64 " %-8s %9.3f %12.3f\n", p->edges, shuffled ? "random" : "by row",
-           warm, cold);
+    printf("%10" PRId64 " %-8s %9.3f %12.3f\n", p->edges, shuffled ? "random" : "by row", warm,
+           cold);
     ew_free(s->context, dst.data);
     ew_free(s->context, src.data);
 }

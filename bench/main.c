@@ -8,10 +8,11 @@
 static const struct {
     const char *name;
     void (*run)(const settings *s);
-} benchmarks[] = {
-    {"spmm", bench_spmm},   {"sddmm", bench_sddmm},       {"backward", bench_backward},
-    {"forms", bench_forms}, {"segments", bench_segments}, {"graph", bench_graph},
-    {"prepare", bench_prepare}, {"tools", bench_tools}, {"matmul", bench_matmul},     {"attention", bench_attention}};
+} benchmarks[] = {{"spmm", bench_spmm},         {"sddmm", bench_sddmm},
+                  {"backward", bench_backward}, {"forms", bench_forms},
+                  {"segments", bench_segments}, {"graph", bench_graph},
+                  {"prepare", bench_prepare},   {"tools", bench_tools},
+                  {"matmul", bench_matmul},     {"attention", bench_attention}};
 
 static int usage(void)
 {

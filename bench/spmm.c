@@ -62,7 +62,8 @@ static void measure_width(const settings *s, const workload *w, int64_t width, r
         ratios_add(&results[UNPREPARED], rival / sum);
     }
     printf("%9.4f %9.4f %9.4f %-8s %7.2f %7.2f %7.2f  %s\n", sum, prepared, rival,
-           peer.algorithm ? peer.algorithm : "none", rival / prepared, max / sum, min / sum, kernel);
+           peer.algorithm ? peer.algorithm : "none", rival / prepared, max / sum, min / sum,
+           kernel);
     ew_free(s->context, x.data);
     ew_free(s->context, ours.data);
     ew_free(s->context, theirs.data);
@@ -97,7 +98,8 @@ static void run_build(const void *given)
 
 static void measure_preparing(const settings *s, const workload *w, int64_t width, ratios *costs)
 {
-    build_job build = {s->context, {sizeof build.args, w->cols, w->rows, &w->src, &w->dst, NULL, NULL}, false};
+    build_job build = {
+        s->context, {sizeof build.args, w->cols, w->rows, &w->src, &w->dst, NULL, NULL}, false};
     const double plain = measure(s, run_build, &build);
     build.prepares = true;
     const double cost = measure(s, run_build, &build) - plain;

@@ -25,7 +25,8 @@ static void fill_model(const model *m)
         const double normal =
             sqrt(-2 * log(random_unit(RADIUS, i))) * cos(2 * M_PI * random_unit(ANGLE, i));
         m->cumulative[i + 1] = m->cumulative[i] + exp(m->spec->sigma * normal);
-        const int32_t other = m->spec->sorted ? i : (int32_t)(random_bits(SHUFFLE, i) % (uint64_t)(i + 1));
+        const int32_t other =
+            m->spec->sorted ? i : (int32_t)(random_bits(SHUFFLE, i) % (uint64_t)(i + 1));
         m->label[i] = m->label[other];
         m->label[other] = i;
     }

@@ -63,8 +63,8 @@ static void run_all(ew_context *context, const ew_graph *graph, const edge_set *
                 &(ew_sddmm_args){sizeof(ew_sddmm_args), x, y, NULL, t[12], EW_OP_SUB}));
     OK(ew_edge_softmax(context, graph,
                        &(ew_softmax_args){sizeof(ew_softmax_args), EW_GROUPS_INIT, -1, w, t[11]}));
-    const ew_dot_attention_args dot = {sizeof dot,        y,          x, x, .out = t[3],
-                                       .log_sums = t[10], .scale = 1, .dropout = 0.25};
+    const ew_dot_attention_args dot = {
+        sizeof dot, y, x, x, .out = t[3], .log_sums = t[10], .scale = 1, .dropout = 0.25};
     OK(ew_dot_attention(context, graph, &dot));
     OK(ew_dot_attention_backward(
         context, graph,
@@ -78,7 +78,8 @@ START_TEST(changes_no_bit)
     ew_tuning tuning = *strategy(_i);
     tuning.schedule = 1;
     ew_context *context = exact_context(&tuning);
-    const edge_set edges = tested.small_tier ? planted(3, 12, 12, false) : planted(9, 700, 14, false);
+    const edge_set edges =
+        tested.small_tier ? planted(3, 12, 12, false) : planted(9, 700, 14, false);
     const ew_graph *graph = graph_of(context, &edges);
     array *results[2][RESULTS];
     run_all(context, graph, &edges, float_dtypes[_i % 4], results[0]);

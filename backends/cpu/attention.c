@@ -23,6 +23,7 @@ ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job)
     for_each_span(exec, job->layout, job->heads * widest * size, scheduled, kernels->walk, &a);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / (job->heads * a.head_reals)), kernels->merge,
                  &a);
-    exec->kernel = (ew_kernel_note){"attention", isa_name(isa), {"hub_pieces", "scheduled"}, {(int32_t)pieces, scheduled}};
+    exec->kernel = (ew_kernel_note){
+        "attention", isa_name(isa), {"hub_pieces", "scheduled"}, {(int32_t)pieces, scheduled}};
     return EW_OK;
 }

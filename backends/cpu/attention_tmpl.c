@@ -249,10 +249,10 @@ ALWAYS_INLINE void walk_edges(walk *w, block *b, const int32_t *ends, visit v, e
 
 typedef void (*edge_walker)(walk *w, block *b, const int32_t *ends, const visit *v);
 
-#define WALKER(scoring, pass)                                                     \
+#define WALKER(scoring, pass)                                                                   \
     static void walk_##scoring##_##pass(walk *w, block *b, const int32_t *ends, const visit *v) \
-    {                                                                             \
-        walk_edges(w, b, ends, *v, EW_SCORE_##scoring, EW_PASS_##pass);             \
+    {                                                                                           \
+        walk_edges(w, b, ends, *v, EW_SCORE_##scoring, EW_PASS_##pass);                         \
     }
 #define WALKERS(scoring) \
     WALKER(scoring, FORWARD) WALKER(scoring, DESTINATIONS) WALKER(scoring, SOURCES)

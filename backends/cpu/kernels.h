@@ -9,8 +9,8 @@
 typedef struct span {
     const int64_t *offsets; /* entries first to last bound the rows' edges */
     int64_t first, last;
-    int64_t piece; /* or -1 */
-    int64_t row;   /* of the piece */
+    int64_t piece;          /* or -1 */
+    int64_t row;            /* of the piece */
     const int32_t *columns; /* that the offsets point into */
     const cpu_stop *stops;  /* if not NULL, all of these are a schedule's */
 } span;

@@ -35,7 +35,8 @@ ew_status cpu_map(ew_exec *exec, const ew_map_job *job)
         products ? sddmm_variants[isa][m->dtype]->map : message_variants[isa][m->dtype]->map, job);
     parallel_for(exec, layout->num_edges - layout->offsets[layout->num_rows],
                  divide_up(STREAM_GRAIN, job->width), clear_padding, job);
-    exec->kernel = (ew_kernel_note){products ? "sddmm" : "map", isa_name(isa), {"scheduled"}, {scheduled}};
+    exec->kernel =
+        (ew_kernel_note){products ? "sddmm" : "map", isa_name(isa), {"scheduled"}, {scheduled}};
     return EW_OK;
 }
 

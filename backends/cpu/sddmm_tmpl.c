@@ -97,7 +97,8 @@ static void store_run(const ew_map_job *job, int64_t head, run *r)
     const ew_rows out = job->out;
     for (int i = 0; job->message.mean_offsets && i < r->count; i++)
         r->results[i] /= (real)degree_of(job->message.mean_offsets, r->rows[i]);
-    if (!layout.edge_ids && !r->span->stops && out.stride == 1 && dtype_bytes(out.dtype) == sizeof(real))
+    if (!layout.edge_ids && !r->span->stops && out.stride == 1 &&
+        dtype_bytes(out.dtype) == sizeof(real))
         memcpy((real *)out.data + r->start + head, r->results, (size_t)r->count * sizeof(real));
     else
         for (int i = 0; i < r->count; i++)

@@ -54,7 +54,8 @@ ALWAYS_INLINE void prefetch(tile t, const void *rows, int64_t stride, size_t siz
 {
     const int lines = (int)(((size_t)vectors * LANES * size + 63) / 64);
     const uintptr_t later =
-        (uintptr_t)rows + (uintptr_t)(t.columns[position + t.shift + PREFETCH_LINES / lines] * stride) * size;
+        (uintptr_t)rows +
+        (uintptr_t)(t.columns[position + t.shift + PREFETCH_LINES / lines] * stride) * size;
     UNROLLED
     for (int line = 0; line < lines; line++)
         __builtin_prefetch((const void *)(later + (uintptr_t)line * 64)); // NOLINT(*-int-to-ptr)

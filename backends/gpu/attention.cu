@@ -23,7 +23,8 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
                       attending_blocks<V>()) void attention_kernel(Reduction r, Attention a)
 {
     const Piece piece = own_piece(r);
-    const int longest = longest_in_warp(r, piece.row < 0 ? -1 : piece.length());
+    const int longest = longest_in_warp(r, r.shape.columns_log2 + r.shape.slots_log2,
+                                        piece.row < 0 ? -1 : piece.length());
     if (longest < 0)
         return;
     Attender<V> attender(r, a, piece);

@@ -103,8 +103,9 @@ class Attender : RowMerger<AttentionState<V>, 1> {
 
 public:
     GPU_FUNCTION Attender(const Reduction &r, const Attention &a, const Piece &piece)
-        : Base(r, piece, r.shape.slots_log2), a_(a), job_(a.job), row_(piece.row < 0 ? 0 : piece.row),
-          lanes_(Team::in_step(a.lanes_log2)), four_(Team::in_step(together_log2))
+        : Base(r, piece, r.shape.slots_log2), a_(a), job_(a.job),
+          row_(piece.row < 0 ? 0 : piece.row), lanes_(Team::in_step(a.lanes_log2)),
+          four_(Team::in_step(together_log2))
     {
         const auto unit = static_cast<int>((r.first_vector + this->vector_) >> a.lanes_log2);
         head_ = vendor::computed_once(unit / tiles());

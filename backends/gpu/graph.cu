@@ -112,9 +112,10 @@ ew_status ramp(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_
 
 const ew_graph_ops *graph_ops()
 {
-    static const ew_graph_ops ops = {check_indices, check_offsets, mark_padding, sort_pairs,
-                                     find_offsets,  expand,        edge_ids,     degrees,
-                                     plan_bytes,    make_plan,     compact,      ramp, vote, schedule_bytes, make_schedule};
+    static const ew_graph_ops ops = {check_indices, check_offsets,  mark_padding, sort_pairs,
+                                     find_offsets,  expand,         edge_ids,     degrees,
+                                     plan_bytes,    make_plan,      compact,      ramp,
+                                     vote,          schedule_bytes, make_schedule};
     return &ops;
 }
 

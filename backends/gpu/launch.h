@@ -5,9 +5,7 @@
 #include "gpu/gpu.h"
 #include "gpu/tuning.h"
 
-#include <cstdlib>
 namespace gpu {
-inline int knob(const char *name, int usual) { const char *v = getenv(name); return v ? atoi(v) : usual; } // LAB
 
 template <class... Arguments>
 ew_status launch(ew_exec *exec, void (*kernel)(Arguments...), dim3 grid, unsigned threads,

@@ -3,7 +3,8 @@
 // A team of lanes takes one piece of the plan and one tile of columns (blockIdx.y). Its lanes are
 // `slots` edges side by side times `columns` vectors. The pieces of a split row leave partial
 // results, and whichever arrives last, as told by an integer counter, merges them in their fixed
-// order. So the bits never depend on timing.
+// order. So the bits never depend on timing. The slots set the order of sums, so they follow from
+// the graph and the width alone, and never from the schedule.
 #ifndef EW_GPU_PIECES_H
 #define EW_GPU_PIECES_H
 
@@ -42,8 +43,8 @@ struct Reduction {
     int64_t first_vector;
     int64_t all_vectors;
     uint32_t long_limit; // of the list, for long pieces
-    void *partials;     // [slots][vectors] states
-    uint32_t *arrivals; // [slots][tiles]
+    void *partials;      // [slots][vectors] states
+    uint32_t *arrivals;  // [slots][tiles]
 };
 
 GPU_FUNCTION uint32_t launch_thread()
@@ -88,8 +89,8 @@ template <class State, int Width>
 class RowMerger {
 protected:
     GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece, int slots_log2)
-        : r_(r), piece_(piece), team_(r.shape.columns_log2 + slots_log2),
-          slots_(1 << slots_log2), slot_(team_.rank() >> r.shape.columns_log2),
+        : r_(r), piece_(piece), team_(r.shape.columns_log2 + slots_log2), slots_(1 << slots_log2),
+          slot_(team_.rank() >> r.shape.columns_log2),
           vector_(repeats() ? r.vectors - 1 : unbounded_vector())
     {
         clear();

@@ -35,7 +35,8 @@ GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
 GPU_FUNCTION uint32_t length_key(const ew_layout &layout, const Piece &piece, uint32_t shortest)
 {
     const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (key_bits - 1));
-    const auto steps = static_cast<uint32_t>(divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
+    const auto steps = static_cast<uint32_t>(
+        divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
     return piece.row < 0 ? hole_key : hole_key - steps;
 }
 
@@ -88,7 +89,9 @@ ew_status make_plan(ew_exec *exec, const ew_layout *given)
     uint32_t *keys = nullptr;
     uint64_t *places = nullptr;
     const uint32_t limit = short_edges(layout);
-    const auto by_length = [=] GPU_LAMBDA(const Piece &piece) { return length_key(layout, piece, limit); };
+    const auto by_length = [=] GPU_LAMBDA(const Piece &piece) {
+        return length_key(layout, piece, limit);
+    };
     TRY(sort_places(exec, layout, key_bits, by_length, keys, places));
     return list_pieces(exec, layout, places);
 }
@@ -122,16 +125,19 @@ ew_status make_schedule(ew_exec *exec, ew_layout *given, const int32_t *labels, 
     TRY(sort_places(exec, layout, bit_count(num_labels), by_label, keys, places));
     const int64_t degree = layout.num_edges / layout.num_rows;
     const uint32_t limit = short_edges(layout);
-    const int range_bits = knob("RANGE", degree >= 64 ? 4 : 0);
-    const int64_t window = max64(knob("WINDOW", degree >= 256 ? 32768 : 8192), count >> 14);
-    const int64_t last = max64(layout.num_rows - knob("TAIL", 32768), 0) / window;
+    const int range_bits = degree >= tuning::range_degree ? tuning::range_bits : 0;
+    // Windows are so few that the key fits 32 bits.
+    const int64_t window =
+        max64(degree >= tuning::dense_degree ? tuning::long_window : tuning::window, count >> 14);
+    const int64_t last = max64(layout.num_rows - tuning::long_window, 0) / window;
     TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) {
         const Piece piece = piece_at(layout, static_cast<int64_t>(places[i]));
         const int64_t middle =
             piece.is_split() ? layout.columns[piece.begin + piece.length() / 2] : 0;
         const int64_t own = (piece.row < 0 ? last : min64(i / window, last)) +
                             (piece.exceeds(limit) ? 0 : last + 1);
-        keys[i] = static_cast<uint32_t>((own << key_bits | length_key(layout, piece, limit)) << range_bits |
+        keys[i] = static_cast<uint32_t>((own << key_bits | length_key(layout, piece, limit))
+                                            << range_bits |
                                         (middle << range_bits) / layout.num_columns);
     }));
     TRY(radix_sort(exec, keys, places, count, bit_count(2 * last + 1) + key_bits + range_bits));

@@ -5,7 +5,8 @@
 // and each run, its size is known without reading anything back, and unused places are holes.
 //
 // A sorted plan lists all places, the longest piece first. Any other lists the runs alone, and the
-// rows follow as they are numbered.
+// rows follow as they are numbered. A schedule is a sorted plan that keeps communities together:
+// it lists the long pieces first and then the others, each window by window.
 #ifndef EW_GPU_PLAN_H
 #define EW_GPU_PLAN_H
 
@@ -29,7 +30,7 @@ struct alignas(16) Piece {
 // A piece is long if it is split or has more edges than this. A sorted plan lists those first.
 inline uint32_t short_edges(const ew_layout &layout)
 {
-    return static_cast<uint32_t>(max64(knob("T", tuning::short_edges), layout.piece_edges >> 7));
+    return static_cast<uint32_t>(max64(tuning::short_edges, layout.piece_edges >> 7));
 }
 
 inline int64_t piece_count(const ew_layout &layout)

@@ -1,6 +1,12 @@
 // The host's half of the reduction engine: the shape of a team, and the launches.
 #include "gpu/reduce.h"
 
+#include <cstdlib> // LAB
+static int knob(const char *name, int usual)
+{
+    const char *v = getenv(name);
+    return v ? atoi(v) : usual;
+} // LAB
 namespace gpu {
 
 namespace {
@@ -20,7 +26,9 @@ int64_t tile_bytes(const ew_exec *exec, const ew_layout &layout, int64_t degree)
 bool idles(const ew_exec *exec, const ew_layout &layout, int64_t slots, int64_t vectors,
            int vector_bytes)
 {
-    const int64_t room = vectors * vector_bytes <= knob("NARROW", 32) ? 2048 : knob("FILL", tuning::filling_threads);
+    const int64_t room = vectors * vector_bytes <= tuning::sector_bytes
+                             ? tuning::narrow_filling_threads
+                             : tuning::filling_threads;
     return 2 * static_cast<double>(piece_count(layout)) * static_cast<double>(vectors * slots) <=
            static_cast<double>(exec->traits->processors * room);
 }
@@ -66,8 +74,9 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
            (forced.edge_slots ? 1 << shape.slots_log2 < forced.edge_slots
                               : wants_more_slots(exec, layout, shape, vectors, vector_bytes)))
         shape.slots_log2++;
-    shape.staged = 1 << shape.columns_log2 >= tuning::loads_in_flight &&
-                   (forced.staging ? forced.staging == 2 : degree >= knob("SD", 4));
+    shape.staged =
+        1 << shape.columns_log2 >= tuning::loads_in_flight &&
+        (forced.staging ? forced.staging == 2 : degree >= knob("SD", tuning::staging_degree));
     return shape;
 }
 
@@ -77,14 +86,16 @@ bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes)
     const int forced = exec->tuning.edge_slots;
     const int64_t degree = layout.num_edges / layout.num_rows;
     const int64_t row_bytes = r.all_vectors * vector_bytes;
-    const bool could_pay = degree < 2 * int64_t{tuning::short_edges} && row_bytes >= knob("LEAST", 28);
+    const bool could_pay = degree < 2 * int64_t{tuning::short_edges} &&
+                           row_bytes >= knob("LEAST", tuning::apart_bytes);
     if (forced > 0 || (!forced && !could_pay) || !layout.plan_is_sorted ||
         degree < tuning::sorting_degree || piece_count(layout) > INT32_MAX || !knob("APART", 1))
         return false;
     const int most = log2_up(exec->traits->lanes) - r.shape.columns_log2;
     int few = 0;
     while (!forced && few < most &&
-           (r.shape.columns_log2 + few < 2 || idles(exec, layout, 1 << few, r.all_vectors, vector_bytes)))
+           (r.shape.columns_log2 + few < 2 ||
+            idles(exec, layout, 1 << few, r.all_vectors, vector_bytes)))
         few++;
     int many = static_cast<int>(min64(forced ? log2_up(-forced) : r.shape.slots_log2, most));
     while (!forced && many < most && is_tail(layout, 1 << many, row_bytes))
@@ -107,11 +118,12 @@ void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
 {
     const int64_t usual = tile_bytes(exec, r.layout, r.layout.num_edges / r.layout.num_rows);
     if (!r.layout.plan_is_scheduled || exec->tuning.tile_vectors || r.long_blocks ||
-        usual < knob("WIDEN", 256))
+        usual < knob("WIDEN", tuning::tile_bytes))
         return;
-    const int64_t tile = min64(r.all_vectors, knob("TO", 512) / vector_bytes);
+    const int64_t tile = min64(r.all_vectors, knob("TO", 2 * tuning::tile_bytes) / vector_bytes);
     const int most = log2_up(exec->traits->lanes) - r.shape.slots_log2;
-    r.shape.columns_log2 = static_cast<int>(max64(r.shape.columns_log2, min64(log2_up(tile), most)));
+    r.shape.columns_log2 =
+        static_cast<int>(max64(r.shape.columns_log2, min64(log2_up(tile), most)));
 }
 
 // A slot has four lanes at least, takes four edges at a time, and loops over a long row.

@@ -73,7 +73,8 @@ class Reducer : RowMerger<State, Message::width> {
     static constexpr int batch = Message::batch;
 
 public:
-    GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece, int slots_log2)
+    GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece,
+                         int slots_log2)
         : Base(r, piece, slots_log2), message_(message)
     {
         message_.bind(piece.row, (r.first_vector + vector_) * width);
@@ -274,8 +275,8 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
 // With teams of two sizes. Slots that shorten a long piece would idle on the many short ones.
 template <class Message, class State, bool Staged>
 GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
-                      (resident_blocks<Message, State, Staged> - (Staged ? 0 : 2))) void reduce_apart_kernel(Reduction r,
-                                                                                    Message message)
+                      (resident_blocks<Message, State, Staged> -
+                       (Staged ? 0 : 2))) void reduce_apart_kernel(Reduction r, Message message)
 {
     const bool is_long = blockIdx.x < r.long_blocks;
     const int slots_log2 = is_long ? r.long_slots_log2 : r.shape.slots_log2;

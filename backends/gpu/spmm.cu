@@ -52,7 +52,8 @@ struct WeightedRow {
     }
     GPU_FUNCTION Loaded load(Edge e) const
     {
-        return load_constant(reinterpret_cast<const Loaded *>(x + uint64_t{static_cast<uint32_t>(e.source)} * stride));
+        return load_constant(reinterpret_cast<const Loaded *>(
+            x + uint64_t{static_cast<uint32_t>(e.source)} * stride));
     }
     GPU_FUNCTION Real<T> value(Edge e, const Loaded &row, int i) const
     {
@@ -227,7 +228,8 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
 }
 
 // Rows that cannot be loaded in whole vectors are worth copying if each is gathered often enough.
-bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form, int loaded)
+bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form,
+                   int loaded)
 {
     const ew_layout &layout = *job.layout;
     if (form.x.place != EW_AT_COLUMN || form.heads > 1 || job.arg.data || job.width < 3 ||
@@ -270,8 +272,9 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
     weighted_rows form;
     if (job->reduce == EW_REDUCE_LOGSUMEXP)
         return reduce_logsumexp(exec, *job);
-    if (!as_weighted_rows(job, &form) || (form.x.place == EW_AT_EDGE && job->layout->wide_edge_ids) ||
-        form.x.rows.stride < 0 || max64(job->width, form.x.rows.stride) >= 1 << 28)
+    if (!as_weighted_rows(job, &form) ||
+        (form.x.place == EW_AT_EDGE && job->layout->wide_edge_ids) || form.x.rows.stride < 0 ||
+        max64(job->width, form.x.rows.stride) >= 1 << 28)
         return reduce_any(exec, *job);
     exec->kernel.name = "spmm";
     return with_type(job->message.dtype, [&](auto type) {

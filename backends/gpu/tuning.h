@@ -37,6 +37,17 @@ constexpr int most_pieces_log2 = 17;
 // From this mean degree on, a graph's pieces are sorted by length.
 constexpr int sorting_degree = 3;
 
+// A schedule sorts pieces by length within windows: short enough to keep a community's rows in the
+// cache, and long enough that a warp's teams get equal work. Dense graphs take the long one, and so
+// does the end of every schedule, which has to finish evenly.
+constexpr int window = 8192;
+constexpr int long_window = 32768;
+constexpr int dense_degree = 256;
+// From this mean degree on, pieces of split rows are also ordered by the part of the sources that
+// they read, in so many bits.
+constexpr int range_degree = 64;
+constexpr int range_bits = 4;
+
 // A column tile is this wide, or half as wide if only then the gathered rows stay in the L2 cache,
 // or twice for graphs of low degree whose rows fit anyway.
 constexpr int tile_bytes = 256;
@@ -51,15 +62,19 @@ constexpr int tile_heads = 8;
 constexpr int64_t job_bytes_per_step = 1'650'000;
 // Threads for each multiprocessor below which a job is bound by latency and should spread out.
 constexpr int64_t filling_threads = 4800;
+// The same for rows of at most a sector, the least that a gather moves.
+constexpr int64_t narrow_filling_threads = 2048;
 constexpr int sector_bytes = 32;
+// Longer pieces than this may get more slots than the others, in rows of at least so many bytes.
 constexpr int short_edges = 32;
+constexpr int apart_bytes = 28;
 // Up to this many edges, a sum finds weights that are out of order by itself.
 constexpr int64_t loose_edges = 1 << 15;
 // Rows are copied to aligned ones if each is gathered so often, and so many elements in all.
 constexpr int padding_degree = 8;
 constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
-constexpr int staging_degree = 10;
+constexpr int staging_degree = 4;
 
 // A weight gradient's segments are cut until there are about this many threads for each
 // multiprocessor: each cut costs a partial matrix. Those of a streaming product are cut until they
