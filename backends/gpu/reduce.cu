@@ -1,12 +1,6 @@
 // The host's half of the reduction engine: the shape of a team, and the launches.
 #include "gpu/reduce.h"
 
-#include <cstdlib> // LAB
-static int knob(const char *name, int usual)
-{
-    const char *v = getenv(name);
-    return v ? atoi(v) : usual;
-} // LAB
 namespace gpu {
 
 namespace {
@@ -74,9 +68,8 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
            (forced.edge_slots ? 1 << shape.slots_log2 < forced.edge_slots
                               : wants_more_slots(exec, layout, shape, vectors, vector_bytes)))
         shape.slots_log2++;
-    shape.staged =
-        1 << shape.columns_log2 >= tuning::loads_in_flight &&
-        (forced.staging ? forced.staging == 2 : degree >= knob("SD", tuning::staging_degree));
+    shape.staged = 1 << shape.columns_log2 >= tuning::loads_in_flight &&
+                   (forced.staging ? forced.staging == 2 : degree >= tuning::staging_degree);
     return shape;
 }
 
@@ -86,10 +79,10 @@ bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes)
     const int forced = exec->tuning.edge_slots;
     const int64_t degree = layout.num_edges / layout.num_rows;
     const int64_t row_bytes = r.all_vectors * vector_bytes;
-    const bool could_pay = degree < 2 * int64_t{tuning::short_edges} &&
-                           row_bytes >= knob("LEAST", tuning::apart_bytes);
+    const bool could_pay =
+        degree < 2 * int64_t{tuning::short_edges} && row_bytes >= tuning::apart_bytes;
     if (forced > 0 || (!forced && !could_pay) || !layout.plan_is_sorted ||
-        degree < tuning::sorting_degree || piece_count(layout) > INT32_MAX || !knob("APART", 1))
+        degree < tuning::sorting_degree || piece_count(layout) > INT32_MAX)
         return false;
     const int most = log2_up(exec->traits->lanes) - r.shape.columns_log2;
     int few = 0;
@@ -118,9 +111,9 @@ void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
 {
     const int64_t usual = tile_bytes(exec, r.layout, r.layout.num_edges / r.layout.num_rows);
     if (!r.layout.plan_is_scheduled || exec->tuning.tile_vectors || r.long_blocks ||
-        usual < knob("WIDEN", tuning::tile_bytes))
+        usual < tuning::tile_bytes)
         return;
-    const int64_t tile = min64(r.all_vectors, knob("TO", 2 * tuning::tile_bytes) / vector_bytes);
+    const int64_t tile = min64(r.all_vectors, 2 * tuning::tile_bytes / vector_bytes);
     const int most = log2_up(exec->traits->lanes) - r.shape.slots_log2;
     r.shape.columns_log2 =
         static_cast<int>(max64(r.shape.columns_log2, min64(log2_up(tile), most)));

@@ -25,25 +25,44 @@ struct WeightedRow {
     const Real<T> *weights; // [positions][heads], or null
     Real<T> sign;
     uint32_t stride; // in bytes, which makes a row's address one instruction
-    uint32_t heads, head_width;
+    uint32_t heads;
+    uint32_t head_width : 31;
+    uint32_t half_weights
+        : 1; // they are really of type T, and an Edge has their bits until settled
 
+    GPU_FUNCTION Real<T> weight(int64_t at) const
+    {
+        if constexpr (sizeof(T) == 2) {
+            if (half_weights)
+                return bits_float(
+                    vendor::load_once(reinterpret_cast<const uint16_t *>(weights) + at));
+        }
+        return vendor::load_once(weights + at);
+    }
     GPU_FUNCTION Edge edge(int64_t position) const
     {
         Edge e = {static_cast<int32_t>(position), 1};
         if (sources)
             e.source = vendor::load_once(sources + position);
         if (weights)
-            e.weight = vendor::load_once(weights + position * heads);
+            e.weight = weight(position * heads);
         return e;
     }
     GPU_FUNCTION Edge shared_edge(int64_t position) const
     {
         Edge e = {vendor::load_once(sources + position), 1};
         if (weights)
-            e.weight = vendor::load_once(weights + position);
+            e.weight = weight(position);
         return e;
     }
-    GPU_FUNCTION void settle(Edge &e) const { e.weight *= sign; }
+    GPU_FUNCTION void settle(Edge &e) const
+    {
+        if constexpr (sizeof(T) == 2) {
+            if (half_weights)
+                e.weight = widen(T{static_cast<uint16_t>(float_bits(e.weight))});
+        }
+        e.weight *= sign;
+    }
     GPU_FUNCTION void bind(int64_t /*row*/, int64_t column)
     {
         x = vendor::computed_once(x + column * sizeof(T));
@@ -186,7 +205,8 @@ WeightedRow<T, Width> unweighted_rows(const ew_reduce_job &job, const weighted_r
             static_cast<R>((job.reduce == EW_REDUCE_MIN) != job.message.negate ? -1 : 1),
             static_cast<uint32_t>(form.x.rows.stride * static_cast<int64_t>(sizeof(T))),
             static_cast<uint32_t>(form.heads),
-            static_cast<uint32_t>(job.width / form.heads)};
+            static_cast<uint32_t>(job.width / form.heads),
+            0};
 }
 
 template <class T, int Width>
@@ -210,15 +230,22 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
     auto message = unweighted_rows<T, Width>(job, form);
     const ew_layout &layout = *job.layout;
     constexpr bool can_stage = Width * sizeof(T) == 16;
-    if (by_column && form.heads == 1 && job.reduce <= EW_REDUCE_MEAN &&
-        !weights_are_ready(&job, &form) && layout.num_edges <= tuning::loose_edges &&
-        !layout.wide_edge_ids && !exec->tuning.staging) {
+    message.half_weights = sizeof(T) == 2 && form.weights.data &&
+                           form.weights.dtype == dtype_of<T> && form.heads == 1 &&
+                           form.weights.stride == 1 && !layout.edge_ids &&
+                           !job.message.mean_offsets;
+    if (message.half_weights) {
+        message.weights = static_cast<const R *>(form.weights.data);
+    } else if (by_column && form.heads == 1 && job.reduce <= EW_REDUCE_MEAN &&
+               !weights_are_ready(&job, &form) && layout.num_edges <= tuning::loose_edges &&
+               !layout.wide_edge_ids && !exec->tuning.staging) {
         const LooselyWeightedRow<T, Width> loose = {message, form.weights,
                                                     static_cast<const uint32_t *>(layout.edge_ids),
                                                     job.message.mean_offsets};
         return reduce_with<Sum<R, Width>, can_stage>(exec, job, loose, true, Sharing::wanted);
+    } else {
+        TRY(order_weights(exec, job, form, message.weights));
     }
-    TRY(order_weights(exec, job, form, message.weights));
     const Sharing shares = message.sources && form.heads == 1 ? Sharing::allowed : Sharing::never;
     if (job.arg.data)
         return reduce_with<ArgMax<R, Width>>(exec, job, message, by_column);

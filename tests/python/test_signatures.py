@@ -27,7 +27,7 @@ def bare(function):
 
 def describe(name, value):
     if not inspect.isclass(value):
-        yield f"{name}{bare(value)}" if inspect.isroutine(value) else name
+        yield f"{name}{bare(value)}" if callable(value) else name
         return
     yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
     members = {*vars(value), *inspect.get_annotations(value)}
