@@ -65,7 +65,7 @@ def main(name: str = "arxiv-like") -> None:
     for ranks in range(1, 9):
         with tempfile.TemporaryDirectory() as folder:
             arguments = ranks, f"{folder}/store", nodes, edges
-            torch.multiprocessing.spawn(measure, arguments, ranks)  # type: ignore[attr-defined]
+            torch.multiprocessing.spawn(measure, arguments, ranks)  # type: ignore[attr-defined, no-untyped-call]
 
 
 if __name__ == "__main__":

@@ -396,7 +396,11 @@ START_TEST(one_node_draws_afresh_with_each_seed_and_without_one)
     OK(ew_sample_neighbors(context, graph, &args, &sample));
     const double *first = fetch(context, sample).edge_ids;
     OK(ew_sample_neighbors(context, graph, &args, &sample));
-    ck_assert(memcmp(first, fetch(context, sample).edge_ids, 100 * sizeof *first) != 0);
+    const double *second = fetch(context, sample).edge_ids;
+    int differing = 0;
+    for (int e = 0; e < 100; e++)
+        differing += first[e] != second[e];
+    ck_assert_int_gt(differing, 0);
 }
 END_TEST
 

@@ -6,8 +6,8 @@ enum { SEEDS = 5 };
 /* Writes checksums of the degrees of a sample's input block, and of its edge ids. */
 static ew_status add_up_ids(ew_context *context, const ew_sample *sample, const ew_tensor *total)
 {
-    int64_t ids[EDGES];
-    int64_t degrees[SOURCES];
+    int64_t ids[EDGES] = {0};
+    int64_t degrees[SOURCES] = {0};
     const int32_t hops = ew_sample_hops(sample);
     const ew_tensor edge_ids = ew_vector(ids, ew_cpu(), EW_I64, ew_sample_num_edges(sample, hops));
     const ew_tensor in =

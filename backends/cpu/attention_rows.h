@@ -156,7 +156,7 @@ ALWAYS_INLINE void add_vectors(const far_rows *f, const real *weights, const col
     for (int e = 0; e < f->count; e++) {
         UNROLLED
         for (int i = 0; i < count; i++) {
-            if (prefetches && i * LANES * sizeof(stored) % 64 == 0)
+            if (prefetches && sizeof(stored) * i * LANES % 64 == 0)
                 prefetch_at(f->later[e], at[i]);
             kept[i] += weights[e] * vec_load(f->now[e] + at[i]);
         }

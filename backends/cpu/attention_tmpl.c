@@ -172,8 +172,8 @@ ALWAYS_INLINE void find_slopes(const walk *w, block *b, ew_scoring scoring, ew_p
 {
     const ew_attention_job *job = &w->job;
     for (int e = 0; pass == EW_PASS_SOURCES && e < b->count; e++) {
-        prefetch_at((uintptr_t)summary_of(w, 0, 0), b->ends[e + BLOCK] * job->summaries.stride *
-                                                        (int64_t)(sizeof(real) / sizeof(stored)));
+        prefetch_at((uintptr_t)summary_of(w, 0, 0),
+                    b->ends[e + BLOCK] * job->summaries.stride * (sizeof(stored) == 2 ? 2 : 1));
         for (int64_t h = 0; h < w->heads; h++)
             for (int i = 0; i < SUMMARY_QUERY; i++)
                 b->summaries[h][i][e] = summary_of(w, b->ends[e], h)[i];

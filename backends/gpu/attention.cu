@@ -92,7 +92,7 @@ AttentionKernel choose_kernel(const ew_exec *exec, const ew_attention_job &job)
 {
     if constexpr (sizeof(T) < 8) {
         if (is_aligned<T>(exec, job))
-            return max64(job.key_width, job.value_width) <= 4 * together
+            return max64(job.key_width, job.value_width) <= int64_t{4} * together
                        ? kernel_of<T, 1>(job)
                        : kernel_of<T, sizeof(T) / 2>(job);
     }

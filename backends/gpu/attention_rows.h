@@ -122,7 +122,7 @@ public:
         for (int i = 0; i < V::width; i += chunk)
             if (has(i, width))
                 put(reals, i,
-                    load_reals<T, chunk>(rows, head_ * rows.stride + first_ + i * apart_));
+                    load_reals<T, chunk>(rows, head_ * rows.stride + (first_ + i * apart_)));
         return reals;
     }
 

@@ -60,7 +60,7 @@ ew_status for_each(ew_exec *exec, int64_t count, Body body)
         return EW_OK;
     const int64_t rounds = divide_up(count, tuning::stride_threads);
     const int64_t usual =
-        min64(divide_up(rounds, striding_grid(exec, count).x), tuning::run_rounds);
+        min64(divide_up(rounds, max64(striding_grid(exec, count).x, 1)), tuning::run_rounds);
     const int64_t most_blocks =
         exec->tuning.launch_blocks ? exec->tuning.launch_blocks : tuning::launch_blocks;
     const int64_t run = max64(usual, divide_up(rounds, most_blocks)) * tuning::stride_threads;

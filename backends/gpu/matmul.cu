@@ -147,7 +147,7 @@ GPU_KERNEL void merge_kernel(Tiling t)
                            (2 * s.begin >> t.length_log2) * vectors;
     const Team team(merge_lanes_log2);
     int slots = 1;
-    while (slots < team.size() && 4 * slots < count)
+    while (slots < team.size() && int64_t{4} * slots < count)
         slots *= 2;
     const int side_by_side = team.size() / slots;
     for (int64_t first = begin + (global_thread() >> merge_lanes_log2) * side_by_side; first < end;

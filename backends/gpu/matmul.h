@@ -246,7 +246,7 @@ public:
             GPU_UNROLL
             for (int n = 0; n < chunks; n++)
                 addresses[n] = Lengthwise ? from_[Lengthwise ? n : 0] + depth
-                                          : top + n * pitch * w_.rows.stride;
+                                          : top + w_.rows.stride * n * pitch;
         }
         if (Aligned || w_.aligned) {
             GPU_UNROLL

@@ -262,7 +262,7 @@ bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted
     if (form.x.place != EW_AT_COLUMN || form.heads > 1 || job.arg.data || job.width < 3 ||
         exec->tuning.vector_bytes)
         return false;
-    const bool pays = layout.num_edges >= tuning::padding_degree * loaded * layout.num_columns &&
+    const bool pays = layout.num_edges >= layout.num_columns * tuning::padding_degree * loaded &&
                       layout.num_edges * min64(job.width, 1 << 20) >= tuning::padding_elements;
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
 }

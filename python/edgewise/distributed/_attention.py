@@ -22,7 +22,7 @@ from edgewise._attention import prepared
 from edgewise._dispatch import apply
 from edgewise._torch.tensors import promoted_heads
 from edgewise.distributed._ops import agree
-from edgewise.distributed._shard import Boundary, Shard
+from edgewise.distributed._shard import Boundary, Shard, run
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _Part(torch.autograd.Function):
         return out, log_sums
 
     @staticmethod
-    @once_differentiable
+    @once_differentiable  # type: ignore[untyped-decorator, unused-ignore]
     def backward(ctx: Any, *grads: Tensor) -> Any:
         mixture, g, options = ctx.call
         out, log_sums = mixture.whole.pop()
@@ -105,12 +105,12 @@ def _attend(
         # Each part numbers its edges from 0, so each needs draws of its own.
         seed = (options[2] + ((2 * dist.get_rank(shard.group) + number) << 40)) % 2**63
         settings = (*options[:2], seed, 0)
-        return _Part.apply(mixture, g, settings, *rows.values(), biases[number], offset)
+        return run(_Part, mixture, g, settings, *rows.values(), biases[number], offset)
 
     boundaries = {name: Boundary(shard, own[name]) for name in travelling}
     inner = part(0, shard.inner, own)
     outer = part(1, shard.outer, own | {name: b.rows() for name, b in boundaries.items()})
-    out: Tensor = _Mix.apply(mixture, *inner, *outer)
+    out: Tensor = run(_Mix, mixture, *inner, *outer)
     return out
 
 

@@ -40,7 +40,8 @@ def init(device: str | None = None, timeout: float = 300) -> torch.device:
         torch.cuda.set_device(own)
     if not dist.is_initialized():
         backend = "nccl" if int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= cards else "gloo"
-        alone: dict[str, Any] = {"store": dist.HashStore(), "rank": 0, "world_size": 1}
+        store = dist.HashStore()  # type: ignore[attr-defined, unused-ignore]
+        alone: dict[str, Any] = {"store": store, "rank": 0, "world_size": 1}
         dist.init_process_group(
             backend, timeout=timedelta(seconds=timeout), **({} if "RANK" in os.environ else alone)
         )

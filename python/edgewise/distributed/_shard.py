@@ -15,6 +15,11 @@ import edgewise as ew
 from edgewise.distributed._group import Group, wire_of
 
 
+def run(function: Any, *arguments: Any) -> Any:
+    """An autograd Function's `apply`, to which PyTorch gives no types."""
+    return function.apply(*arguments)
+
+
 class Transfer:
     """Rows on their way between all ranks. `given` and `taken` count them for each rank."""
 
@@ -22,11 +27,11 @@ class Transfer:
         self._device, self._sent = rows.device, rows.to(wire_of(group)).contiguous()
         self._arriving = self._sent.new_empty(sum(taken), *rows.shape[1:])
         # As bytes, since not every backend has every dtype.
-        buffers = [x.view(-1).view(torch.uint8) for x in (self._arriving, self._sent)]
+        into, out_of = (x.view(-1).view(torch.uint8) for x in (self._arriving, self._sent))
         size = rows.shape[1:].numel() * rows.element_size()
         self.bytes_sent = sum(given) * size
         self._work = dist.all_to_all_single(
-            *buffers, [n * size for n in taken], [n * size for n in given], group, async_op=True
+            into, out_of, [n * size for n in taken], [n * size for n in given], group, async_op=True
         )
 
     def wait(self) -> Tensor:
@@ -77,7 +82,7 @@ class Shard:
         """The rows for `inner`, and those for `outer`."""
         if edge_data is None:
             return None, None
-        return edge_data.split([self.inner.num_edges, self.outer.num_edges])
+        return tuple(edge_data.split([self.inner.num_edges, self.outer.num_edges]))
 
     def __repr__(self) -> str:
         sizes = (
@@ -95,10 +100,10 @@ class Boundary:
 
     def __init__(self, shard: Shard, x: Tensor | None) -> None:
         self._errand = _Errand(shard)
-        self._ticket = None if x is None else _Start.apply(x, self._errand)
+        self._ticket = None if x is None else run(_Start, x, self._errand)
 
     def rows(self) -> Any:
-        return None if self._ticket is None else _Finish.apply(self._ticket, self._errand)
+        return None if self._ticket is None else run(_Finish, self._ticket, self._errand)
 
 
 class _Errand:
@@ -125,7 +130,7 @@ class _Start(torch.autograd.Function):
         return x.new_empty(0)
 
     @staticmethod
-    @once_differentiable
+    @once_differentiable  # type: ignore[untyped-decorator, unused-ignore]
     def backward(ctx: Any, *_: Tensor) -> Any:
         return ew.scatter(ctx.errand.finish(), ctx.errand.shard.wanted), None
 

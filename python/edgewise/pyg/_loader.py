@@ -142,7 +142,12 @@ class NeighborLoader(NodeLoader):  # type: ignore[misc]
         for name, table in self._pinned.items():
             batch[name] = ew.fetch_rows(table, out.node)
         row, col, graph = getattr(out, "ready", (None, None, None))
-        if row is out.row and col is out.col and not self.transform_sampler_output:
+        if (
+            graph is not None
+            and row is out.row
+            and col is out.col
+            and not self.transform_sampler_output
+        ):
             kept = values_of(batch.edge_index, batch.edge_index.is_cuda)
             derived(kept, (graph.num_src, graph.num_dst), lambda: graph)
         return batch if self._transform is None else self._transform(batch)
