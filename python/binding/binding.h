@@ -29,6 +29,9 @@ PyObject *view_array(PyObject *exporter, PyObject *array, ew_tensor *view);
 
 bool memory_start(void);
 
+/* Advises the system on the huge pages that lie wholly inside (address, bytes). */
+PyObject *prefer_huge_pages(PyObject *module, PyObject *arguments);
+
 /* Memory from a function that takes bytes and returns (owner, address). An owner that can be
  * called gets the address back on release. */
 ew_allocator python_allocator(PyObject *allocate);

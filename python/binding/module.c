@@ -3,6 +3,7 @@
 
 static PyMethodDef functions[] = {{"read_edges", read_edges, METH_VARARGS, NULL},
                                   {"preset_terms", preset_terms, METH_O, NULL},
+                                  {"prefer_huge_pages", prefer_huge_pages, METH_VARARGS, NULL},
                                   {0}};
 static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "edgewise._core", .m_size = -1,
                                  .m_methods = functions};

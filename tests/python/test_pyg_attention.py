@@ -128,3 +128,34 @@ def test_what_is_left_to_pyg():
         x, edges = features(9, 4, device="cpu"), edges_on("cpu")
         assert_close(ours(x, edges), theirs(x, edges))
         assert words in ew.pyg.report(ours)[0].reason
+
+
+@pytest.mark.parametrize(("kind", "products"), [(GATConv, 2), (GATv2Conv, 2), (TransformerConv, 4)])
+def test_tall_products_on_the_cpu_are_ours_unless_hooked(kind, products, monkeypatch):
+    torch.manual_seed(0)
+    nodes, calls, grouped_matmul = 1 << 16, [], ew.grouped_matmul
+    monkeypatch.setattr(ew, "grouped_matmul", lambda *a: calls.append(1) or grouped_matmul(*a))
+    ours, theirs = twins(kind(8, 32, heads=4), "cpu")
+    # Small integers keep the projections exact, so both sides agree on each leaky_relu's branch.
+    with torch.no_grad():
+        for own, other in zip(ours.parameters(), theirs.parameters(), strict=True):
+            own.copy_(other.copy_((other * 64).round() / 64))
+    x, edges = torch.randint(-2, 3, (nodes, 8)), torch.randint(nodes, (2, nodes))
+    grad = torch.randn(nodes, 128)
+
+    def step(layer, dtype):
+        given = x.to(dtype).requires_grad_()
+        out = layer.to(dtype)(given, edges)
+        grads = torch.autograd.grad(out, (given, *layer.parameters()), grad.to(dtype))
+        return out, grads[0], torch.cat([g.flatten() for g in grads[1:]])
+
+    for got, wanted in zip(step(ours, torch.float32), step(theirs, torch.float64), strict=True):
+        assert (got - wanted).abs().max() <= 1e-5 * wanted.abs().max()
+    assert len(calls) == products
+
+    seen = []
+    linears = [layer for layer in ours.children() if hasattr(layer, "weight")]
+    for linear in linears:
+        linear.register_forward_hook(lambda layer, *_: seen.append(layer))
+    ours(x.float(), edges)
+    assert set(seen) == set(linears) and linears

@@ -3,7 +3,9 @@
 import gc
 import os
 import pickle
+import re
 import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -297,3 +299,15 @@ def test_same_bits_at_any_thread_count():
     finally:
         torch.set_num_threads(before)
     assert len(results) == 1
+
+
+def test_a_large_result_on_the_cpu_asks_for_huge_pages():
+    if not Path("/sys/kernel/mm/transparent_hugepage").exists():
+        pytest.skip("this kernel has no transparent huge pages")
+    out = ew.spmm(ew.Graph.from_coo([0], [0], 1, 1 << 16), torch.ones(1, 128))
+    assert out.sum() == 128
+    middle = out[len(out) // 2].data_ptr()
+    pattern = r"^(\w+)-(\w+) .*?^VmFlags:(.*?)$"
+    mappings = re.findall(pattern, Path("/proc/self/smaps").read_text(), re.M | re.S)
+    (flags,) = (f for low, high, f in mappings if int(low, 16) <= middle < int(high, 16))
+    assert "hg" in flags.split()

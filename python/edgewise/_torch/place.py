@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined, unused-ignore]
 
+from edgewise._core import prefer_huge_pages
 from edgewise._errors import ArgumentError
 from edgewise._place import GpuPlace, Place
 
@@ -18,9 +19,11 @@ DTYPES: dict[Any, torch.dtype] = {
     "int64": torch.int64,
     "float32": torch.float32,
 }
+#: From this size on, glibc maps fresh pages for every block.
+_MAPPED_BYTES = 32 << 20
 
 
-class HostPlace(Place):
+class TorchPlace(Place):
     export = staticmethod(to_dlpack)
     device = torch.device("cpu")
 
@@ -32,7 +35,16 @@ class HostPlace(Place):
     threads = staticmethod(torch.get_num_threads)
 
 
-class DevicePlace(GpuPlace, HostPlace):
+class HostPlace(TorchPlace):
+    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+        """PyTorch asks for no huge pages, and faulting small ones in can outlast the kernel."""
+        out = super().empty(shape, dtype)
+        if out.nbytes >= _MAPPED_BYTES:
+            prefer_huge_pages(out.data_ptr(), out.nbytes)
+        return out
+
+
+class DevicePlace(GpuPlace, TorchPlace):
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.index = device.index

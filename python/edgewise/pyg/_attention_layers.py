@@ -12,6 +12,7 @@ from torch.nn import functional
 
 import edgewise as ew
 from edgewise.pyg._cache import counted
+from edgewise.pyg._dense import product, projected
 from edgewise.pyg._graphs import Edges, ends_of, graph_of, with_fresh_loops
 from edgewise.pyg._layers import Accelerated, Pair, Size, as_edge_index, as_pair
 
@@ -100,7 +101,7 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, size, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), size))
-        values = (self.lin_src if self.lin is None else self.lin)(sources)
+        values = projected(self.lin_src if self.lin is None else self.lin, sources)
         if self.lin is not None and roots is sources:
             score_src, score_dst = self._scores(values, self.att_src, self.att_dst).chunk(2, 1)
         else:
@@ -108,7 +109,7 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
             score_dst = score_src.new_zeros(graph.num_dst, self.heads)
             if roots is not None:
                 lin = self.lin_dst if self.lin is None else self.lin
-                score_dst = self._scores(lin(roots), self.att_dst)
+                score_dst = self._scores(projected(lin, roots), self.att_dst)
         bias = None
         if edge_attr is not None and self.lin_edge is not None:
             features = self._edge_features(graph, edge_index, edge_attr)
@@ -125,7 +126,7 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
             dropout=self._dropout(),
             return_weights=wanted,
         )
-        residual = None if self.res is None or roots is None else self.res(roots)
+        residual = None if self.res is None or roots is None else projected(self.res, roots)
         out = self._joined(result[0] if wanted else result, score_src.dtype, [residual, self.bias])
         if not wanted:
             return out
@@ -136,7 +137,7 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
         dtype = torch.promote_types(x.dtype, atts[0].dtype)
         diagonal = torch.diag_embed(torch.cat(atts).to(dtype).transpose(1, 2), dim1=0, dim2=3)
         with torch.autocast(x.device.type, enabled=False):
-            return x.to(dtype) @ diagonal.transpose(1, 2).reshape(x.shape[1], -1)
+            return product(x.to(dtype), diagonal.transpose(1, 2).reshape(x.shape[1], -1))
 
 
 class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
@@ -151,13 +152,15 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
         reason = _matrix_obstacle(sources)
         if roots is None or (edge_attr is not None and self.lin_edge is None):
             reason = "it lacks the features of destinations, or a layer for those of edges"
-        if not self._serves(sources, edge_index, edge_attr, False, reason):
+        if not self._serves(sources, edge_index, edge_attr, False, reason) or roots is None:
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), None))
-        x_src = self._by_heads(self.lin_l(sources))
+        x_src = self._by_heads(projected(self.lin_l, sources))
         x_dst = (
-            x_src if self.share_weights and roots is sources else self._by_heads(self.lin_r(roots))
+            x_src
+            if self.share_weights and roots is sources
+            else self._by_heads(projected(self.lin_r, roots))
         )
         wanted: Any = _wants_weights(return_attention_weights)
         if edge_attr is None:
@@ -179,7 +182,7 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
             scores = (functional.leaky_relu(sums, self.negative_slope) * self.att).sum(2)
             weights = self._unfused(graph, scores)[1]
             out = ew.spmm(graph, x_src, weights[:, :, None])
-        residual = None if self.res is None else self.res(roots)
+        residual = None if self.res is None else projected(self.res, roots)
         out = self._joined(out, self.att.dtype, [residual, self.bias])
         if not wanted or weights is None:
             return out
@@ -200,13 +203,19 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
             reason = (
                 "it lacks the features of destinations, or has only one of edge_attr and edge_dim"
             )
-        if not self._serves(sources, edge_index, edge_attr, sources is roots, reason):
+        if (
+            not self._serves(sources, edge_index, edge_attr, sources is roots, reason)
+            or roots is None
+        ):
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, return_attention_weights)
         graph = counted(graph_of(edge_index, *self._sizes(edge_index, (sources, roots), None)))
         inward = graph.T if self._reverses() else graph
-        q = self._by_heads(self.lin_query(roots))
-        k, v = self._by_heads(self.lin_key(sources)), self._by_heads(self.lin_value(sources))
+        q = self._by_heads(projected(self.lin_query, roots))
+        k, v = (
+            self._by_heads(projected(self.lin_key, sources)),
+            self._by_heads(projected(self.lin_value, sources)),
+        )
         wanted: Any = return_attention_weights is not None
         # This layer reports its weights before dropout.
         if edge_attr is None and not (wanted and self._dropout() > 0):
@@ -218,7 +227,7 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
             out, weights = self._compose(inward, q, k, v, edge_attr)
         # On a GPU, autocast runs PyG's softmax in float32.
         dtype = torch.float32 if q.is_cuda and torch.is_autocast_enabled() else q.dtype
-        skipped = self.lin_skip(roots) if self.root_weight else None
+        skipped = projected(self.lin_skip, roots) if self.root_weight else None
         out = self._joined(out, dtype, [skipped if self.lin_beta is None else None])
         if skipped is not None and self.lin_beta is not None:
             gate = self.lin_beta(torch.cat([out, skipped, out - skipped], 1)).sigmoid()
