@@ -16,7 +16,7 @@ bool uses_tensor_cores(const ew_exec *exec, const ew_matmul_job &job)
            (dtype_bytes(dtype) == 2 || (dtype == EW_F32 && job.allow_tf32));
 }
 
-bool can_stream(const ew_exec *exec, const ew_matmul_job &job, Form form)
+[[maybe_unused]] bool can_stream(const ew_exec *exec, const ew_matmul_job &job, Form form)
 {
     return form != Form::gradient && uses_tensor_cores(exec, job) &&
            dtype_bytes(job.x.rows.dtype) == 2 && job.depth <= streaming_depth;
