@@ -24,8 +24,14 @@
 #define TMPL_EXPAND(name, isa, dtype) TMPL_JOIN(name, isa, dtype)
 #define TMPL_NAME(name) TMPL_EXPAND(name, TMPL_ISA, TMPL_DTYPE)
 
+/* These would make unoptimised and sanitized builds several times as slow to compile. */
+#if defined(__OPTIMIZE__) && !defined(__SANITIZE_ADDRESS__)
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 16")
+#else
+#define ALWAYS_INLINE static inline
+#define UNROLLED
+#endif
 
 #ifdef TMPL_F64
 typedef double real;
