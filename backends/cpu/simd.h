@@ -11,13 +11,20 @@
 #include <string.h>
 
 #if defined(__x86_64__)
-#include <immintrin.h>
 #define SIMD_X86 TMPL_BYTES
 #define SIMD_NEON 0
 #else
-#include <arm_neon.h>
 #define SIMD_X86 0
 #define SIMD_NEON TMPL_BYTES
+#endif
+
+/* Reading immintrin.h takes longer than compiling a small template. */
+#if SIMD_X86 > 16
+#include <immintrin.h>
+#elif SIMD_X86
+#include <emmintrin.h>
+#elif defined(__aarch64__)
+#include <arm_neon.h>
 #endif
 
 #define TMPL_JOIN(name, isa, dtype) name##_##isa##_##dtype

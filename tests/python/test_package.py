@@ -7,6 +7,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
@@ -57,4 +58,8 @@ def test_installing(source, checkout, tmp_path):
     shutil.rmtree(checkout)
     printed = run(programs / "python", "-c", PROGRAM, cwd=tmp_path)
     assert printed.startswith(str(tmp_path / "venv")) and "[30. 42.]" in printed
-    assert " 0 failed" in run(programs / "edgewise", "selftest", "--device", "cpu", cwd=tmp_path)
+    (tmp_path / "edges.txt").write_text("0 1 2\n1 0 3\n1 1 4\n")
+    np.save(tmp_path / "x.npy", [[1.0], [10.0]])
+    files = "edges.txt", "--features", "x.npy", "--out", "y.npy"
+    run(programs / "edgewise", "spmm", *files, cwd=tmp_path)
+    assert np.load(tmp_path / "y.npy").tolist() == [[30], [42]]
