@@ -1,6 +1,8 @@
 /* A trial for each operation. */
 #include "cli/selftest.h"
 
+#include <stdlib.h>
+
 static ew_status graph_formats(trial *t)
 {
     const bool by_source = t->variant;
@@ -377,8 +379,41 @@ static ew_status sampling(trial *t)
         status = ew_sample_ids(t->context, sample, nodes,
                                TRIAL_OUTPUT(t, EW_I64, ew_sample_num_edges(sample, hops)));
     }
+    ew_graph *block = NULL;
+    if (status == EW_OK)
+        status = ew_sample_block(t->context, sample, 0, &block);
+    if (status == EW_OK) {
+        const ew_tensor *src = TRIAL_OUTPUT(t, EW_I32, ew_graph_num_edges(block));
+        status = ew_graph_to_coo(t->context, block, src,
+                                 TRIAL_OUTPUT(t, EW_I32, ew_graph_num_edges(block)));
+    }
+    ew_graph_free(block);
     ew_sample_free(sample);
     ew_graph_free(square);
+    return status;
+}
+
+static ew_status fetch_rows(trial *t)
+{
+    /* Whole pages get pinned, so the table shares none. */
+    enum { WIDTH = 12, LARGEST_PAGE = 1 << 16 };
+    float *rows = aligned_alloc(LARGEST_PAGE, LARGEST_PAGE);
+    if (!rows)
+        return EW_ERROR_MEMORY;
+    for (int i = 0; i < TRIAL_SOURCES * WIDTH; i++)
+        rows[i] = (float)i;
+    const ew_tensor table = ew_matrix(rows, ew_cpu(), EW_F32, TRIAL_SOURCES, WIDTH);
+    ew_gather_args args = EW_GATHER_ARGS_INIT;
+    args.groups.index = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    args.x = &table;
+    args.out = TRIAL_OUTPUT(t, EW_F32, TRIAL_EDGES, WIDTH);
+    ew_status status = ew_pin(t->context, rows, LARGEST_PAGE);
+    if (status == EW_OK) {
+        const ew_status fetched = ew_fetch_rows(t->context, &args);
+        const ew_status unpinned = ew_unpin(t->context, rows);
+        status = fetched == EW_OK ? unpinned : fetched;
+    }
+    free(rows);
     return status;
 }
 
@@ -401,5 +436,6 @@ const trial_kind trial_kinds[] = {
     {"triples", triples, 2, true},
     {"attention", attention, 3, true},
     {"sampling", sampling, 5, false},
+    {"fetch rows", fetch_rows, 1, false},
     {NULL, NULL, 0, false},
 };
