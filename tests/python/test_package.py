@@ -63,3 +63,6 @@ def test_installing(source, checkout, tmp_path):
     files = "edges.txt", "--features", "x.npy", "--out", "y.npy"
     run(programs / "edgewise", "spmm", *files, cwd=tmp_path)
     assert np.load(tmp_path / "y.npy").tolist() == [[30], [42]]
+    # Unoptimised, it takes minutes, and the three sources give the same program.
+    if source == "wheel":
+        assert " 0 failed" in run(programs / "edgewise", "selftest", "--device=cpu", cwd=tmp_path)
