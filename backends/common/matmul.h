@@ -25,30 +25,36 @@ PORTABLE_FUNCTION int64_t stretch_slots(const ew_matmul_job *job, int length_log
     return job->count > (int64_t)1 << length_log2 ? 2 * job->count >> length_log2 : 0;
 }
 
+PORTABLE_FUNCTION stretch whole_segment(const ew_matmul_job *job, int64_t segment)
+{
+    stretch s = {segment, 0, job->count, -1};
+    if (job->offsets) {
+        s.begin = job->offsets[segment];
+        if (segment < job->segments)
+            s.end = job->offsets[segment + 1];
+    }
+    return s;
+}
+
 /* The last segment s for which offsets[s] / 2^shift + s * spacing is at most `wanted`. */
 PORTABLE_FUNCTION stretch find_segment(const ew_matmul_job *job, int shift, int spacing,
                                        int64_t wanted)
 {
-    stretch s = {0, 0, job->count, -1};
-    if (!job->offsets)
-        return s;
-    for (int64_t high = job->segments; s.segment < high;) {
-        const int64_t middle = (s.segment + high + 1) >> 1;
+    int64_t low = 0;
+    for (int64_t high = job->offsets ? job->segments : 0; low < high;) {
+        const int64_t middle = (low + high + 1) >> 1;
         if ((job->offsets[middle] >> shift) + middle * spacing <= wanted)
-            s.segment = middle;
+            low = middle;
         else
             high = middle - 1;
     }
-    s.begin = job->offsets[s.segment];
-    if (s.segment < job->segments)
-        s.end = job->offsets[s.segment + 1];
-    return s;
+    return whole_segment(job, low);
 }
 
-PORTABLE_FUNCTION stretch stretch_at(const ew_matmul_job *job, int length_log2, int64_t number)
+/* The stretch with this number, given the whole of the segment that it belongs to. */
+PORTABLE_FUNCTION stretch stretch_within(stretch s, int length_log2, int64_t number)
 {
     const int64_t length = (int64_t)1 << length_log2;
-    stretch s = find_segment(job, length_log2, 1, number);
     const int64_t own = number - (s.begin >> length_log2) - s.segment;
     if (s.end - s.begin > length)
         s.slot = (2 * s.begin >> length_log2) + own;
@@ -57,6 +63,11 @@ PORTABLE_FUNCTION stretch stretch_at(const ew_matmul_job *job, int length_log2, 
     if (own > 0 && s.begin >= s.end)
         s.segment = -1;
     return s;
+}
+
+PORTABLE_FUNCTION stretch stretch_at(const ew_matmul_job *job, int length_log2, int64_t number)
+{
+    return stretch_within(find_segment(job, length_log2, 1, number), length_log2, number);
 }
 
 /* The whole of a segment that is cut, with its first slot, if its first multiple of 2^n is the one

@@ -43,6 +43,20 @@ public:
         return value;
     }
 
+    // For a team of 32 lanes or more, in step. Aligned runs of `apart` lanes pass the same value.
+    GPU_FUNCTION int largest(int value, [[maybe_unused]] int apart = 1) const
+    {
+        if constexpr (vendor::reduces_warps) {
+            value = vendor::warp_max(value);
+        } else {
+            for (int step = apart; step < size_; step *= 2) {
+                const int other = from(rank() ^ step, value);
+                value = other > value ? other : value;
+            }
+        }
+        return value;
+    }
+
 private:
     int size_;
     vendor::LaneMask mask_;

@@ -1,8 +1,6 @@
 // Typed matmuls: the choice of a kernel, its launches, and the sum of a gradient's partial results.
 #include "gpu/matmul.h"
 
-#include "gpu/lanes.h"
-
 namespace gpu {
 
 namespace {
@@ -67,6 +65,7 @@ Tiling tiling_of(const ew_matmul_job &job, Form form, const MatmulKernel &kernel
     Tiling t = {};
     t.job = job;
     t.length_log2 = log2_up(kernel.rows);
+    t.segment_bits = job.offsets ? log2_up(job.segments + 1) : 0;
     t.down = gradient ? static_cast<unsigned>(divide_up(job.depth, kernel.rows)) : 1;
     t.across = static_cast<unsigned>(divide_up(job.width, kernel.columns));
     t.left_aligned = moves_in(kernel.load_elements, job.x.rows, job.depth, job.x.batch_stride);

@@ -6,6 +6,7 @@
 #ifndef EW_GPU_MATMUL_H
 #define EW_GPU_MATMUL_H
 
+#include "gpu/lanes.h"
 #include "gpu/launch.h"
 #include "gpu/numeric.h"
 
@@ -26,6 +27,7 @@ constexpr int streaming_depth = 256;
 struct Tiling {
     ew_matmul_job job;
     int length_log2;
+    int segment_bits;      // 0 without offsets
     unsigned down, across; // tiles of one stretch and batch
     int64_t first_block;
     void *partials;
@@ -70,6 +72,23 @@ struct Window {
     }
 };
 
+// As stretch_at, for a whole warp. A block waits for each step of the search, so its lanes try 32
+// segments at a time.
+GPU_FUNCTION stretch stretch_of_warp(const Tiling &t, int64_t number)
+{
+    constexpr int lanes_log2 = 5;
+    const Team team = Team::in_step(lanes_log2);
+    int64_t low = 0;
+    for (int shift = t.segment_bits; shift > 0;) {
+        shift = shift > lanes_log2 ? shift - lanes_log2 : 0;
+        const int64_t tried = low + (int64_t{team.rank()} << shift);
+        const bool reached =
+            tried <= t.job.segments && (t.job.offsets[tried] >> t.length_log2) + tried <= number;
+        low += int64_t{team.largest(reached ? team.rank() : 0)} << shift;
+    }
+    return stretch_within(whole_segment(&t.job, low), t.length_log2, number);
+}
+
 template <Form F, int Rows, int Columns>
 class Tile {
 public:
@@ -83,7 +102,7 @@ public:
         batch_ = matrix - number * t.job.batches;
         row_ = static_cast<int>(down * Rows);
         column_ = static_cast<int>((within - down * t.across) * Columns);
-        s_ = stretch_at(&t.job, t.length_log2, number);
+        s_ = stretch_of_warp(t, number);
     }
 
     GPU_FUNCTION bool has_work() const { return stretch_has_work(&t_.job, &s_, is_gradient); }

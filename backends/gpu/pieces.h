@@ -73,14 +73,7 @@ GPU_FUNCTION Piece own_piece(const Reduction &r)
 // Of the teams' lengths. The whole warp has to ask.
 GPU_FUNCTION int longest_in_warp(const Reduction &r, int team_log2, int length)
 {
-    if constexpr (vendor::reduces_warps)
-        return vendor::warp_max(length);
-    const Team warp = Team::in_step(r.warp_log2);
-    for (int step = 1 << team_log2; step < warp.size(); step *= 2) {
-        const int other = warp.from(warp.rank() ^ step, length);
-        length = other > length ? other : length;
-    }
-    return length;
+    return Team::in_step(r.warp_log2).largest(length, 1 << team_log2);
 }
 
 // A lane's place in its team and its State, which has clear(i) and merge(i, other) for i below
