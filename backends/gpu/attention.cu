@@ -99,12 +99,26 @@ AttentionKernel choose_kernel(const ew_exec *exec, const ew_attention_job &job)
     return kernel_of<T, 0>(job);
 }
 
+// A tile twice as wide halves what its indices and scores cost. Dot attention gathers two rows
+// already, and a dense graph has more need of a tile that stays in the cache.
+bool wants_wider_tile(const ew_exec *exec, const ew_attention_job &job, int64_t tile_bytes)
+{
+    const ew_layout &layout = *job.layout;
+    return job.scoring != EW_SCORE_DOT && !exec->tuning.tile_vectors &&
+           tile_bytes <= tuning::tile_bytes &&
+           (layout.num_edges / layout.num_rows < tuning::high_degree ||
+            cached_row_bytes(exec, layout) >= 2 * tile_bytes);
+}
+
 // As for a sum of the gathered rows, but with whole heads, and slots that take four edges.
 TeamShape shape_of(const ew_exec *exec, const Attention &a, int64_t vectors, int vector_bytes)
 {
     const ew_layout &layout = *a.job.layout;
     const int warp_log2 = log2_up(exec->traits->lanes);
     TeamShape shape = choose_shape(exec, layout, vectors, vector_bytes, true);
+    if (1 << shape.columns_log2 < min64(vectors, exec->traits->lanes) &&
+        wants_wider_tile(exec, a.job, int64_t{vector_bytes} << shape.columns_log2))
+        shape.columns_log2++;
     // GAT gathers a sector of scores for each tile, which is too much beside one head's row.
     const int least_log2 = a.lanes_log2 + (a.job.scoring == EW_SCORE_GAT && a.job.heads > 1);
     shape.columns_log2 = static_cast<int>(max64(shape.columns_log2, min64(least_log2, warp_log2)));

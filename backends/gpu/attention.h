@@ -129,10 +129,13 @@ public:
         Slice<V> slice(a_, row_, head_, tile_);
         GPU_NO_UNROLL
         for (int done = 0; done < longest; done += step, own += step) {
+            // Asked for first, or it would wait behind this round's scores.
+            const int32_t end = next;
+            next = end_at(own + step);
             int32_t ends[together];
             GPU_UNROLL
             for (int n = 0; n < together; n++)
-                ends[n] = four_.from(n, next);
+                ends[n] = four_.from(n, end);
             R scores[together] = {};
             R slopes[together] = {};
             if (!(V::gat && V::forward) && tiles() > 1) {
@@ -144,8 +147,7 @@ public:
                 slice = Slice<V>(a_, row_, head_, tile_);
             }
             const Rows rows = slice.load(ends);
-            const Edge edge = edge_at(piece_.begin + own, next);
-            next = end_at(own + step);
+            const Edge edge = edge_at(piece_.begin + own, end);
             if (tiles() == 1)
                 slice.multiply(rows, scores, slopes);
             const R raw = (V::gat     ? own_score_ + edge.far_score
@@ -216,8 +218,8 @@ private:
     GPU_FUNCTION R far_score(int32_t end) const
     {
         if (sizeof(T) == 2 && job_.keys.dtype == EW_F32)
-            return *Column<R, V::aligned>(job_.keys, head_)[end];
-        return widen(*Column<T, V::aligned>(job_.keys, head_)[end]);
+            return load_constant(Column<R, V::aligned>(job_.keys, head_)[end]);
+        return widen(load_constant(Column<T, V::aligned>(job_.keys, head_)[end]));
     }
 
     GPU_FUNCTION R of_all_four(R value) const
