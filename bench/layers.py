@@ -1,6 +1,6 @@
 """Accelerated layers beside PyG's own: forward and backward, 128 features in and out, f32.
 
-Usage: layers.py [gat [GRAPH...] | compiled]
+Usage: layers.py [gat [GRAPH...] | compiled] [--one-thread]
 
 Memory is the peak beyond the inputs, building the graph included. Attention has 4 heads of 32.
 """
@@ -10,11 +10,10 @@ from __future__ import annotations
 import copy
 import itertools
 import statistics
-import sys
 from collections.abc import Callable, Iterator
 
 import torch
-from suite import SMALL, load, milliseconds, must_agree
+from suite import SMALL, arguments, load, milliseconds, must_agree
 from torch import Tensor
 from torch_geometric.nn import (
     GCN,
@@ -152,4 +151,4 @@ def main(what: str = "", *graphs: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(*arguments())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import statistics
+import sys
 import time
 from collections.abc import Callable
 from ctypes import POINTER, Structure, byref, c_char_p, c_int32, c_int64, c_void_p
@@ -68,6 +69,12 @@ def load(name: str, device: str) -> tuple[int, Tensor]:
     else:
         raise SystemExit(f"{name} needs EDGEWISE_DATA")
     return graph.num_dst, torch.stack([torch.from_numpy(end).to(device) for end in graph.to_coo()])
+
+
+def arguments() -> list[str]:
+    """Those of the command. `--one-thread` keeps both sides' backward passes on its own thread."""
+    torch.autograd.set_multithreading_enabled("--one-thread" not in sys.argv)
+    return [word for word in sys.argv[1:] if word != "--one-thread"]
 
 
 def milliseconds(run: Callable[[], object], span: float = 3) -> float:

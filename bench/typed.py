@@ -1,6 +1,6 @@
 """Typed operations beside the peers that live in Python, in one process and on the same tensors.
 
-Usage: typed.py pyg-lib|rgcn|rank|plain
+Usage: typed.py pyg-lib|rgcn|rank|plain [--one-thread]
 """
 
 from __future__ import annotations
@@ -9,14 +9,13 @@ import copy
 import logging
 import os
 import statistics
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from suite import milliseconds, must_agree
+from suite import arguments, milliseconds, must_agree
 from torch import Tensor
 
 import edgewise as ew
@@ -289,4 +288,4 @@ def main(what: str) -> None:
 
 
 if __name__ == "__main__":
-    main("".join(sys.argv[1:]))
+    main("".join(arguments()))
