@@ -23,25 +23,6 @@ typedef struct columns {
     int64_t first, count;
 } columns;
 
-ALWAYS_INLINE vec reals_load(const real *from)
-{
-    vec v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-ALWAYS_INLINE void reals_store(real *to, vec v)
-{
-    memcpy(to, &v, sizeof v);
-}
-
-/* Of rows that hold either stored elements or reals. */
-ALWAYS_INLINE vec either_load(ew_rows rows, int64_t at)
-{
-    return sizeof(stored) == 2 && rows.dtype == EW_F32 ? reals_load((const real *)rows.data + at)
-                                                       : vec_load((const stored *)rows.data + at);
-}
-
 ALWAYS_INLINE int64_t column_of(const columns *c, int64_t i)
 {
     return min64((c->first + i) * LANES, c->width - LANES);

@@ -13,23 +13,11 @@ static inline const stored *row_in(const window *w, int64_t row)
            listed_row(w->ids, w->wide_ids, w->first + row) * w->rows.stride;
 }
 
-ALWAYS_INLINE vec load_vec(const real *from)
-{
-    vec v;
-    memcpy(&v, from, sizeof v);
-    return v;
-}
-
-ALWAYS_INLINE void store_vec(real *to, vec v)
-{
-    memcpy(to, &v, sizeof v);
-}
-
 ALWAYS_INLINE void widen_run(real *to, const stored *from, int64_t count)
 {
     int64_t i = 0;
     for (; i + LANES <= count; i += LANES)
-        store_vec(to + i, vec_load(from + i));
+        reals_store(to + i, vec_load(from + i));
     for (; i < count; i++)
         to[i] = widen(from[i]);
 }
@@ -80,15 +68,15 @@ static void finish_row(const block_product *p, int64_t at, int64_t column, const
     int64_t j = 0;
     for (; j + LANES <= count; j += LANES) {
         void *out = (char *)p->out.rows.data + (at + column + j) * out_bytes;
-        vec v = load_vec(sums + j);
+        vec v = reals_load(sums + j);
         if (p->bias.data)
             v += vec_load((const stored *)p->bias.data + column + j);
         if (p->accumulate)
-            v += as_reals ? load_vec(out) : vec_load(out);
+            v += as_reals ? reals_load(out) : vec_load(out);
         if (p->relu)
             v = vec_select(MASK(v < 0), vec_all(0), v);
         if (as_reals)
-            store_vec(out, v);
+            reals_store(out, v);
         else
             vec_store(out, v);
     }
@@ -112,7 +100,7 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
         for (int64_t v = 0; v < vectors; v++)
             sums[i][v] = t->is_first || i >= t->rows
                              ? vec_all(0)
-                             : load_vec(t->sums + i * BLOCK_COLUMNS + column + v * LANES);
+                             : reals_load(t->sums + i * BLOCK_COLUMNS + column + v * LANES);
     }
     const int64_t step = t->step;
     _Pragma("GCC unroll 2") for (int64_t k = 0, at = 0; k < t->depth; k++, at += step)
@@ -122,7 +110,7 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
             const vec factor = vec_all(t->left[i][at]);
             UNROLLED
             for (int64_t v = 0; v < vectors; v++)
-                sums[i][v] += factor * load_vec(right + k * PANEL + v * LANES);
+                sums[i][v] += factor * reals_load(right + k * PANEL + v * LANES);
         }
     }
     const bool is_plain = !p->bias.data && !p->accumulate && !p->relu &&
@@ -136,11 +124,11 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
             if (i >= t->rows)
                 continue;
             if (!t->is_last)
-                store_vec(t->sums + i * BLOCK_COLUMNS + column + v * LANES, sums[i][v]);
+                reals_store(t->sums + i * BLOCK_COLUMNS + column + v * LANES, sums[i][v]);
             else if (is_plain)
                 vec_store((stored *)p->out.rows.data + t->out[i] + column + v * LANES, sums[i][v]);
             else
-                store_vec(passing[i] + v * LANES, sums[i][v]);
+                reals_store(passing[i] + v * LANES, sums[i][v]);
         }
     }
     for (int64_t i = 0; t->is_last && !is_plain && i < t->rows; i++)

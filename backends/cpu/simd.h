@@ -165,6 +165,25 @@ ALWAYS_INLINE vec vec_load(const stored *from)
     return v;
 }
 
+ALWAYS_INLINE vec reals_load(const real *from)
+{
+    vec v;
+    memcpy(&v, from, sizeof v);
+    return v;
+}
+
+ALWAYS_INLINE void reals_store(real *to, vec v)
+{
+    memcpy(to, &v, sizeof v);
+}
+
+/* Of rows that hold either stored elements or reals. */
+ALWAYS_INLINE vec either_load(ew_rows rows, int64_t at)
+{
+    return sizeof(stored) == 2 && rows.dtype == EW_F32 ? reals_load((const real *)rows.data + at)
+                                                       : vec_load((const stored *)rows.data + at);
+}
+
 /* The lanes whose 32-bit id is `wanted`. */
 ALWAYS_INLINE ivec ids_match(const int32_t *from, int32_t wanted)
 {

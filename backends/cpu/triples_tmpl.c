@@ -6,13 +6,7 @@
 /* A block of a factor, which holds reals or stored elements, or is absent. */
 ALWAYS_INLINE vec factor_vec(ew_rows block, int64_t at)
 {
-    if (!block.data)
-        return vec_all(1);
-    if (sizeof(stored) == sizeof(real) || block.dtype != EW_F32)
-        return vec_load((const stored *)block.data + at);
-    vec v;
-    memcpy(&v, (const real *)block.data + at, sizeof v);
-    return v;
+    return block.data ? either_load(block, at) : vec_all(1);
 }
 
 ALWAYS_INLINE real factor_real(ew_rows block, int64_t at)

@@ -1,5 +1,7 @@
 #include "ops/message.h"
 
+#include "runtime/rows.h"
+
 #include <string.h>
 
 /* Of an axis after the first; a vector has 1 on all of them. */
@@ -129,10 +131,8 @@ ew_status bind_winners(call *c, const ew_tensor *arg, int64_t count, ew_term *wi
 ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_place place,
                        ew_term *term)
 {
-    const ew_dtype real = dtype == EW_F64 ? EW_F64 : EW_F32;
-    *term = (ew_term){.rows = {NULL, width, real}, .place = place, .repeat = 1};
-    return call_allocate(c, NULL, rows, (size_t)width * ew_dtype_size(real),
-                         (void *)&term->rows.data);
+    *term = (ew_term){.place = place, .repeat = 1};
+    return rows_allocate(c, dtype_of_sums(dtype), rows, width, &term->rows);
 }
 
 /* How many consecutive columns of the messages share one of t's, or 0 if they are not consecutive.

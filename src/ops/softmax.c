@@ -1,6 +1,7 @@
 /* Softmax is a reduction to two statistics for each group, and then a map over the members. */
 #include "graph/index.h"
 #include "ops/message.h"
+#include "runtime/rows.h"
 
 /* What groups the rows: a graph's nodes if `by_graph`, else `groups`. */
 typedef struct grouping_args {
@@ -11,7 +12,7 @@ typedef struct grouping_args {
     int64_t num_groups;
 } grouping_args;
 
-static ew_status declare_values(call *c, const char *name, const ew_tensor *t)
+static ew_status declare_rows(call *c, const char *name, const ew_tensor *t)
 {
     TRY(call_declare(c, name, t, USE_READ));
     TRY(tensor_expect_axis(name, t));
@@ -45,8 +46,7 @@ static ew_status reduce_to_terms(call *c, ew_reduce_job *job, ew_term *term, ew_
     job->out = term->rows;
     if (factor) {
         *factor = *term;
-        factor->rows.data =
-            (char *)term->rows.data + (size_t)(rows * job->width) * ew_dtype_size(term->rows.dtype);
+        factor->rows = rows_at(term->rows, rows, 0);
         job->factor = factor->rows;
     }
     return job->layout->num_rows && job->width ? c->backend->reduce(&c->exec, job) : EW_OK;
@@ -57,7 +57,7 @@ static ew_status softmax(call *c, bool by_graph, const ew_graph *graph,
 {
     ew_softmax_args args = EW_SOFTMAX_ARGS_INIT;
     TRY(read_args(given, &args, SIZE_THROUGH(ew_softmax_args, log)));
-    TRY(declare_values(c, "x", args.x));
+    TRY(declare_rows(c, "x", args.x));
     TRY(declare_like(c, "out", args.out, USE_WRITE, args.x, args.x->shape[0]));
     ew_layout layout;
     TRY(find_layout(c, &(grouping_args){by_graph, graph, args.by, args.groups, args.num_groups},
@@ -80,7 +80,7 @@ static ew_status softmax_backward(call *c, bool by_graph, const ew_graph *graph,
 {
     ew_softmax_backward_args args = EW_SOFTMAX_BACKWARD_ARGS_INIT;
     TRY(read_args(given, &args, SIZE_THROUGH(ew_softmax_backward_args, log)));
-    TRY(declare_values(c, "out", args.out));
+    TRY(declare_rows(c, "out", args.out));
     TRY(declare_like(c, "grad_out", args.grad_out, USE_READ, args.out, args.out->shape[0]));
     TRY(declare_like(c, "grad_x", args.grad_x, USE_WRITE, args.out, args.out->shape[0]));
     ew_layout layout;
