@@ -124,11 +124,43 @@ START_TEST(finds_communities_and_leaves_a_good_order_alone)
 }
 END_TEST
 
+START_TEST(a_dense_graph_is_summed_in_panels_with_the_same_bits)
+{
+    SKIP_IF(tested.is_cpu || !tested.info->usable, "only a GPU has panels");
+    SKIP_IF(tested.is_emulated && _i > 0, "one dtype takes the emulator long enough");
+    ew_context *context = plain_context();
+    const edge_set edges = planted(tested.is_emulated ? 6 : 20, 1000, 90, false);
+    const ew_graph *graph = graph_of(context, &edges);
+    const ew_dtype dtype = float_dtypes[_i];
+    const int64_t width = tested.is_emulated ? 68 : 200;
+    const array *x =
+        array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.num_src, width)), SMOOTH);
+    const array *w = array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.count)), SMOOTH);
+    array *out[2];
+    for (int prepared = 0; prepared < 2; prepared++) {
+        if (prepared)
+            OK(ew_graph_prepare(context, graph, NULL));
+        out[prepared] = array_new(context, dtype, DENSE, SHAPE(edges.num_dst, width));
+        OK(ew_spmm(
+            context, graph,
+            &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, &w->tensor, &out[prepared]->tensor}));
+    }
+    const char *kernel = ew_context_last_kernel(context);
+    REQUIRE(strstr(kernel, "spmm_panels"), "%s", kernel);
+    EXPECT_EQUAL(out[1], array_download(out[0]));
+}
+END_TEST
+
+static int every_dtype(void)
+{
+    return 4;
+}
+
 START_TEST(a_failed_allocation_leaves_the_graph_usable)
 {
     test_allocator *allocator = counting_allocator();
     ew_context *context = test_context((ew_context_args){.allocator = &allocator->allocator});
-    ew_context_set_tuning(context, &(ew_tuning){.schedule = 2});
+    ew_context_set_tuning(context, &(ew_tuning){.schedule = 2, .panels = 2});
     allocation_budget *budget = _i || !tested.info->usable ? &host_budget : &allocator->budget;
     const edge_set edges = planted(2, 6, 4, false);
     const array *x = array_randomize(rows_of(context, EW_F32, edges.num_src), SMOOTH);
@@ -160,5 +192,6 @@ END_TEST
 const test_entry schedule_tests[] = {
     {&changes_no_bit, strategy_count, strategy_name},
     {&finds_communities_and_leaves_a_good_order_alone, both_orders, NULL},
+    {&a_dense_graph_is_summed_in_panels_with_the_same_bits, every_dtype, NULL},
     {&a_failed_allocation_leaves_the_graph_usable, both_orders, NULL},
     {0}};

@@ -85,6 +85,15 @@ GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
 #endif
 }
 
+// For the same reason the last arrival has no fence, and reads past that cache instead.
+GPU_FUNCTION void after_arrival() {}
+
+template <class Word>
+GPU_FUNCTION Word load_arrived(const Word *from)
+{
+    return __ldcg(from);
+}
+
 GPU_FUNCTION float f16_to_float(uint16_t half)
 {
     float value;

@@ -162,9 +162,9 @@ public:
                 differentiate(edge, score, passing, add_up(lanes_, slopes), slice, rows, ends);
         }
         if constexpr (V::forward)
-            state_.sum = of_all_four(state_.sum);
+            state_.sum = four_.sum(state_.sum);
         else if constexpr (V::gat)
-            state_.own.at[0] = of_all_four(state_.own.at[0]);
+            state_.own.at[0] = four_.sum(state_.own.at[0]);
     }
 
     GPU_FUNCTION void finish()
@@ -222,12 +222,6 @@ private:
         return widen(load_constant(Column<T, V::aligned>(job_.keys, head_)[end]));
     }
 
-    GPU_FUNCTION R of_all_four(R value) const
-    {
-        value += four_.from(four_.rank() ^ 1, value);
-        return value + four_.from(four_.rank() ^ 2, value);
-    }
-
     // One lane for each edge and head.
     GPU_FUNCTION bool writes(const Edge &edge) const
     {
@@ -250,8 +244,7 @@ private:
         summary_.at[SUMMARY_SHIFT] = logs[0] == -INFINITY ? 0 : logs[0];
         summary_.at[SUMMARY_LOG] = logs[1];
         summary_.at[SUMMARY_QUERY] = own_score_;
-        for (int step = 1; step < lanes_.size(); step *= 2)
-            correction += lanes_.from(lanes_.rank() ^ step, correction);
+        correction = lanes_.sum(correction);
         summary_.at[SUMMARY_CORRECTION] =
             job_.corrections.data ? correction + reals(job_.corrections, row_)[head_] : correction;
     }

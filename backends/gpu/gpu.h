@@ -81,6 +81,13 @@ ew_status with_space(ew_exec *exec, const char *what, Primitive primitive)
                : EW_OK;
 }
 
+inline ew_status running_sums(ew_exec *exec, int64_t *values, int64_t count)
+{
+    return with_space(exec, "a scan", [&](void *space, size_t &bytes) {
+        return vendor::running_sums(space, bytes, values, count, exec->stream);
+    });
+}
+
 // The number of bits that `value` takes, which is 0 for 0.
 inline int bit_count(int64_t value)
 {

@@ -97,9 +97,7 @@ ew_status compact(ew_exec *exec, const ew_compact_job *given)
     int64_t *kept = nullptr;
     TRY(scratch(exec, count, kept));
     TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { kept[i] = pair_stays(&job, i); }));
-    TRY(with_space(exec, "a scan", [&](void *space, size_t &bytes) {
-        return vendor::running_sums(space, bytes, kept, count, exec->stream);
-    }));
+    TRY(running_sums(exec, kept, count));
     return for_each(exec, count, [=] GPU_LAMBDA(int64_t i) { place_pair(&job, i, kept[i]); });
 }
 

@@ -43,6 +43,14 @@ public:
         return value;
     }
 
+    template <class T>
+    GPU_FUNCTION T sum(T value) const
+    {
+        for (int step = 1; step < size_; step *= 2)
+            value += from(rank() ^ step, value);
+        return value;
+    }
+
     // For a team of 32 lanes or more, in step. Aligned runs of `apart` lanes pass the same value.
     GPU_FUNCTION int largest(int value, [[maybe_unused]] int apart = 1) const
     {

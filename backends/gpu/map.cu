@@ -29,8 +29,7 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, 4) void fold_kernel(Reduction r,
             for (const Real<T> value :
                  message.columns(edge, k == own ? first : message.elements(message.first + k)).at)
                 total.at[0] += value;
-        for (int step = 1; step < slot.size(); step *= 2)
-            total.at[0] += slot.from(slot.rank() ^ step, total.at[0]);
+        total.at[0] = slot.sum(total.at[0]);
         if (slot.rank() == 0)
             store_reals<T>(r.out, edge.id * r.out.stride + result, total);
     }

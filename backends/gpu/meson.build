@@ -8,6 +8,7 @@ gpu_sources = files(
   'matmul.cu',
   'matmul_fma.cu',
   'message.cu',
+  'panels.cu',
   'plan.cu',
   'reduce.cu',
   'runtime.cu',

@@ -55,18 +55,34 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Vector {
     T at[N];
 };
 
+template <size_t Bytes>
+using WordOf = std::conditional_t<
+    Bytes == 2, unsigned short,
+    std::conditional_t<Bytes == 4, unsigned, std::conditional_t<Bytes == 8, uint2, uint4>>>;
+
 // Loads memory that no thread of this launch writes.
 template <class T>
 GPU_FUNCTION T load_constant(const T *from)
 {
-    using Word =
-        std::conditional_t<sizeof(T) == 2, unsigned short,
-                           std::conditional_t<sizeof(T) == 4, unsigned,
-                                              std::conditional_t<sizeof(T) == 8, uint2, uint4>>>;
+    using Word = WordOf<sizeof(T)>;
     static_assert(sizeof(Word) == sizeof(T));
     const Word word = vendor::load_constant(reinterpret_cast<const Word *>(from));
     T value;
     __builtin_memcpy(&value, &word, sizeof value);
+    return value;
+}
+
+// Loads what other blocks of this launch stored before they arrived.
+template <class T>
+GPU_FUNCTION T load_arrived(const T *from)
+{
+    using Word = WordOf<alignof(T)>;
+    Word words[sizeof(T) / sizeof(Word)];
+    GPU_UNROLL
+    for (unsigned i = 0; i < sizeof(T) / sizeof(Word); i++)
+        words[i] = vendor::load_arrived(reinterpret_cast<const Word *>(from) + i);
+    T value;
+    __builtin_memcpy(&value, words, sizeof value);
     return value;
 }
 

@@ -11,7 +11,7 @@
 #include "gpu/lanes.h"
 #include "gpu/launch.h"
 #include "gpu/numeric.h"
-#include "gpu/plan.h"
+#include "gpu/panels.h"
 
 namespace gpu {
 
@@ -34,6 +34,7 @@ struct Reduction {
     unsigned long_blocks;
     int long_slots_log2;
     uint32_t short_edges;
+    Panels panels; // if set, each block takes one instead of the pieces below
     int piece_log2, warp_log2;
     // This launch's share: so many pieces from a list, and then rows as they are numbered.
     const Piece *list;
@@ -166,14 +167,15 @@ private:
             clear();
             GPU_UNROLL_BY_FOUR
             for (int child = slot_; child < children; child += slots_)
-                merge(State(partials[int64_t{node + (child << level)} * r_.vectors]));
+                merge(load_arrived(partials + int64_t{node + (child << level)} * r_.vectors));
             merge_slots();
             own = node;
         }
         return true;
     }
 
-    // The last arrival sets the counter back to zero, and then sees what all the others stored.
+    // The last arrival sets the counter back to zero, and `load_arrived` then gives it what all the
+    // others stored.
     GPU_FUNCTION bool arrives_last(uint32_t *counter, uint32_t expected) const
     {
         vendor::before_arrival();
@@ -181,7 +183,7 @@ private:
         const uint32_t before = team_.rank() == 0 ? vendor::arrive(counter, expected - 1) : 0;
         if (team_.from(0, before) != expected - 1)
             return false;
-        __threadfence();
+        vendor::after_arrival();
         team_.synchronize();
         return true;
     }

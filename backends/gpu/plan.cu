@@ -3,18 +3,13 @@
 // A schedule does that within each window of the pieces, once these are in the order of their
 // rows' labels.
 // An index streams its rows and is often used once, so its plan is not sorted.
-#include "gpu/plan.h"
-
-#include "gpu/launch.h"
+#include "gpu/panels.h"
 
 #include "common/vote.h"
 
 namespace gpu {
 
 namespace {
-
-constexpr int key_bits = 8;
-constexpr uint32_t hole_key = (1U << key_bits) - 1;
 
 GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
 {
@@ -30,14 +25,6 @@ GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t place)
     if (!first && (begin == row_begin || begin >= row_end))
         return {0, -1, 0};
     return cut_piece(row, row_begin, row_end, begin, limit);
-}
-
-GPU_FUNCTION uint32_t length_key(const ew_layout &layout, const Piece &piece, uint32_t shortest)
-{
-    const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (key_bits - 1));
-    const auto steps = static_cast<uint32_t>(
-        divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
-    return piece.row < 0 ? hole_key : hole_key - steps;
 }
 
 // Gives all places in the order of key(piece), which has so many bits.
@@ -92,7 +79,7 @@ ew_status make_plan(ew_exec *exec, const ew_layout *given)
     const auto by_length = [=] GPU_LAMBDA(const Piece &piece) {
         return length_key(layout, piece, limit);
     };
-    TRY(sort_places(exec, layout, key_bits, by_length, keys, places));
+    TRY(sort_places(exec, layout, length_bits, by_length, keys, places));
     return list_pieces(exec, layout, places);
 }
 
@@ -107,7 +94,9 @@ ew_status vote(ew_exec *exec, const ew_vote_job *given)
 int64_t schedule_bytes(ew_exec *exec, const ew_layout *layout)
 {
     const bool wanted = exec->tuning.schedule ? exec->tuning.schedule == 2 : layout->plan_is_sorted;
-    return wanted ? piece_count(*layout) * static_cast<int64_t>(sizeof(Piece)) : 0;
+    return wanted ? piece_count(*layout) * static_cast<int64_t>(sizeof(Piece)) +
+                        panel_bytes(*layout, panel_count(exec, *layout))
+                  : 0;
 }
 
 ew_status make_schedule(ew_exec *exec, ew_layout *given, const int32_t *labels, int64_t num_labels,
@@ -115,6 +104,7 @@ ew_status make_schedule(ew_exec *exec, ew_layout *given, const int32_t *labels, 
 {
     given->plan = room;
     given->plan_is_sorted = given->plan_is_scheduled = true;
+    given->panels = panel_count(exec, *given);
     const ew_layout layout = *given;
     const int64_t count = piece_count(layout);
     uint32_t *keys = nullptr;
@@ -132,16 +122,15 @@ ew_status make_schedule(ew_exec *exec, ew_layout *given, const int32_t *labels, 
     const int64_t last = max64(layout.num_rows - tuning::long_window, 0) / window;
     TRY(for_each(exec, count, [=] GPU_LAMBDA(int64_t i) {
         const Piece piece = piece_at(layout, static_cast<int64_t>(places[i]));
-        const int64_t middle =
-            piece.is_split() ? layout.columns[piece.begin + piece.length() / 2] : 0;
         const int64_t own = (piece.row < 0 ? last : min64(i / window, last)) +
                             (piece.exceeds(limit) ? 0 : last + 1);
-        keys[i] = static_cast<uint32_t>((own << key_bits | length_key(layout, piece, limit))
-                                            << range_bits |
-                                        (middle << range_bits) / layout.num_columns);
+        keys[i] = static_cast<uint32_t>(
+            (own << length_bits | length_key(layout, piece, limit)) << range_bits |
+            (piece.is_split() ? source_range(layout, piece, range_bits) : 0));
     }));
-    TRY(radix_sort(exec, keys, places, count, bit_count(2 * last + 1) + key_bits + range_bits));
-    return list_pieces(exec, layout, places);
+    TRY(radix_sort(exec, keys, places, count, bit_count(2 * last + 1) + length_bits + range_bits));
+    TRY(list_pieces(exec, layout, places));
+    return layout.panels ? make_panels(exec, layout, labels, num_labels) : EW_OK;
 }
 
 } // namespace gpu

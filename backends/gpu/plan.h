@@ -51,6 +51,25 @@ GPU_FUNCTION Piece cut_piece(int64_t row, int64_t row_begin, int64_t row_end, in
     return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
 }
 
+constexpr int length_bits = 8;
+
+// Sorts by falling length, rounded, and holes last.
+GPU_FUNCTION uint32_t length_key(const ew_layout &layout, const Piece &piece, uint32_t shortest)
+{
+    constexpr uint32_t hole_key = (1U << length_bits) - 1;
+    const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (length_bits - 1));
+    const auto steps = static_cast<uint32_t>(
+        divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
+    return piece.row < 0 ? hole_key : hole_key - steps;
+}
+
+// Which of 2^bits parts of the sources the middle of a piece reads.
+GPU_FUNCTION uint32_t source_range(const ew_layout &layout, const Piece &piece, int bits)
+{
+    const int64_t middle = layout.columns[piece.begin + piece.length() / 2];
+    return static_cast<uint32_t>((middle << bits) / layout.num_columns);
+}
+
 // A split row keeps its partial results in consecutive slots from 2 * begin / piece_edges on. A row
 // of d > piece_edges edges has at most floor(2 d / piece_edges) pieces, so rows never share a slot.
 inline int64_t slot_count(const ew_layout &layout)

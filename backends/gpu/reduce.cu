@@ -119,6 +119,23 @@ void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
         static_cast<int>(max64(r.shape.columns_log2, min64(log2_up(tile), most)));
 }
 
+bool takes_panels(const ew_exec *exec, Reduction &r, int vector_bytes)
+{
+    const bool pays = r.all_vectors * vector_bytes >= tuning::tile_bytes &&
+                      r.all_vectors > 1 << r.shape.columns_log2;
+    if (!r.layout.panels || !r.shape.staged || r.long_blocks ||
+        !(exec->tuning.panels ? exec->tuning.panels > 0 : pays))
+        return false;
+    r.panels = panels_of(r.layout);
+    return true;
+}
+
+// Tests force panels on small graphs, where small blocks take more turns.
+unsigned block_threads(const ew_exec *exec, const Reduction &r)
+{
+    return r.panels.starts && !exec->tuning.panels ? tuning::panel_threads : tuning::reduce_threads;
+}
+
 // A slot has four lanes at least, takes four edges at a time, and loops over a long row.
 TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors)
 {
@@ -176,6 +193,11 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
         teams * (forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
     for (r.first_vector = 0; r.first_vector < vectors; r.first_vector += pass) {
         r.vectors = static_cast<int32_t>(min64(pass, vectors - r.first_vector));
+        const auto tiles = static_cast<unsigned>(divide_up(r.vectors, tile));
+        if (r.panels.starts) {
+            TRY(start(exec, r, dim3(static_cast<unsigned>(r.layout.panels), tiles), message));
+            continue;
+        }
         for (int64_t first = 0; first < pieces; first += share) {
             const int64_t count = min64(share, pieces - first);
             r.list = static_cast<const Piece *>(r.layout.plan) + min64(first, listed);
@@ -183,8 +205,7 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
             r.pieces = static_cast<uint32_t>(count);
             r.first_row = static_cast<int32_t>(max64(first - listed, -count));
             r.long_blocks = first == 0 ? long_blocks : 0;
-            const dim3 grid(r.long_blocks + static_cast<unsigned>(divide_up(count, teams)),
-                            static_cast<unsigned>(divide_up(r.vectors, tile)));
+            const dim3 grid(r.long_blocks + static_cast<unsigned>(divide_up(count, teams)), tiles);
             TRY(start(exec, r, grid, message));
         }
     }

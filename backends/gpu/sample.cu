@@ -13,9 +13,7 @@ ew_status add_up(ew_exec *exec, int64_t *offsets, int64_t count, Size size_of)
 {
     TRY(for_each(exec, count + 1,
                  [=] GPU_LAMBDA(int64_t i) { offsets[i] = i ? size_of(i - 1) : 0; }));
-    return with_space(exec, "a scan", [&](void *space, size_t &bytes) {
-        return vendor::running_sums(space, bytes, offsets, count + 1, exec->stream);
-    });
+    return running_sums(exec, offsets, count + 1);
 }
 
 ew_status report_total(ew_exec *exec, ew_sample_report *report, const int64_t *total)

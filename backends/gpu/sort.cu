@@ -33,8 +33,7 @@ GPU_KERNEL void rank_kernel(vendor::Buffers<uint32_t> keys, vendor::Buffers<uint
     }
     GPU_UNROLL
     for (int n = 0; n < ranked_together; n++) {
-        for (int step = 1; step < team.size(); step *= 2)
-            places[n] += team.from(team.rank() ^ step, places[n]);
+        places[n] = team.sum(places[n]);
         if (team.rank() == n && first + n < count) {
             keys.spare[places[n]] = own[n];
             values.spare[places[n]] = values.current[first + n];

@@ -11,14 +11,6 @@ namespace {
 
 constexpr int most_lanes_log2 = 5;
 
-template <class R>
-GPU_FUNCTION R team_sum(const Team &team, R value)
-{
-    for (int step = 1; step < team.size(); step *= 2)
-        value += team.from(team.rank() ^ step, value);
-    return value;
-}
-
 // Adds a term's products of the factors from `first` on, in N elements from `at`.
 template <class T, int N>
 GPU_FUNCTION void add_term(const ew_triple_job &job, const int64_t *rows, int term, int first,
@@ -69,7 +61,7 @@ GPU_KERNEL void triple_kernel(ew_triple_job job, int lanes_log2)
             }
         if (job.fold)
             continue;
-        score = team_sum(team, score);
+        score = team.sum(score);
         if (team.rank() == 0)
             store_reals<T, 1>(job.out, i * job.out.stride, {score});
     }
@@ -100,8 +92,8 @@ GPU_KERNEL void rank_kernel(ew_rank_job job)
             higher += (is_last ? bits != no_rival : score > truth) ? 1 : 0;
             not_lower += (is_last ? bits != no_rival : score >= truth) ? 1 : 0;
         }
-        higher = team_sum(team, higher);
-        not_lower = team_sum(team, not_lower);
+        higher = team.sum(higher);
+        not_lower = team.sum(not_lower);
         if (team.rank() == 0)
             add_rivals(&job, query, valid, higher, not_lower);
     }

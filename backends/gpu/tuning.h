@@ -48,6 +48,15 @@ constexpr int dense_degree = 256;
 constexpr int range_degree = 64;
 constexpr int range_bits = 4;
 
+// A graph gets panels from this mean degree on, and from so many edges for each multiprocessor.
+constexpr int panel_degree = 64;
+constexpr int64_t panel_edges = 4096;
+// A panel has at least so many pieces, if the graph has. Starting one costs as much as so many
+// edges, and merging it twice that.
+constexpr int64_t panel_pieces = 512;
+constexpr int piece_cost = 8;
+constexpr unsigned panel_threads = 1024;
+
 // A column tile is this wide, or half as wide if only then the gathered rows stay in the L2 cache,
 // or twice for graphs of low degree whose rows fit anyway.
 constexpr int tile_bytes = 256;

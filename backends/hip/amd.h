@@ -71,6 +71,17 @@ GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
     return before;
 }
 
+GPU_FUNCTION void after_arrival()
+{
+    __threadfence();
+}
+
+template <class Word>
+GPU_FUNCTION Word load_arrived(const Word *from)
+{
+    return *from;
+}
+
 GPU_FUNCTION float f16_to_float(uint16_t half)
 {
     return static_cast<float>(__builtin_bit_cast(_Float16, half));

@@ -33,6 +33,7 @@ typedef struct ew_tuning {
     int32_t pair_end;  /* 1 pairs types with destinations, 2 with sources */
     int32_t schedule;  /* 1 never, 2 always: a prepared graph's rows go by community */
     int32_t padding;   /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
+    int32_t panels;    /* GPU: how many a schedule is cut into, or -1 for none */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -137,6 +138,7 @@ typedef struct ew_layout {
     bool plan_is_sorted; /* this and the rest belong to the backend */
     bool plan_is_scheduled;
     int32_t piece_edges;
+    int32_t panels;
     void *plan;
 } ew_layout;
 

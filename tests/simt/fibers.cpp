@@ -21,7 +21,7 @@ Position position;
 namespace {
 
 constexpr int most_lanes = 64;
-constexpr int most_waiting = 256;
+constexpr int most_waiting = 1024;
 constexpr size_t stack_bytes = size_t{64} << 10;
 
 struct Fiber {

@@ -46,6 +46,13 @@ inline long long clock64()
     return now += 1'000'000'000;
 }
 
+inline unsigned atomicAdd(unsigned *address, unsigned value)
+{
+    const unsigned before = *address;
+    *address += value;
+    return before;
+}
+
 inline void atomicMax(unsigned long long *address, unsigned long long value)
 {
     *address = std::max(*address, value);
@@ -128,6 +135,14 @@ inline uint32_t arrive(uint32_t *counter, uint32_t last)
     const uint32_t before = *counter;
     *counter = before >= last ? 0 : before + 1;
     return before;
+}
+
+inline void after_arrival() {}
+
+template <class Word>
+Word load_arrived(const Word *from)
+{
+    return *from;
 }
 
 using ::f16_to_float;
