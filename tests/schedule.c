@@ -131,7 +131,7 @@ START_TEST(a_dense_graph_is_summed_in_panels_with_the_same_bits)
     ew_context *context = plain_context();
     const edge_set edges = planted(tested.is_emulated ? 6 : 20, 1000, 90, false);
     const ew_graph *graph = graph_of(context, &edges);
-    const ew_dtype dtype = float_dtypes[_i];
+    const ew_dtype dtype = _i ? EW_F64 : EW_F32;
     const int64_t width = tested.is_emulated ? 68 : 200;
     const array *x =
         array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.num_src, width)), SMOOTH);
@@ -151,9 +151,9 @@ START_TEST(a_dense_graph_is_summed_in_panels_with_the_same_bits)
 }
 END_TEST
 
-static int every_dtype(void)
+static int both_dtypes(void)
 {
-    return 4;
+    return 2;
 }
 
 START_TEST(a_failed_allocation_leaves_the_graph_usable)
@@ -192,6 +192,6 @@ END_TEST
 const test_entry schedule_tests[] = {
     {&changes_no_bit, strategy_count, strategy_name},
     {&finds_communities_and_leaves_a_good_order_alone, both_orders, NULL},
-    {&a_dense_graph_is_summed_in_panels_with_the_same_bits, every_dtype, NULL},
+    {&a_dense_graph_is_summed_in_panels_with_the_same_bits, both_dtypes, NULL},
     {&a_failed_allocation_leaves_the_graph_usable, both_orders, NULL},
     {0}};

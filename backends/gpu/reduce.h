@@ -149,7 +149,8 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
             kernel = r.shape.staged ? reduce_apart_kernel<Message, State, CanStage>
                                     : reduce_apart_kernel<Message, State, false>;
     }
-    if constexpr (Apart && CanStage && !State::is_max) {
+    // Halves gain nothing from panels.
+    if constexpr (Apart && CanStage && !State::is_max && sizeof(typename Message::Element) > 2) {
         if (gathers && takes_panels(exec, r, vector_bytes))
             kernel = reduce_panel_kernel<Message, State>;
     }

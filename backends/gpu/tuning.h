@@ -53,7 +53,7 @@ constexpr int panel_degree = 64;
 constexpr int64_t panel_edges = 4096;
 // A panel has at least so many pieces, if the graph has. Starting one costs as much as so many
 // edges, and merging it twice that.
-constexpr int64_t panel_pieces = 512;
+constexpr int64_t panel_pieces = 1024;
 constexpr int piece_cost = 8;
 constexpr unsigned panel_threads = 1024;
 
