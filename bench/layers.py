@@ -32,10 +32,18 @@ WIDTH = 128
 Batch = tuple[Tensor, Tensor, Tensor]
 
 
+def on_grid(values: Tensor, steps: int) -> Tensor:
+    """Makes attention's scores exact.
+
+    A score that rounds to the other side of 0 has another slope, so two right gradients differ.
+    """
+    return values.detach().mul_(steps).round_().div_(steps)
+
+
 def batch_of(nodes: int, edges: Tensor) -> Batch:
     """Features, edges, and the gradient of the output."""
     x, grad = (torch.randn(nodes, WIDTH, device=DEVICE) for _ in range(2))
-    return x.requires_grad_(), edges, grad
+    return on_grid(x, 8).requires_grad_(), edges, grad
 
 
 def molecules() -> list[Batch]:
@@ -87,11 +95,15 @@ def convolutions(one_graph: bool) -> dict[str, torch.nn.Module]:
 
 
 def attention(loops: bool) -> dict[str, torch.nn.Module]:
-    return {
+    layers = {
         "GATConv": GATConv(WIDTH, WIDTH // 4, 4, add_self_loops=loops),
         "GATv2Conv": GATv2Conv(WIDTH, WIDTH // 4, 4, add_self_loops=loops),
         "TransformerConv": TransformerConv(WIDTH, WIDTH // 4, 4),
     }
+    for layer in layers.values():
+        for parameter in layer.parameters():
+            on_grid(parameter, 128)
+    return layers
 
 
 def compare(
