@@ -1,16 +1,15 @@
 """Operations beside the peers that live in Python, in one process and on the same tensors.
 
-Usage: frameworks.py softmax|scatter|dgl|calls
+Usage: frameworks.py softmax|scatter|dgl|calls [--one-thread]
 """
 
 from __future__ import annotations
 
 import statistics
-import sys
 from collections.abc import Callable
 
 import torch
-from suite import SMALL, load, milliseconds, must_agree
+from suite import SMALL, arguments, load, milliseconds, must_agree
 from torch import Tensor
 
 import edgewise as ew
@@ -105,4 +104,4 @@ def main(what: str) -> None:
 
 
 if __name__ == "__main__":
-    main("".join(sys.argv[1:]))
+    main("".join(arguments()))
