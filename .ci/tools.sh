@@ -58,7 +58,8 @@ has_recent_meson() {
 need_build_tools() {
     local missing=("$@")
     has "${CC:-cc}" || missing+=(gcc libc6-dev)
-    has python3 || missing+=(python3 python3-venv)
+    has python3 || missing+=(python3)
+    { has_recent_meson && has ninja; } || python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
     has pkg-config || missing+=(pkg-config)
     pkg-config --exists zlib 2>/dev/null || missing+=(zlib1g-dev)
     install_packages "${missing[@]}"
@@ -66,8 +67,9 @@ need_build_tools() {
     has ninja || install_python_tools ninja
 }
 
+# Likewise.
 need_test_tools() {
-    local missing=()
+    local missing=("$@")
     has "${CXX:-c++}" || missing+=(g++)
     has nm || missing+=(binutils)
     pkg-config --exists check 2>/dev/null || missing+=(check)
@@ -134,10 +136,13 @@ need_python() {
     fi
 }
 
+has_python_headers() {
+    python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
+}
+
 need_python_headers() {
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || die "the Python package needs Python 3.10 or later"
-    python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null ||
-        install_packages python3-dev
+    has_python_headers || install_packages python3-dev
 }
 
 # Runs an interpreter, the first argument, on the package in build/.
