@@ -84,8 +84,8 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
             columns = [pairs[:, :1], pairs[:, 1:]]
             columns.insert(0 if side == "head" else 2, ids.to(pairs.device))
             triples = torch.stack(torch.broadcast_tensors(*columns), -1)
-            scores = ew.triple_score(triples.view(-1, 3), *scorer)
-            return scores.view(triples.shape[:2])
+            listed: Tensor = ew.triple_score(triples.view(-1, 3), *scorer)
+            return listed.view(triples.shape[:2])
 
     def score_t(
         self,

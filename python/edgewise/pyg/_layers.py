@@ -221,8 +221,10 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
         if not self._serves(sources, edge_index, edge_weight, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), edge_weight, size)
             return out
-        out = self.lin_rel(self._propagate(edge_index, (sources, roots), edge_weight, size))
-        return out if roots is None else out + self.lin_root(roots)
+        mixed: Tensor = self.lin_rel(
+            self._propagate(edge_index, (sources, roots), edge_weight, size)
+        )
+        return mixed if roots is None else mixed + self.lin_root(roots)
 
 
 class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
@@ -232,8 +234,8 @@ class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
         total = self._propagate(edge_index, (sources, roots), None, size)
-        out = self.nn(total if roots is None else total + (1 + self.eps) * roots)
-        return out
+        mixed: Tensor = self.nn(total if roots is None else total + (1 + self.eps) * roots)
+        return mixed
 
 
 LAYERS = (GCNConv, LGConv, SAGEConv, GraphConv, GINConv)
