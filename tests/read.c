@@ -90,6 +90,8 @@ static const sample refused[] = {
     {"mtx: late banner", "% made by hand\n" MTX "coordinate real general\n1 1 1\n1 1 1\n",
      "line 2: a Matrix Market banner"},
     {"mtx: complex", MTX "coordinate complex general\n", "line 1: complex"},
+    {"mtx: no-break spaces", "%%MatrixMarket\u00a0matrix\u00a0array\u00a0real\u00a0general\n",
+     "plain spaces"},
     {"mtx: vector", "%%MatrixMarket vector coordinate real general\n", "only a matrix"},
     {"mtx: no size", MTX "coordinate real general\n%\n", "before its size line"},
     {"mtx: cut", MTX "coordinate real general\n2 2 2\n1 1 1\n",
@@ -233,6 +235,19 @@ START_TEST(reads_a_long_file_exactly)
 }
 END_TEST
 
+START_TEST(a_number_of_nodes_has_to_match_a_matrix)
+{
+    static const char square[] = "%%MatrixMarket matrix coordinate pattern general\n3 3 1\n2 1\n";
+    static const char wide[] = "%%MatrixMarket matrix coordinate pattern general\n3 4 1\n2 1\n";
+    ew_read_args args = {sizeof args, 3, NULL, NULL};
+    ck_assert_str_eq(summary(read_bytes(square, strlen(square), &args)), "3x3 0>1");
+    ew_edges *edges = NULL;
+    for (; args.num_nodes <= 4; args.num_nodes++)
+        FAILS(ew_edges_read(test_file("graph", wide, strlen(wide)), &args, &edges), EW_ERROR_FORMAT,
+              "line 2: the matrix is 3 by 4, but the number of nodes is given as");
+}
+END_TEST
+
 START_TEST(ignores_the_locale)
 {
     static const char content[] = "0 1 0.50000000000000000000001\n2 0 -3.0\n";
@@ -281,6 +296,7 @@ const test_entry read_tests[] = {
     {&refuses, refused_count, refused_name},
     {&reads_utf16_and_utf32_with_or_without_a_mark, NULL, NULL},
     {&reads_a_long_file_exactly, NULL, NULL},
+    {&a_number_of_nodes_has_to_match_a_matrix, NULL, NULL},
     {&ignores_the_locale, NULL, NULL},
     {&refuses_what_is_no_graph_file, NULL, NULL},
     {&each_allocation_may_fail, NULL, NULL},

@@ -22,7 +22,7 @@ typedef struct ew_edges {
 
 typedef struct ew_read_args {
     size_t size;
-    int64_t num_nodes; /* of an edge list; -1 means its largest id + 1 */
+    int64_t num_nodes; /* -1: a matrix's own size, or an edge list's largest id + 1 */
     /* Called now and then with the bytes read and the file's size (0 if unknown). May be NULL. */
     void (*progress)(void *user, int64_t done, int64_t total);
     void *user;

@@ -54,9 +54,7 @@ static ew_status read_lines(lines *l, const char *path, int64_t num_nodes, edge_
     if (!l->line.begin)
         return FAIL(EW_ERROR_FORMAT, "the file is empty");
     if (is_matrix_market_banner(l->line))
-        return num_nodes < 0 ? read_matrix_market(l, store)
-                             : FAIL(EW_ERROR_ARGUMENT, "a number of nodes is given, but a Matrix "
-                                                       "Market file states its own size");
+        return read_matrix_market(l, num_nodes, store);
     /* Read as an edge list, its size line would become an edge. */
     if (is_named_matrix_market(path))
         return LINE_FAIL(l, "a .mtx file must start with a line like '%%%%MatrixMarket matrix "

@@ -38,6 +38,9 @@ static ew_status read_banner(const lines *l, header *h)
     const text format = text_word(&rest);
     const text field = text_word(&rest);
     const text kind = text_word(&rest);
+    if (text_empty(object))
+        return LINE_FAIL(l,
+                         "the banner is one word, but needs five, with plain spaces between them");
     if (!text_equals(object, "matrix"))
         return LINE_FAIL(l, "the object is '%s', but only a matrix is a graph",
                          text_excerpt(object).text);
@@ -223,11 +226,16 @@ static ew_status refuse_mirrored(const ew_edges *e, int64_t mixed_at)
         mixed_at, (both >> 32) + 1, ((both & UINT32_MAX) >> 1) + 1);
 }
 
-ew_status read_matrix_market(lines *l, edge_store *store)
+ew_status read_matrix_market(lines *l, int64_t num_nodes, edge_store *store)
 {
     header h = {0};
     TRY(read_banner(l, &h));
     TRY(read_size(l, &h));
+    if (num_nodes >= 0 && (num_nodes != h.rows || num_nodes != h.columns))
+        return LINE_FAIL(l,
+                         "the matrix is %" PRId64 " by %" PRId64
+                         ", but the number of nodes is given as %" PRId64,
+                         h.rows, h.columns, num_nodes);
     store->edges.num_dst = h.rows;
     store->edges.num_src = h.columns;
     store->edges.weighted = !h.pattern;

@@ -68,7 +68,7 @@ class Usage(Case):
         for arguments, words in (
             (["graph", "absent.mtx"], "absent.mtx: cannot be opened"),
             (["graph", "bad.txt"], "bad.txt: line 2: the target 'x'"),
-            (["graph", "a.mtx", "--nodes", "9"], "a.mtx: a number of nodes is given"),
+            (["graph", "a.mtx", "--nodes", "9"], "but the number of nodes is given as 9"),
             (["spmm", "a.mtx", "--features", "short.npy"], "short.npy: has 1 rows"),
             (["spmm", "a.mtx", "--features", "bad.txt"], "bad.txt: is no .npy"),
             (["spmm", "a.mtx", "--out", "no/y.npy"], "no/y.npy: cannot be written"),
