@@ -61,6 +61,8 @@ def main() -> None:
             loss.backward()
             optimizer.step()
         progress.set_postfix(loss=f"{loss.item():.3f}")
+    # If it outlived the process group, it would wait for Gloo's threads while they wait for the GIL.
+    del replicas
 
     tested = data.test_mask.nonzero().flatten()
     sample = ew.sample_neighbors(g, tested[rank::ranks], (-1, -1))
