@@ -1,6 +1,7 @@
 /* Arrays past 2^31 elements and graphs past 2^31 edges. Inputs are small patterns that zero strides
  * repeat, and results are checked where 32-bit arithmetic would first go wrong. */
 #include "support/cases.h"
+#include "support/streams.h"
 
 #include <inttypes.h>
 
@@ -111,6 +112,27 @@ START_TEST(one_row_of_2_to_31_edges)
 }
 END_TEST
 
+/* The second row starts past 2^31, and the first crosses a million strips. */
+START_TEST(strips_past_2_to_31_edges)
+{
+    SKIP_ON_CPU();
+    const int64_t count = TWO_TO_31 + 64;
+    ew_context *context = plain_context();
+    SKIP_IF(lacks_memory(context, 26), "it needs 26 GiB");
+    ew_context_set_tuning(context, &(ew_tuning){.strip_items = INT32_MAX});
+    const ew_tensor src = repeated(context, EW_I32, 1, count);
+    const ew_tensor dst = big_tensor(context, EW_I32, SHAPE(count));
+    fill(context, &dst, 0, count - 16, 0);
+    fill(context, &dst, count - 16, 16, 1);
+    array *out = array_new(context, EW_F64, DENSE, SHAPE(2));
+    OK(ew_spmm(context, graph_from(context, 2, &src, &dst),
+               &(ew_spmm_args){sizeof(ew_spmm_args),
+                               .x = &array_of(context, EW_F64, VALUES(5, 3))->tensor,
+                               .out = &out->tensor}));
+    EXPECT_VALUES(out, 3 * (double)(count - 16), 48);
+}
+END_TEST
+
 /* The last 16 edges go to node 0, so the sort moves them to the front, and the rest past 2^31. */
 START_TEST(unsorted_edges_past_2_to_31)
 {
@@ -167,9 +189,7 @@ START_TEST(typed_rows_past_2_to_31_elements)
 END_TEST
 
 const test_entry large_tests[] = {
-    {&features_past_2_to_31_elements, NULL, NULL},
-    {&typed_rows_past_2_to_31_elements, NULL, NULL},
-    {&one_row_of_2_to_31_edges, NULL, NULL},
-    {&unsorted_edges_past_2_to_31, NULL, NULL},
-    {0},
+    {&features_past_2_to_31_elements, NULL, NULL}, {&typed_rows_past_2_to_31_elements, NULL, NULL},
+    {&one_row_of_2_to_31_edges, NULL, NULL},       {&strips_past_2_to_31_edges, NULL, NULL},
+    {&unsorted_edges_past_2_to_31, NULL, NULL},    {0},
 };

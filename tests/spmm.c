@@ -98,6 +98,26 @@ START_TEST(matches_the_reference_at_every_width)
 }
 END_TEST
 
+/* Single columns have a kernel of their own on a GPU. */
+START_TEST(matches_the_reference_on_every_case_at_width_one)
+{
+    SKIP_IF(!strategy(_i), "this processor lacks the instructions");
+    ew_context *context = exact_context(strategy(_i));
+    for (int c = 0; c < graph_case_count(); c++) {
+        const int scope = scope_open();
+        const edge_set edges = graph_case(c);
+        const ew_graph *graph = graph_of(context, &edges);
+        for (int i = 0; i < (tested.small_tier ? 4 : 16); i++) {
+            if (i == 2)
+                OK(ew_graph_prepare(context, graph, NULL));
+            compare_with_reference(context, graph, &edges, float_dtypes[(i / 4 + i + c) % 4], i % 4,
+                                   1);
+        }
+        scope_close(scope);
+    }
+}
+END_TEST
+
 static int random_rounds(void)
 {
     return 8;
@@ -325,6 +345,7 @@ END_TEST
 const test_entry spmm_tests[] = {
     {&matches_the_reference_on_every_case, strategy_count, strategy_name},
     {&matches_the_reference_at_every_width, strategy_count, strategy_name},
+    {&matches_the_reference_on_every_case_at_width_one, strategy_count, strategy_name},
     {&matches_the_reference_on_random_graphs, random_rounds, NULL},
     {&follows_the_callers_edge_order_alignment_and_strides, NULL, NULL},
     {&max_and_min_keep_negatives_infinities_and_the_first_winner, NULL, NULL},

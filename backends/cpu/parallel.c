@@ -43,13 +43,19 @@ void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body 
         return;
     }
     const int64_t ranges = divide_up(count, grain);
+    /* Both regions take the whole team: libgomp ends the threads that a smaller team omits. */
+    if (ranges <= threads) {
+#pragma omp parallel for num_threads(threads) schedule(static, 1)
+        for (int64_t i = 0; i < ranges; i++)
+            body(shared, i * grain, min64((i + 1) * grain, count));
+        return;
+    }
     const int64_t parts = min64(threads, MOST_SHARES);
     share shares[MOST_SHARES];
     for (int64_t i = 0; i < parts; i++) {
         atomic_init(&shares[i].next, divide_up(ranges * i, parts) * grain);
         shares[i].end = min64(divide_up(ranges * (i + 1), parts) * grain, count);
     }
-    /* The whole team even for few ranges: libgomp ends the threads that a smaller team omits. */
 #pragma omp parallel num_threads(threads)
     for (int64_t i = 0; i < parts; i++) {
         share *s = &shares[(omp_get_thread_num() + i) % parts];

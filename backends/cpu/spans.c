@@ -65,8 +65,10 @@ void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_p
         scheduled ? (span){order->offsets, 0, order->count, -1, -1, order->columns, order->stops}
                   : (span){layout->offsets, 0, layout->num_rows, -1, -1, layout->columns, NULL};
     const double bytes = (double)cost_before(&rows, rows.last) * (double)max64(bytes_per_edge, 64);
+    const double threads = thread_count(exec);
+    const bool is_short = plan->count == 0 && bytes <= threads * SHORT_SHARE_BYTES;
     const double tasks =
-        fmin(ceil(bytes / TASK_BYTES), (double)TASKS_PER_THREAD * thread_count(exec));
+        fmin(ceil(bytes / TASK_BYTES), is_short ? threads : TASKS_PER_THREAD * threads);
     const spanning s = {plan, rows, layout->columns, (int64_t)tasks, body, shared};
     parallel_for(exec, plan->count + s.row_tasks, 1, run_task, &s);
 }

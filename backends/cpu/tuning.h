@@ -16,6 +16,9 @@ enum {
     /* Bytes that one task gathers at least, and tasks to a thread at most. */
     TASK_BYTES = 64 << 10,
     TASKS_PER_THREAD = 64,
+    /* Up to this many bytes for each thread, each takes one task: moving a part of it to another
+     * core's cache costs more than waiting for it. */
+    SHORT_SHARE_BYTES = 1536 << 10,
     /* An output of this many second-level caches, or of one for each thread if that is more, is
      * gone from them before anyone reads it. */
     STREAMING_CACHES = 4,

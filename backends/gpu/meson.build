@@ -17,6 +17,7 @@ gpu_sources = files(
   'softmax.cu',
   'sort.cu',
   'spmm.cu',
+  'strips.cu',
   'triples.cu',
 )
 

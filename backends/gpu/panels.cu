@@ -48,9 +48,9 @@ int32_t panel_count(const ew_exec *exec, const ew_layout &layout)
 
 int64_t panel_bytes(const ew_layout &layout, int32_t panels)
 {
-    return panels ? piece_count(layout) * static_cast<int64_t>(sizeof(Piece)) +
-                        (panels + 1) * static_cast<int64_t>(sizeof(uint32_t))
-                  : 0;
+    constexpr int64_t piece = sizeof(Piece);
+    const int64_t starts = (panels + 1) * static_cast<int64_t>(sizeof(uint32_t));
+    return panels ? (piece_count(layout) + divide_up(starts, piece)) * piece : 0;
 }
 
 ew_status make_panels(ew_exec *exec, const ew_layout &layout, const int32_t *labels,

@@ -3,7 +3,7 @@
 // A schedule does that within each window of the pieces, once these are in the order of their
 // rows' labels.
 // An index streams its rows and is often used once, so its plan is not sorted.
-#include "gpu/panels.h"
+#include "gpu/strips.h"
 
 #include "common/vote.h"
 
@@ -42,10 +42,24 @@ ew_status sort_places(ew_exec *exec, const ew_layout &layout, int bits, Key key,
     return radix_sort(exec, keys, places, count, bits);
 }
 
+// Lists piece(i) in each place i, and cuts the strips in the same launch.
+template <class Listed>
+ew_status list_with_cuts(ew_exec *exec, const ew_layout &layout, Listed piece)
+{
+    Cut *cuts = cuts_of(layout);
+    const int64_t count = cut_count(layout);
+    return for_each(exec, count + listed_pieces(layout), [=] GPU_LAMBDA(int64_t i) {
+        if (i < count)
+            cuts[i] = cut_at(layout, i);
+        else
+            static_cast<Piece *>(layout.plan)[i - count] = piece(i - count);
+    });
+}
+
 ew_status list_pieces(ew_exec *exec, const ew_layout &layout, const uint64_t *places)
 {
-    return for_each(exec, piece_count(layout), [=] GPU_LAMBDA(int64_t i) {
-        static_cast<Piece *>(layout.plan)[i] = piece_at(layout, static_cast<int64_t>(places[i]));
+    return list_with_cuts(exec, layout, [=] GPU_LAMBDA(int64_t i) {
+        return piece_at(layout, static_cast<int64_t>(places[i]));
     });
 }
 
@@ -62,16 +76,16 @@ int64_t plan_bytes(ew_exec *exec, ew_layout *layout)
     layout->plan_is_sorted = exec->tuning.row_order
                                  ? exec->tuning.row_order == 2
                                  : layout->columns && degree >= tuning::sorting_degree;
-    return listed_pieces(*layout) * static_cast<int64_t>(sizeof(Piece));
+    layout->strip_items = strip_items(exec, *layout);
+    return listed_pieces(*layout) * static_cast<int64_t>(sizeof(Piece)) + cut_bytes(*layout);
 }
 
 ew_status make_plan(ew_exec *exec, const ew_layout *given)
 {
     const ew_layout layout = *given;
-    const int64_t count = listed_pieces(layout);
     if (!layout.plan_is_sorted)
-        return for_each(exec, count, [=] GPU_LAMBDA(int64_t run) {
-            static_cast<Piece *>(layout.plan)[run] = piece_at(layout, layout.num_rows + run);
+        return list_with_cuts(exec, layout, [=] GPU_LAMBDA(int64_t run) {
+            return piece_at(layout, layout.num_rows + run);
         });
     uint32_t *keys = nullptr;
     uint64_t *places = nullptr;
@@ -95,7 +109,7 @@ int64_t schedule_bytes(ew_exec *exec, const ew_layout *layout)
 {
     const bool wanted = exec->tuning.schedule ? exec->tuning.schedule == 2 : layout->plan_is_sorted;
     return wanted ? piece_count(*layout) * static_cast<int64_t>(sizeof(Piece)) +
-                        panel_bytes(*layout, panel_count(exec, *layout))
+                        panel_bytes(*layout, panel_count(exec, *layout)) + cut_bytes(*layout)
                   : 0;
 }
 

@@ -1,84 +1,12 @@
 // Weighted rows on the reduction engine: SpMM, scatter, segments, and most of their gradients.
 #include "gpu/reduce.h"
+#include "gpu/strips.h"
 
 #include "common/message.h"
 
 namespace gpu {
 
 namespace {
-
-template <class T, int Width>
-struct WeightedRow {
-    using Element = T;
-    using Loaded = Vector<T, Width>;
-    static constexpr int width = Width;
-    static constexpr int batch = tuning::loads_in_flight;
-    using Pads = std::bool_constant<Width * sizeof(T) == 16>;
-
-    struct Edge {
-        int32_t source;
-        Real<T> weight;
-    };
-
-    const char *x;
-    const int32_t *sources; // null if they count upward
-    const Real<T> *weights; // [positions][heads], or null
-    Real<T> sign;
-    uint32_t stride; // in bytes, which makes a row's address one instruction
-    uint32_t heads;
-    uint32_t head_width : 31;
-    uint32_t half_weights
-        : 1; // they are really of type T, and an Edge has their bits until settled
-
-    GPU_FUNCTION Real<T> weight(int64_t at) const
-    {
-        if constexpr (sizeof(T) == 2) {
-            if (half_weights)
-                return bits_float(
-                    vendor::load_once(reinterpret_cast<const uint16_t *>(weights) + at));
-        }
-        return vendor::load_once(weights + at);
-    }
-    GPU_FUNCTION Edge edge(int64_t position) const
-    {
-        Edge e = {static_cast<int32_t>(position), 1};
-        if (sources)
-            e.source = vendor::load_once(sources + position);
-        if (weights)
-            e.weight = weight(position * heads);
-        return e;
-    }
-    GPU_FUNCTION Edge shared_edge(int64_t position) const
-    {
-        Edge e = {vendor::load_once(sources + position), 1};
-        if (weights)
-            e.weight = weight(position);
-        return e;
-    }
-    GPU_FUNCTION void settle(Edge &e) const
-    {
-        if constexpr (sizeof(T) == 2) {
-            if (half_weights)
-                e.weight = widen(T{static_cast<uint16_t>(float_bits(e.weight))});
-        }
-        e.weight *= sign;
-    }
-    GPU_FUNCTION void bind(int64_t /*row*/, int64_t column)
-    {
-        x = vendor::computed_once(x + column * sizeof(T));
-        if (heads > 1)
-            weights += static_cast<uint32_t>(column) / head_width;
-    }
-    GPU_FUNCTION Loaded load(Edge e) const
-    {
-        return load_constant(reinterpret_cast<const Loaded *>(
-            x + uint64_t{static_cast<uint32_t>(e.source)} * stride));
-    }
-    GPU_FUNCTION Real<T> value(Edge e, const Loaded &row, int i) const
-    {
-        return e.weight * widen(row.at[i]);
-    }
-};
 
 // The same with weights in any form. In a small graph, that is quicker than a launch to order them.
 template <class T, int Width>
@@ -249,6 +177,10 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
     const Sharing shares = message.sources && form.heads == 1 ? Sharing::allowed : Sharing::never;
     if (job.arg.data)
         return reduce_with<ArgMax<R, Width>>(exec, job, message, by_column);
+    if constexpr (Width == 1) {
+        if (job.width == 1 && layout.strip_items)
+            return reduce_strips(exec, job, message);
+    }
     if (job.reduce == EW_REDUCE_MAX || job.reduce == EW_REDUCE_MIN)
         return reduce_with<Max<R, Width>, can_stage, true>(exec, job, message, by_column, shares);
     return reduce_with<Sum<R, Width>, can_stage, true>(exec, job, message, by_column, shares);
@@ -262,7 +194,11 @@ bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted
     if (form.x.place != EW_AT_COLUMN || form.heads > 1 || job.arg.data || job.width < 3 ||
         exec->tuning.vector_bytes)
         return false;
-    const bool pays = layout.num_edges >= layout.num_columns * tuning::padding_degree * loaded &&
+    const bool is_cheap =
+        loaded == 1 && job.width * dtype_bytes(job.message.dtype) <= cached_row_bytes(exec, layout);
+    const int64_t degree =
+        is_cheap ? tuning::cached_padding_degree : tuning::padding_degree * loaded;
+    const bool pays = layout.num_edges >= layout.num_columns * degree &&
                       layout.num_edges * min64(job.width, 1 << 20) >= tuning::padding_elements;
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
 }

@@ -57,6 +57,16 @@ constexpr int64_t panel_pieces = 1024;
 constexpr int piece_cost = 8;
 constexpr unsigned panel_threads = 1024;
 
+// A layout gets strips from so many edges on, and below this mean degree, at which whole warps on
+// pieces stream as well.
+constexpr int64_t strip_edges = 200'000;
+constexpr int64_t strip_degree = 128;
+// The threads of a strip, the edges that each loads at once, and as many blocks for a
+// multiprocessor as leave them the registers for that.
+constexpr int strip_threads = 256;
+constexpr int strip_loads = 8;
+constexpr int strip_blocks = 5;
+
 // A column tile is this wide, or half as wide if only then the gathered rows stay in the L2 cache,
 // or twice for graphs of low degree whose rows fit anyway.
 constexpr int tile_bytes = 256;
@@ -81,6 +91,8 @@ constexpr int apart_bytes = 28;
 constexpr int64_t loose_edges = 1 << 15;
 // Rows are copied to aligned ones if each is gathered so often, and so many elements in all.
 constexpr int padding_degree = 8;
+// So often is enough if they would move an element at a time, and both copies stay in the cache.
+constexpr int cached_padding_degree = 2;
 constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 4;

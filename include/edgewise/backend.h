@@ -29,11 +29,12 @@ typedef struct ew_tuning {
     int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
     int32_t matmul_tile;   /* GPU: the shape of a matmul's tiles, counted from 1 */
     int32_t tensor_cores;  /* GPU: 1 never */
-    int32_t tile_rows; /* pairs, triples or entities in a tile; for pairs, read with the types */
-    int32_t pair_end;  /* 1 pairs types with destinations, 2 with sources */
-    int32_t schedule;  /* 1 never, 2 always: a prepared graph's rows go by community */
-    int32_t padding;   /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
-    int32_t panels;    /* GPU: how many a schedule is cut into, or -1 for none */
+    int32_t tile_rows;   /* pairs, triples or entities in a tile; for pairs, read with the types */
+    int32_t pair_end;    /* 1 pairs types with destinations, 2 with sources */
+    int32_t schedule;    /* 1 never, 2 always: a prepared graph's rows go by community */
+    int32_t padding;     /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
+    int32_t panels;      /* GPU: how many a schedule is cut into, or -1 for none */
+    int32_t strip_items; /* GPU: rows and edges in a strip, or -1; read when a graph is built */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
@@ -139,6 +140,7 @@ typedef struct ew_layout {
     bool plan_is_scheduled;
     int32_t piece_edges;
     int32_t panels;
+    int32_t strip_items;
     void *plan;
 } ew_layout;
 
