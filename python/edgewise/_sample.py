@@ -24,6 +24,15 @@ MOST_HOPS = 1024
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+def _compiler_is_loaded() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+# As torch.compiler.assume_constant_result marks it. Traced, it would copy and guard all of
+# sys.modules, and fail if looking at one of those imports another.
+_compiler_is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
 def _never_traced(function: Function) -> Function:
     """Its sizes are known only once it has run, so torch.compile has to break its graph there."""
 
@@ -33,10 +42,12 @@ def _never_traced(function: Function) -> Function:
     def run(*arguments: Any, **keywords: Any) -> Any:
         nonlocal disabled
         # The compiler may skip this frame and still trace those below it.
-        if "torch._dynamo" not in sys.modules:
+        if not _compiler_is_loaded():
             return function(*arguments, **keywords)
         if disabled is None:
-            disabled = sys.modules["torch"].compiler.disable(function)
+            import torch
+
+            disabled = torch.compiler.disable(function)
         return disabled(*arguments, **keywords)
 
     return cast(Function, run)

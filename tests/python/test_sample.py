@@ -1,6 +1,8 @@
 """Sampling from Python, and PyG's loaders. tests/sample.c has the rules and the distributions."""
 
 import pickle
+import sys
+import types
 
 import numpy as np
 import pytest
@@ -95,6 +97,22 @@ def test_bad_arguments(g):
         with pytest.raises((TypeError, ValueError)):
             ew.sample_neighbors(g, seeds, fanouts)
     assert ew.sample_neighbors(g, [0], [1]).num_edges == [1]
+
+
+def test_compiled_code_does_not_depend_on_what_is_imported(g, monkeypatch):
+    class Lazy(types.ModuleType):
+        def __getattribute__(self, name):
+            if name == "__class__":
+                monkeypatch.setitem(sys.modules, f"imported_lazily_{len(sys.modules)}", sys)
+            return super().__getattribute__(name)
+
+    def step(x):
+        return x[ew.sample_neighbors(g, torch.arange(5, device=x.device), [2], rng_seed=1).nodes]
+
+    torch.compiler.reset()
+    x, compiled = torch.randn(NODES, 3, device=g.device), torch.compile(step, backend="eager")
+    monkeypatch.setitem(sys.modules, "lazy", Lazy("lazy"))
+    assert torch.equal(compiled(x), step(x))
 
 
 def test_it_runs_between_the_parts_of_compiled_code(g, device):
