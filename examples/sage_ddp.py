@@ -61,7 +61,7 @@ def main() -> None:
             loss.backward()
             optimizer.step()
         progress.set_postfix(loss=f"{loss.item():.3f}")
-    # If it outlived the process group, it would wait for Gloo's threads while they wait for the GIL.
+    # Freed after the process group, it would wait for Gloo's threads while they wait for the GIL.
     del replicas
 
     tested = data.test_mask.nonzero().flatten()
