@@ -68,6 +68,7 @@ need_build_tools() {
 }
 
 # Likewise.
+# shellcheck disable=SC2120 # most callers know of none
 need_test_tools() {
     local missing=("$@")
     has "${CXX:-c++}" || missing+=(g++)

@@ -108,7 +108,7 @@ private:
         typename Message::Edge edges[tuning::strip_loads];
         GPU_UNROLL
         for (int n = 0; n < tuning::strip_loads; n++)
-            edges[n] = {static_cast<int32_t>(first + n * threads), 1};
+            edges[n] = {static_cast<int32_t>(first + n * int64_t{threads}), 1};
         if (message.weights) {
             message.skip_weights(first);
             GPU_UNROLL
@@ -121,7 +121,7 @@ private:
             GPU_UNROLL
             for (int n = 0; n < tuning::strip_loads; n++)
                 if (present(n))
-                    edges[n].source = vendor::load_once(sources + n * threads);
+                    edges[n].source = vendor::load_once(sources + n * int64_t{threads});
         }
         message.bind(0, 0);
         typename Message::Loaded loaded[tuning::strip_loads] = {};
