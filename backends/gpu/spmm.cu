@@ -194,12 +194,15 @@ bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted
     if (form.x.place != EW_AT_COLUMN || form.heads > 1 || job.arg.data || job.width < 3 ||
         exec->tuning.vector_bytes)
         return false;
+    const int64_t elements = layout.num_edges * min64(job.width, 1 << 20);
     const bool is_cheap =
-        loaded == 1 && job.width * dtype_bytes(job.message.dtype) <= cached_row_bytes(exec, layout);
+        loaded == 1 && job.width > exec->traits->lanes &&
+        elements >= 2 * tuning::padding_elements &&
+        job.width * dtype_bytes(job.message.dtype) <= cached_row_bytes(exec, layout);
     const int64_t degree =
         is_cheap ? tuning::cached_padding_degree : tuning::padding_degree * loaded;
-    const bool pays = layout.num_edges >= layout.num_columns * degree &&
-                      layout.num_edges * min64(job.width, 1 << 20) >= tuning::padding_elements;
+    const bool pays =
+        layout.num_edges >= layout.num_columns * degree && elements >= tuning::padding_elements;
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
 }
 

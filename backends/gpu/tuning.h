@@ -91,7 +91,8 @@ constexpr int apart_bytes = 28;
 constexpr int64_t loose_edges = 1 << 15;
 // Rows are copied to aligned ones if each is gathered so often, and so many elements in all.
 constexpr int padding_degree = 8;
-// So often is enough if they would move an element at a time, and both copies stay in the cache.
+// So often is enough, with twice the elements, for rows that a warp would take an element at a
+// time and in several tiles, if both copies stay in the cache.
 constexpr int cached_padding_degree = 2;
 constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
