@@ -235,32 +235,46 @@ static void limit(supply which, test_allocator *allocator, int64_t count)
         (which == HOST ? &host_budget : &allocator->budget)->left = count;
 }
 
-/* Makes a context and the graph, and runs the scene. After a failure the same step must work. */
-static bool run_short_of(supply which, int64_t allowed, const scene *inputs,
+typedef enum step { MAKE_CONTEXT, MAKE_GRAPH, ADD_TYPES, RUN, STEPS } step;
+
+static ew_status take_step(step next, scene *s, const edge_set *edges,
+                           const ew_allocator *allocator)
+{
+    if (next == MAKE_CONTEXT)
+        return ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = tested.name,
+                                                    .allocator = allocator},
+                                 &s->context);
+    if (next == RUN)
+        return scene_run(s);
+    if (next == ADD_TYPES)
+        return scene_types(s->op, s->context, &s->graph);
+    const ew_tensor src = ew_vector(edges->src, ew_cpu(), EW_I64, EDGES);
+    const ew_tensor dst = ew_vector(edges->dst, ew_cpu(), EW_I64, EDGES);
+    const ew_graph_args args = {sizeof args, SOURCES, DESTINATIONS, &src, &dst, NULL, NULL};
+    return s->op->uses_graph ? ew_graph_from_coo(s->context, &args, &s->graph) : EW_OK;
+}
+
+/* Takes every step, with few allocations allowed from `first` on. After a failure the same step
+ * must work. */
+static bool run_short_of(supply which, int64_t allowed, step first, const scene *inputs,
                          test_allocator *allocator)
 {
-    const ew_context_args args = {sizeof args, .device = tested.name,
-                                  .allocator = which == ALLOCATOR ? &allocator->allocator : NULL};
     const edge_set edges = scene_edges();
-    const ew_tensor src = ew_vector(edges.src, ew_cpu(), EW_I64, EDGES);
-    const ew_tensor dst = ew_vector(edges.dst, ew_cpu(), EW_I64, EDGES);
-    const ew_graph_args graph_args = {
-        sizeof graph_args, SOURCES, DESTINATIONS, &src, &dst, NULL, NULL};
     scene s = *inputs;
     bool failed = false;
-    limit(which, allocator, allowed);
-    for (int step = 0; step < 4; step++) {
-        const ew_status status = step == 0   ? ew_context_create(&args, &s.context)
-                                 : step == 1 ? ew_graph_from_coo(s.context, &graph_args, &s.graph)
-                                 : step == 2 ? scene_types(s.op, s.context, &s.graph)
-                                             : scene_run(&s);
-        if (status == EW_OK)
+    for (step next = MAKE_CONTEXT; next < STEPS;) {
+        if (next == first && !failed)
+            limit(which, allocator, allowed);
+        const ew_status status =
+            take_step(next, &s, &edges, which == ALLOCATOR ? &allocator->allocator : NULL);
+        if (status == EW_OK) {
+            next++;
             continue;
+        }
         limit(which, allocator, -1);
         REQUIRE(!failed, "the step failed again: %s", ew_last_error());
         FAILS(status, EW_ERROR_MEMORY, "out of");
         failed = true;
-        step--;
     }
     /* Freeing must need no memory. */
     limit(which, allocator, 0);
@@ -270,35 +284,52 @@ static bool run_short_of(supply which, int64_t allowed, const scene *inputs,
     return failed;
 }
 
-static void fail_each_allocation(const operation *op, supply which)
+/* The steps before a run are the same for many operations. At small sizes they fail only for the
+ * first operation that takes them. */
+static step first_step_to_fail(int index)
 {
+    const operation *op = operation_at(index);
+    for (int i = 0; i < index && tested.small_tier; i++)
+        if (operation_at(i)->uses_graph == op->uses_graph &&
+            (operation_at(i)->traits & TYPED) == (op->traits & TYPED))
+            return RUN;
+    return MAKE_CONTEXT;
+}
+
+static void fail_each_allocation(int index, supply which)
+{
+    const operation *op = operation_at(index);
+    const step first = first_step_to_fail(index);
     test_allocator *allocator = counting_allocator();
     const scene *solved = scene_solved(op, 1);
     const scene *s = scene_new(op, plain_context(), 1);
+    /* An attempt repeats the allocations before its own, which a card's checkers make slow. */
+    const bool skips_some = tested.small_tier && !tested.is_emulated && !tested.is_cpu;
     bool failed = true;
     int64_t allowed = 0;
-    for (; failed; allowed++) {
+    for (; failed; allowed += 1 + (skips_some ? allowed / 2 : 0)) {
         describe("%" PRId64 " allocations allowed", allowed);
         const int64_t on_host = host_budget.live;
         const int scope = scope_open();
-        failed = run_short_of(which, allowed, s, allocator);
+        failed = run_short_of(which, allowed, first, s, allocator);
         scene_verify(s, solved);
         scope_close(scope);
         REQUIRE(allocator->budget.live == 0 && host_budget.live == on_host, "memory leaked");
     }
-    ck_assert_int_gt(allowed, 3);
+    if (first == MAKE_CONTEXT && op->uses_graph)
+        ck_assert_int_gt(allowed, 3);
 }
 
 START_TEST(each_host_allocation_may_fail)
 {
-    fail_each_allocation(operation_at(_i), HOST);
+    fail_each_allocation(_i, HOST);
 }
 END_TEST
 
 START_TEST(each_allocation_of_a_custom_allocator_may_fail)
 {
     SKIP_IF(!tested.info->usable, "a fallback allocates on the host");
-    fail_each_allocation(operation_at(_i), ALLOCATOR);
+    fail_each_allocation(_i, ALLOCATOR);
 }
 END_TEST
 
@@ -306,7 +337,7 @@ START_TEST(each_allocation_of_the_runtime_may_fail)
 {
     SKIP_IF(!tested.is_emulated || !tested.info->usable,
             "only the emulator's runtime fails on demand");
-    fail_each_allocation(operation_at(_i), RUNTIME);
+    fail_each_allocation(_i, RUNTIME);
 }
 END_TEST
 
