@@ -304,11 +304,18 @@ const ew_tuning *strategy(int i)
     return tuning->vector_bytes > widest ? NULL : tuning;
 }
 
+/* A later context may get the same address. */
+static void stop_preparing(void *context)
+{
+    preparing = preparing == context ? NULL : preparing;
+}
+
 ew_context *exact_context(const ew_tuning *tuning)
 {
     ew_context *context =
         test_context((ew_context_args){.allocator = &counting_allocator()->allocator});
     ew_context_set_tuning(context, tuning);
     preparing = tuning && tuning->schedule == 2 ? context : NULL;
+    defer(stop_preparing, context);
     return context;
 }
