@@ -99,6 +99,43 @@ START_TEST(changes_no_bit)
 }
 END_TEST
 
+/* The CPU has loops for each count of vectors, and others again for rows that follow a schedule. */
+START_TEST(changes_no_bit_of_an_spmm_of_any_width)
+{
+    SKIP_IF(!tested.is_cpu, "only the CPU has such loops");
+    SKIP_IF(!strategy(_i), "this processor lacks the instructions");
+    ew_tuning tuning = *strategy(_i);
+    tuning.schedule = 2;
+    ew_context *context = exact_context(&tuning);
+    const edge_set edges = planted(3, 12, 6, false);
+    const ew_graph *graph = graph_of(context, &edges);
+    OK(ew_graph_prepare(context, graph, NULL));
+    for (int64_t width = 1; width < 140; width += tested.small_tier ? 15 : 3)
+        for (ew_reduce reduce = EW_REDUCE_SUM; reduce <= EW_REDUCE_MIN; reduce++) {
+            const int scope = scope_open();
+            const ew_dtype dtype = PICK(float_dtypes);
+            describe("width %d, reduction %d, %s", (int)width, (int)reduce, ew_dtype_name(dtype));
+            const array *x = array_randomize(
+                array_new(context, dtype, DENSE, SHAPE(edges.num_src, width)), SMOOTH);
+            const array *w =
+                array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.count)), SMOOTH);
+            array *out[2];
+            for (int i = 0; i < 2; i++) {
+                out[i] = array_new(context, dtype, DENSE, SHAPE(edges.num_dst, width));
+                tuning.schedule = 1 + i;
+                ew_context_set_tuning(context, &tuning);
+                OK(ew_spmm(context, graph,
+                           &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, &w->tensor,
+                                           &out[i]->tensor, NULL, reduce}));
+                const char *kernel = ew_context_last_kernel(context);
+                REQUIRE(strstr(kernel, i ? "scheduled=1" : "scheduled=0"), "%s ran", kernel);
+            }
+            EXPECT_EQUAL(out[1], array_download(out[0]));
+            scope_close(scope);
+        }
+}
+END_TEST
+
 static int both_orders(void)
 {
     return 2;
@@ -191,6 +228,7 @@ END_TEST
 
 const test_entry schedule_tests[] = {
     {&changes_no_bit, strategy_count, strategy_name},
+    {&changes_no_bit_of_an_spmm_of_any_width, strategy_count, strategy_name},
     {&finds_communities_and_leaves_a_good_order_alone, both_orders, NULL},
     {&a_dense_graph_is_summed_in_panels_with_the_same_bits, both_dtypes, NULL},
     {&a_failed_allocation_leaves_the_graph_usable, both_orders, NULL},

@@ -40,6 +40,9 @@ static inline void prefetch_stop(const span *s, int64_t i, ew_rows rows, int64_t
         __builtin_prefetch(row + at);
 }
 
+/* Whether so many bytes of each column are too much for the caches near a core. */
+bool overflows_caches(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes);
+
 /* Whether a call that gathers so many bytes from each column should follow the plan's schedule. */
 bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes);
 
@@ -71,6 +74,7 @@ typedef struct panel {
     const int32_t *sources; /* by position and padded like columns, or NULL for the columns */
     const void *weights;    /* reals by position, or NULL */
     int32_t tile_vectors;   /* 0 for as many as fit the registers */
+    bool is_near;           /* x is small enough to stay in the caches */
     bool stream;            /* out is too large for the cache, and its rows are whole cache lines */
 } panel;
 

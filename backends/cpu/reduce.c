@@ -116,6 +116,14 @@ static bool should_stream(const ew_exec *exec, const panel *p)
            (exec->tuning.staging ? exec->tuning.staging == 2 : large);
 }
 
+static bool is_near(const ew_exec *exec, const panel *p)
+{
+    if (exec->tuning.staging)
+        return exec->tuning.staging == 1;
+    return !p->sources &&
+           !overflows_caches(exec, p->layout, p->width * dtype_bytes(p->message->dtype));
+}
+
 static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width)
 {
     panel *p = &r->panel;
@@ -132,6 +140,7 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
         p->x = from_column(r->form.x.rows, column);
         p->winners = from_column(p->message->winners.rows, column);
         p->stream = should_stream(exec, p);
+        p->is_near = is_near(exec, p);
     }
     const bool scheduled =
         !p->sources && follows_schedule(exec, p->layout, gathered_bytes_of(p->message, width));

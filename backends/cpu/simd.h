@@ -243,6 +243,31 @@ ALWAYS_INLINE void vec_stream_fence(void)
 #endif
 }
 
+/* a * b + c, fused wherever it can be. A compiler may fuse in one loop and not in another. */
+ALWAYS_INLINE vec vec_fma(vec a, vec b, vec c)
+{
+#if SIMD_X86 == 64 && defined(TMPL_F64)
+    return _mm512_fmadd_pd(a, b, c);
+#elif SIMD_X86 == 64
+    return _mm512_fmadd_ps(a, b, c);
+#elif SIMD_X86 == 32 && defined(TMPL_F64)
+    return _mm256_fmadd_pd(a, b, c);
+#elif SIMD_X86 == 32
+    return _mm256_fmadd_ps(a, b, c);
+#elif SIMD_NEON && defined(TMPL_F64)
+    return vfmaq_f64(c, a, b);
+#elif SIMD_NEON
+    return vfmaq_f32(c, a, b);
+#elif defined(__FMA__) || defined(__aarch64__)
+    for (int lane = 0; lane < LANES; lane++)
+        LANE(c, lane) = _Generic((real)0, float: fmaf, double: fma)(LANE(a, lane), LANE(b, lane),
+                                                                    LANE(c, lane));
+    return c;
+#else
+    return a * b + c;
+#endif
+}
+
 /* The larger of each pair. What it gives for a NaN is unspecified. */
 ALWAYS_INLINE vec vec_max(vec a, vec b)
 {

@@ -47,11 +47,16 @@ static void run_task(const void *shared, int64_t task, int64_t next)
     s->body(s->shared, &own);
 }
 
+bool overflows_caches(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes)
+{
+    return (double)layout->num_columns * (double)gathered_bytes >
+           (double)(NEAR_CACHES * exec->traits->cache_bytes);
+}
+
 bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes)
 {
-    const bool overflows = gathered_bytes >= SCHEDULED_ROW_BYTES &&
-                           (double)layout->num_columns * (double)gathered_bytes >
-                               (double)(SCHEDULED_CACHES * exec->traits->cache_bytes);
+    const bool overflows =
+        gathered_bytes >= SCHEDULED_ROW_BYTES && overflows_caches(exec, layout, gathered_bytes);
     return ((const cpu_plan *)layout->plan)->schedule.stops && gathered_bytes > 0 &&
            (exec->tuning.schedule ? exec->tuning.schedule == 2 : overflows);
 }
@@ -67,8 +72,9 @@ void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_p
     const double bytes = (double)cost_before(&rows, rows.last) * (double)max64(bytes_per_edge, 64);
     const double threads = thread_count(exec);
     const bool is_short = plan->count == 0 && bytes <= threads * SHORT_SHARE_BYTES;
+    const double shares = fmin(ceil(bytes / SHARE_BYTES), threads);
     const double tasks =
-        fmin(ceil(bytes / TASK_BYTES), is_short ? threads : TASKS_PER_THREAD * threads);
+        is_short ? shares : fmax(shares, fmin(bytes / TASK_BYTES, TASKS_PER_THREAD * threads));
     const spanning s = {plan, rows, layout->columns, (int64_t)tasks, body, shared};
     parallel_for(exec, plan->count + s.row_tasks, 1, run_task, &s);
 }

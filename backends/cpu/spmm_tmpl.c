@@ -11,7 +11,9 @@
 enum {
     MOST_VECTORS = 8,
     MOST_ARG_VECTORS = 4, /* each needs a second register for positions */
-    PREFETCH_LINES = 48,  /* in flight: about what a core's second-level cache can have pending */
+    NARROW_VECTORS = 4,
+    TURN_EDGES = 4,
+    PREFETCH_LINES = 48, /* in flight: about what a core's second-level cache can have pending */
 };
 
 /* KIND_WON, the gradient of max and min, sums only the columns that an edge won. */
@@ -27,6 +29,7 @@ typedef struct tile {
     int64_t weight_mask; /* 0 makes every edge read the same weight */
     int64_t last;        /* where the last vector starts */
     real sign;
+    bool is_near;           /* x stays in the caches, so prefetching it only costs */
     const int32_t *winners; /* like x */
     int64_t winners_stride;
     const int32_t *ids; /* or NULL if they count upward */
@@ -64,7 +67,8 @@ ALWAYS_INLINE void prefetch(tile t, const void *rows, int64_t stride, size_t siz
 /* The source row of an edge. */
 ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
 {
-    prefetch(t, t.x, t.stride, sizeof(stored), position, vectors);
+    if (!t.is_near)
+        prefetch(t, t.x, t.stride, sizeof(stored), position, vectors);
     return t.x + t.columns[position + t.shift] * t.stride;
 }
 
@@ -74,27 +78,33 @@ ALWAYS_INLINE void add_edge(tile t, int64_t position, int vectors, vec *sums)
     const vec weight = vec_all(t.weights[position & t.weight_mask]);
     UNROLLED
     for (int i = 0; i < vectors; i++)
-        sums[i] += weight * vec_load(row + start_of(t, i, vectors));
+        sums[i] = vec_fma(weight, vec_load(row + start_of(t, i, vectors)), sums[i]);
 }
 
-/* Narrow tiles take edges in pairs, or each addition would wait for the one before. */
+/* Narrow tiles keep two sums, or each addition would wait for the one before. They take four edges
+ * a turn and the rest without a loop, so that a short row costs few jumps. */
 ALWAYS_INLINE void sum_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
 {
     vec odd[MOST_VECTORS];
     UNROLLED
     for (int i = 0; i < vectors; i++)
         r->values[i] = odd[i] = vec_all(0);
-    if (vectors > 4) {
-        for (int64_t position = begin; position < end; position++)
-            add_edge(t, position, vectors, r->values);
+    if (vectors > NARROW_VECTORS) {
+        for (; begin < end; begin++)
+            add_edge(t, begin, vectors, r->values);
         return;
     }
-    for (; begin + 1 < end; begin += 2) {
-        add_edge(t, begin, vectors, r->values);
-        add_edge(t, begin + 1, vectors, odd);
+    for (; begin + TURN_EDGES <= end; begin += TURN_EDGES) {
+        UNROLLED
+        for (int n = 0; n < TURN_EDGES; n++)
+            add_edge(t, begin + n, vectors, n % 2 ? odd : r->values);
     }
-    if (begin < end)
-        add_edge(t, begin, vectors, r->values);
+    UNROLLED
+    for (int n = 0; n < TURN_EDGES - 1; n++) {
+        if (begin + n >= end)
+            break;
+        add_edge(t, begin + n, vectors, n % 2 ? odd : r->values);
+    }
     UNROLLED
     for (int i = 0; i < vectors; i++)
         r->values[i] += odd[i];
@@ -151,6 +161,29 @@ static __attribute__((noinline)) vec max_with_nans(tile t, int64_t start, int64_
     return r.values[0];
 }
 
+/* Compares some edges with each other first, which waits for no earlier one. Returns the sum of
+ * their messages. */
+ALWAYS_INLINE vec max_turn(tile t, int64_t begin, int edges, int vectors, result *r)
+{
+    vec best[MOST_VECTORS];
+    vec total = vec_all(0);
+    UNROLLED
+    for (int n = 0; n < edges; n++) {
+        const stored *row = source(t, begin + n, vectors);
+        const vec weight = vec_all(t.sign) * vec_all(t.weights[(begin + n) & t.weight_mask]);
+        UNROLLED
+        for (int i = 0; i < vectors; i++) {
+            const vec message = weight * vec_load(row + start_of(t, i, vectors));
+            best[i] = n == 0 ? message : vec_max(message, best[i]);
+            total = n + i == 0 ? message : total + message;
+        }
+    }
+    UNROLLED
+    for (int i = 0; i < vectors; i++)
+        r->values[i] = vec_max(best[i], r->values[i]);
+    return total;
+}
+
 /* The max instruction loses NaNs. A running sum of the messages finds them for one addition each,
  * on other execution ports, and the rare row that has one is done again. */
 ALWAYS_INLINE void max_edges(tile t, int64_t begin, int64_t end, int vectors, result *r)
@@ -159,18 +192,11 @@ ALWAYS_INLINE void max_edges(tile t, int64_t begin, int64_t end, int vectors, re
     UNROLLED
     for (int i = 0; i < vectors; i++)
         r->values[i] = vec_all(-INFINITY);
-    for (int64_t position = begin; position < end; position++) {
-        const stored *row = source(t, position, vectors);
-        const vec weight = vec_all(t.sign) * vec_all(t.weights[position & t.weight_mask]);
-        vec total = vec_all(0);
-        UNROLLED
-        for (int i = 0; i < vectors; i++) {
-            const vec message = weight * vec_load(row + start_of(t, i, vectors));
-            r->values[i] = vec_max(message, r->values[i]);
-            total = i == 0 ? message : total + message;
-        }
-        canary += total;
-    }
+    int64_t position = begin;
+    for (; vectors <= 2 && position + TURN_EDGES <= end; position += TURN_EDGES)
+        canary += max_turn(t, position, TURN_EDGES, vectors, r);
+    for (; position < end; position++)
+        canary += max_turn(t, position, 1, vectors, r);
     if (__builtin_expect(vec_has_nan(canary), 0)) {
         UNROLLED
         for (int i = 0; i < vectors; i++)
@@ -202,7 +228,48 @@ static __attribute__((noinline)) void store_args(const target *to, int64_t row, 
         narrow_ids[lane] = (int32_t)ids[lane];
 }
 
-ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
+ALWAYS_INLINE void store_tile(tile t, stored *out, bool stream, int vectors, const result *r)
+{
+    UNROLLED
+    for (int i = 0; i < vectors; i++) {
+        if (stream)
+            vec_stream(out + start_of(t, i, vectors), r->values[i]);
+        else
+            vec_store(out + start_of(t, i, vectors), r->values[i]);
+    }
+}
+
+/* Reduces consecutive whole rows, with the bits of general_tile. That one has more to keep than
+ * there are registers, and reloads it for every row. */
+ALWAYS_INLINE void plain_tile(tile t, const target *to, kind k, int vectors)
+{
+    const panel p = *to->panel;
+    const int64_t longest = p.layout->piece_edges;
+    const int64_t *last = to->span->offsets + to->span->last;
+    stored *out = (stored *)p.out.data + to->span->first * p.out.stride + to->column;
+    t.shift = 0;
+    for (const int64_t *bounds = to->span->offsets + to->span->first; bounds < last;
+         bounds++, out += p.out.stride) {
+        const int64_t degree = bounds[1] - bounds[0];
+        if (__builtin_expect(degree > longest, 0))
+            continue;
+        result r;
+        if (k == KIND_SUM)
+            sum_edges(t, bounds[0], bounds[1], vectors, &r);
+        else
+            max_edges(t, bounds[0], bounds[1], vectors, &r);
+        if (k == KIND_MAX || __builtin_expect(p.reduce == EW_REDUCE_MEAN, 0)) {
+            UNROLLED
+            for (int i = 0; i < vectors; i++)
+                r.values[i] = degree == 0     ? vec_all(0)
+                              : k == KIND_MAX ? r.values[i] * t.sign
+                                              : r.values[i] / (real)degree;
+        }
+        store_tile(t, out, p.stream, vectors, &r);
+    }
+}
+
+ALWAYS_INLINE void general_tile(tile t, const target *to, kind k, int vectors)
 {
     const panel p = *to->panel;
     const bool partial = to->span->piece >= 0;
@@ -248,35 +315,58 @@ ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, int vectors)
             r.values[i] = p.accumulate ? vec_load(out + start) + value : value;
         }
         /* Only now, because the last vector may overlap the one before. */
-        UNROLLED
-        for (int i = 0; i < vectors && !partial; i++) {
-            if (p.stream)
-                vec_stream(out + start_of(t, i, vectors), r.values[i]);
-            else
-                vec_store(out + start_of(t, i, vectors), r.values[i]);
-        }
+        if (!partial)
+            store_tile(t, out, p.stream, vectors, &r);
     }
 }
 
+ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, bool is_plain, int vectors)
+{
+    t.last = vectors == 1 ? 0 : t.last;
+    if (is_plain)
+        plain_tile(t, to, k, vectors);
+    else
+        general_tile(t, to, k, vectors);
+}
+
 /* Turns the count of vectors into a constant. */
-ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, int vectors)
+ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, bool is_plain, int vectors)
 {
     if (vectors == 1)
-        reduce_tile(t, to, k, 1);
+        reduce_tile(t, to, k, is_plain, 1);
     else if (vectors == 2)
-        reduce_tile(t, to, k, 2);
+        reduce_tile(t, to, k, is_plain, 2);
     else if (vectors == 3)
-        reduce_tile(t, to, k, 3);
+        reduce_tile(t, to, k, is_plain, 3);
     else if (vectors == 4 || k == KIND_ARG)
-        reduce_tile(t, to, k, 4);
+        reduce_tile(t, to, k, is_plain, 4);
     else if (vectors == 5)
-        reduce_tile(t, to, k, 5);
+        reduce_tile(t, to, k, is_plain, 5);
     else if (vectors == 6)
-        reduce_tile(t, to, k, 6);
+        reduce_tile(t, to, k, is_plain, 6);
     else if (vectors == 7)
-        reduce_tile(t, to, k, 7);
+        reduce_tile(t, to, k, is_plain, 7);
     else
-        reduce_tile(t, to, k, 8);
+        reduce_tile(t, to, k, is_plain, 8);
+}
+
+/* A function of its own, so that general_tile takes none of its registers. A max of several vectors
+ * has too many instructions to gain from this, or to do without prefetching. */
+static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to, kind k,
+                                                        int vectors)
+{
+    const bool is_near = to->panel->is_near;
+    tile near = t;
+    near.is_near = true;
+    t.is_near = false;
+    if (k == KIND_MAX && is_near)
+        reduce_tile(near, to, KIND_MAX, true, 1);
+    else if (k == KIND_MAX)
+        reduce_tile(t, to, KIND_MAX, true, 1);
+    else if (is_near)
+        reduce_any_tile(near, to, KIND_SUM, true, vectors);
+    else
+        reduce_any_tile(t, to, KIND_SUM, true, vectors);
 }
 
 static void reduce_span(const void *shared, const span *s)
@@ -286,6 +376,9 @@ static void reduce_span(const void *shared, const span *s)
     target to = {p, s, 0};
     const int64_t most = p->arg.data ? MOST_ARG_VECTORS : MOST_VECTORS;
     const int64_t usual = p->tile_vectors ? min64(p->tile_vectors, most) : most;
+    const bool compares = p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN;
+    const bool is_plain =
+        !s->stops && s->piece < 0 && !p->accumulate && !p->message->negate && !p->winners.data;
     while (to.column < p->width) {
         /* What is left for the last tile must fill a vector. */
         const int64_t left = p->width - to.column;
@@ -305,13 +398,15 @@ static void reduce_span(const void *shared, const span *s)
                         .winners_stride = p->winners.stride,
                         .ids = p->layout->edge_ids};
         if (p->arg.data)
-            reduce_any_tile(t, &to, KIND_ARG, vectors);
-        else if (p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN)
-            reduce_any_tile(t, &to, KIND_MAX, vectors);
+            reduce_any_tile(t, &to, KIND_ARG, false, vectors);
+        else if (is_plain && (!compares || vectors == 1))
+            reduce_plain_tile(t, &to, compares ? KIND_MAX : KIND_SUM, vectors);
+        else if (compares)
+            reduce_any_tile(t, &to, KIND_MAX, false, vectors);
         else if (t.winners)
-            reduce_any_tile(t, &to, KIND_WON, vectors);
+            reduce_any_tile(t, &to, KIND_WON, false, vectors);
         else
-            reduce_any_tile(t, &to, KIND_SUM, vectors);
+            reduce_any_tile(t, &to, KIND_SUM, false, vectors);
         to.column += columns;
     }
     if (p->stream)

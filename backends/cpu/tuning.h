@@ -13,8 +13,10 @@ enum {
     MOST_PIECES = 1 << 10,
     /* Scratch for partial results; wider rows take several passes. */
     PARTIAL_BYTES = 64 << 20,
-    /* Bytes that one task gathers at least, and tasks to a thread at most. */
-    TASK_BYTES = 64 << 10,
+    /* Bytes to gather that are worth another thread, and another task for a thread, which has to
+     * search for its rows; and tasks to a thread at most. */
+    SHARE_BYTES = 64 << 10,
+    TASK_BYTES = 256 << 10,
     TASKS_PER_THREAD = 64,
     /* Up to this many bytes for each thread, each takes one task: moving a part of it to another
      * core's cache costs more than waiting for it. */
@@ -31,9 +33,10 @@ enum {
     MODEL_STRETCHES = 16,
     MODEL_EDGES = 1 << 16,
     /* It scatters what is read and written by row, so a call follows it only if gathered rows are
-     * this long, and together fill so many second-level caches. */
+     * this long, and not near. */
     SCHEDULED_ROW_BYTES = 128,
-    SCHEDULED_CACHES = 4,
+    /* Gathered rows are near if they fit so many second-level caches. Sums do not prefetch them. */
+    NEAR_CACHES = 4,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
     /* A matmul's task: six rows this deep stay in the first-level cache, and a packed

@@ -22,7 +22,7 @@ typedef struct ew_tuning {
     int32_t vector_bytes;  /* the widest vector load */
     int32_t tile_vectors;  /* vectors of a row that one pass over its edges covers */
     int32_t edge_slots;    /* GPU: edges side by side in a piece; -n for n in long ones alone */
-    int32_t staging;       /* 1 never, 2 always: share indices by shuffle (GPU), stream out (CPU) */
+    int32_t staging;       /* 1 never, 2 always: shuffle indices (GPU), prefetch and stream (CPU) */
     int32_t launch_blocks; /* GPU: the most blocks in one launch */
     int32_t partial_bytes; /* the most scratch for partial results */
     int32_t row_order;     /* GPU: 1 as numbered, 2 by length; read when a graph is built */
