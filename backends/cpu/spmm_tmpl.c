@@ -350,20 +350,17 @@ ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, bool is_pla
         reduce_tile(t, to, k, is_plain, 8);
 }
 
-/* A function of its own, so that general_tile takes none of its registers. A max of several vectors
- * has too many instructions to gain from this, or to do without prefetching. */
+/* A function of its own, so that general_tile takes none of its registers. A max has too many
+ * instructions to do without prefetching, or with several vectors to gain from this. */
 static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to, kind k,
                                                         int vectors)
 {
-    const bool is_near = to->panel->is_near;
     tile near = t;
     near.is_near = true;
     t.is_near = false;
-    if (k == KIND_MAX && is_near)
-        reduce_tile(near, to, KIND_MAX, true, 1);
-    else if (k == KIND_MAX)
+    if (k == KIND_MAX)
         reduce_tile(t, to, KIND_MAX, true, 1);
-    else if (is_near)
+    else if (to->panel->is_near)
         reduce_any_tile(near, to, KIND_SUM, true, vectors);
     else
         reduce_any_tile(t, to, KIND_SUM, true, vectors);
