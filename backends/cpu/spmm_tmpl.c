@@ -19,6 +19,9 @@ enum {
 /* KIND_WON, the gradient of max and min, sums only the columns that an edge won. */
 typedef enum kind { KIND_SUM, KIND_WON, KIND_MAX, KIND_ARG } kind;
 
+/* The loop over a span's rows: one that does everything, or a lean one for either order. */
+typedef enum loop { LOOP_GENERAL, LOOP_CONSECUTIVE, LOOP_SCHEDULED } loop;
+
 /* What the inner loops read. Passed by value, so that it lives in registers. */
 typedef struct tile {
     const stored *x;
@@ -239,25 +242,35 @@ ALWAYS_INLINE void store_tile(tile t, stored *out, bool stream, int vectors, con
     }
 }
 
-/* Reduces consecutive whole rows, with the bits of general_tile. That one has more to keep than
- * there are registers, and reloads it for every row. */
-ALWAYS_INLINE void plain_tile(tile t, const target *to, kind k, int vectors)
+/* Reduces whole rows, with the bits of general_tile. That one has more to keep than there are
+ * registers, and reloads it for every row. */
+ALWAYS_INLINE void plain_tile(tile t, const target *to, kind k, bool scheduled, int vectors)
 {
     const panel p = *to->panel;
     const int64_t longest = p.layout->piece_edges;
     const int64_t *last = to->span->offsets + to->span->last;
-    stored *out = (stored *)p.out.data + to->span->first * p.out.stride + to->column;
+    const cpu_stop *stop = scheduled ? to->span->stops + to->span->first : NULL;
+    stored *const origin = (stored *)p.out.data + to->column;
+    stored *out = origin + to->span->first * p.out.stride;
     t.shift = 0;
     for (const int64_t *bounds = to->span->offsets + to->span->first; bounds < last;
          bounds++, out += p.out.stride) {
         const int64_t degree = bounds[1] - bounds[0];
-        if (__builtin_expect(degree > longest, 0))
+        int64_t begin = bounds[0];
+        if (scheduled) {
+            __builtin_prefetch(t.weights + (stop[STOPS_AHEAD].begin & t.weight_mask));
+            out = origin + stop->row * p.out.stride;
+            t.shift = begin - stop->begin;
+            begin = stop->begin;
+            stop++;
+        } else if (__builtin_expect(degree > longest, 0)) {
             continue;
+        }
         result r;
         if (k == KIND_SUM)
-            sum_edges(t, bounds[0], bounds[1], vectors, &r);
+            sum_edges(t, begin, begin + degree, vectors, &r);
         else
-            max_edges(t, bounds[0], bounds[1], vectors, &r);
+            max_edges(t, begin, begin + degree, vectors, &r);
         if (k == KIND_MAX || __builtin_expect(p.reduce == EW_REDUCE_MEAN, 0)) {
             UNROLLED
             for (int i = 0; i < vectors; i++)
@@ -320,34 +333,34 @@ ALWAYS_INLINE void general_tile(tile t, const target *to, kind k, int vectors)
     }
 }
 
-ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, bool is_plain, int vectors)
+ALWAYS_INLINE void reduce_tile(tile t, const target *to, kind k, loop l, int vectors)
 {
     t.last = vectors == 1 ? 0 : t.last;
-    if (is_plain)
-        plain_tile(t, to, k, vectors);
-    else
+    if (l == LOOP_GENERAL)
         general_tile(t, to, k, vectors);
+    else
+        plain_tile(t, to, k, l == LOOP_SCHEDULED, vectors);
 }
 
 /* Turns the count of vectors into a constant. */
-ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, bool is_plain, int vectors)
+ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, loop l, int vectors)
 {
     if (vectors == 1)
-        reduce_tile(t, to, k, is_plain, 1);
+        reduce_tile(t, to, k, l, 1);
     else if (vectors == 2)
-        reduce_tile(t, to, k, is_plain, 2);
+        reduce_tile(t, to, k, l, 2);
     else if (vectors == 3)
-        reduce_tile(t, to, k, is_plain, 3);
+        reduce_tile(t, to, k, l, 3);
     else if (vectors == 4 || k == KIND_ARG)
-        reduce_tile(t, to, k, is_plain, 4);
+        reduce_tile(t, to, k, l, 4);
     else if (vectors == 5)
-        reduce_tile(t, to, k, is_plain, 5);
+        reduce_tile(t, to, k, l, 5);
     else if (vectors == 6)
-        reduce_tile(t, to, k, is_plain, 6);
+        reduce_tile(t, to, k, l, 6);
     else if (vectors == 7)
-        reduce_tile(t, to, k, is_plain, 7);
+        reduce_tile(t, to, k, l, 7);
     else
-        reduce_tile(t, to, k, is_plain, 8);
+        reduce_tile(t, to, k, l, 8);
 }
 
 /* A function of its own, so that general_tile takes none of its registers. A max has too many
@@ -359,11 +372,13 @@ static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to
     near.is_near = true;
     t.is_near = false;
     if (k == KIND_MAX)
-        reduce_tile(t, to, KIND_MAX, true, 1);
+        reduce_tile(t, to, KIND_MAX, LOOP_CONSECUTIVE, 1);
+    else if (to->span->stops)
+        reduce_any_tile(t, to, KIND_SUM, LOOP_SCHEDULED, vectors);
     else if (to->panel->is_near)
-        reduce_any_tile(near, to, KIND_SUM, true, vectors);
+        reduce_any_tile(near, to, KIND_SUM, LOOP_CONSECUTIVE, vectors);
     else
-        reduce_any_tile(t, to, KIND_SUM, true, vectors);
+        reduce_any_tile(t, to, KIND_SUM, LOOP_CONSECUTIVE, vectors);
 }
 
 static void reduce_span(const void *shared, const span *s)
@@ -374,8 +389,7 @@ static void reduce_span(const void *shared, const span *s)
     const int64_t most = p->arg.data ? MOST_ARG_VECTORS : MOST_VECTORS;
     const int64_t usual = p->tile_vectors ? min64(p->tile_vectors, most) : most;
     const bool compares = p->reduce == EW_REDUCE_MAX || p->reduce == EW_REDUCE_MIN;
-    const bool is_plain =
-        !s->stops && s->piece < 0 && !p->accumulate && !p->message->negate && !p->winners.data;
+    const bool is_plain = s->piece < 0 && !p->accumulate && !p->message->negate && !p->winners.data;
     while (to.column < p->width) {
         /* What is left for the last tile must fill a vector. */
         const int64_t left = p->width - to.column;
@@ -395,15 +409,15 @@ static void reduce_span(const void *shared, const span *s)
                         .winners_stride = p->winners.stride,
                         .ids = p->layout->edge_ids};
         if (p->arg.data)
-            reduce_any_tile(t, &to, KIND_ARG, false, vectors);
-        else if (is_plain && (!compares || vectors == 1))
+            reduce_any_tile(t, &to, KIND_ARG, LOOP_GENERAL, vectors);
+        else if (is_plain && (!compares || (vectors == 1 && !s->stops)))
             reduce_plain_tile(t, &to, compares ? KIND_MAX : KIND_SUM, vectors);
         else if (compares)
-            reduce_any_tile(t, &to, KIND_MAX, false, vectors);
+            reduce_any_tile(t, &to, KIND_MAX, LOOP_GENERAL, vectors);
         else if (t.winners)
-            reduce_any_tile(t, &to, KIND_WON, false, vectors);
+            reduce_any_tile(t, &to, KIND_WON, LOOP_GENERAL, vectors);
         else
-            reduce_any_tile(t, &to, KIND_SUM, false, vectors);
+            reduce_any_tile(t, &to, KIND_SUM, LOOP_GENERAL, vectors);
         to.column += columns;
     }
     if (p->stream)
