@@ -161,6 +161,36 @@ START_TEST(finds_communities_and_leaves_a_good_order_alone)
 }
 END_TEST
 
+START_TEST(the_cpu_follows_a_schedule_only_for_large_features)
+{
+    SKIP_IF(!tested.is_cpu || tested.small_tier, "only the CPU judges a schedule, at full size");
+    ew_context *context = plain_context();
+    const edge_set edges = planted(50, 1000, 12, false);
+    const ew_graph *graph = graph_of(context, &edges);
+    OK(ew_graph_prepare(context, graph, NULL));
+    /* About 12, 24 and 49 MiB. */
+    for (int64_t width = 64; width <= 256; width *= 2) {
+        const int scope = scope_open();
+        describe("width %d", (int)width);
+        const array *x = array_new(context, EW_F32, DENSE, SHAPE(edges.num_src, width));
+        const array *y = array_new(context, EW_F32, DENSE, SHAPE(edges.num_dst, width));
+        const array *dots = array_new(context, EW_F32, DENSE, SHAPE(edges.count));
+        OK(ew_spmm(context, graph,
+                   &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, NULL, &y->tensor}));
+        const char *kernel = ew_context_last_kernel(context);
+        REQUIRE(strstr(kernel, width >= 128 ? "scheduled=1" : "scheduled=0"), "%s", kernel);
+        ew_sddmm_args args = EW_SDDMM_ARGS_INIT;
+        args.x_src = &x->tensor;
+        args.x_dst = &y->tensor;
+        args.out = &dots->tensor;
+        OK(ew_sddmm(context, graph, &args));
+        kernel = ew_context_last_kernel(context);
+        REQUIRE(strstr(kernel, width >= 256 ? "scheduled=1" : "scheduled=0"), "%s", kernel);
+        scope_close(scope);
+    }
+}
+END_TEST
+
 START_TEST(a_dense_graph_is_summed_in_panels_with_the_same_bits)
 {
     SKIP_IF(tested.is_cpu || !tested.info->usable, "only a GPU has panels");
@@ -230,6 +260,7 @@ const test_entry schedule_tests[] = {
     {&changes_no_bit, strategy_count, strategy_name},
     {&changes_no_bit_of_an_spmm_of_any_width, strategy_count, strategy_name},
     {&finds_communities_and_leaves_a_good_order_alone, both_orders, NULL},
+    {&the_cpu_follows_a_schedule_only_for_large_features, NULL, NULL},
     {&a_dense_graph_is_summed_in_panels_with_the_same_bits, both_dtypes, NULL},
     {&a_failed_allocation_leaves_the_graph_usable, both_orders, NULL},
     {0}};

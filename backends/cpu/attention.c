@@ -19,7 +19,8 @@ ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job)
         if (!a.partials)
             return EW_ERROR_MEMORY;
     }
-    const bool scheduled = follows_schedule(exec, job->layout, job->heads * widest * size);
+    const bool scheduled =
+        follows_schedule(exec, job->layout, job->heads * widest * size, SCHEDULED_PAIR_BYTES);
     for_each_span(exec, job->layout, job->heads * widest * size, scheduled, kernels->walk, &a);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / (job->heads * a.head_reals)), kernels->merge,
                  &a);

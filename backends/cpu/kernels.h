@@ -40,11 +40,10 @@ static inline void prefetch_stop(const span *s, int64_t i, ew_rows rows, int64_t
         __builtin_prefetch(row + at);
 }
 
-/* Whether so many bytes of each column are too much for the caches near a core. */
-bool overflows_caches(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes);
-
-/* Whether a call that gathers so many bytes from each column should follow the plan's schedule. */
-bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes);
+/* Whether a call that gathers so many bytes from each column should follow the plan's schedule,
+ * which pays once they come to `least_bytes` in all. */
+bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes,
+                      int64_t least_bytes);
 
 static inline int64_t gathered_bytes_of(const ew_message *m, int64_t width)
 {

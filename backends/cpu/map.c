@@ -29,7 +29,8 @@ ew_status cpu_map(ew_exec *exec, const ew_map_job *job)
     end_products form;
     const bool products = as_end_products(job, &form);
     const cpu_isa isa = isa_choose(exec, products ? m->fold * real_bytes(m->dtype) : INT64_MAX);
-    const bool scheduled = follows_schedule(exec, layout, gathered_bytes_of(m, job->width));
+    const bool scheduled =
+        follows_schedule(exec, layout, gathered_bytes_of(m, job->width), SCHEDULED_PAIR_BYTES);
     for_each_span(
         exec, layout, job->width * m->fold * dtype_bytes(m->dtype), scheduled,
         products ? sddmm_variants[isa][m->dtype]->map : message_variants[isa][m->dtype]->map, job);

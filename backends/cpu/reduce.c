@@ -120,8 +120,9 @@ static bool is_near(const ew_exec *exec, const panel *p)
 {
     if (exec->tuning.staging)
         return exec->tuning.staging == 1;
-    return !p->sources &&
-           !overflows_caches(exec, p->layout, p->width * dtype_bytes(p->message->dtype));
+    const double row_bytes = (double)(p->width * dtype_bytes(p->message->dtype));
+    return !p->sources && (double)p->layout->num_columns * row_bytes <=
+                              (double)(NEAR_CACHES * exec->traits->cache_bytes);
 }
 
 static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width)
@@ -143,7 +144,8 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
         p->is_near = is_near(exec, p);
     }
     const bool scheduled =
-        !p->sources && follows_schedule(exec, p->layout, gathered_bytes_of(p->message, width));
+        !p->sources && follows_schedule(exec, p->layout, gathered_bytes_of(p->message, width),
+                                        SCHEDULED_REDUCE_BYTES);
     for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype), scheduled,
                   r->weighted_rows ? spmm_variants[isa][dtype]->reduce : r->general->reduce, p);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / width), merge_task, r);

@@ -47,18 +47,13 @@ static void run_task(const void *shared, int64_t task, int64_t next)
     s->body(s->shared, &own);
 }
 
-bool overflows_caches(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes)
+bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes,
+                      int64_t least_bytes)
 {
-    return (double)layout->num_columns * (double)gathered_bytes >
-           (double)(NEAR_CACHES * exec->traits->cache_bytes);
-}
-
-bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gathered_bytes)
-{
-    const bool overflows =
-        gathered_bytes >= SCHEDULED_ROW_BYTES && overflows_caches(exec, layout, gathered_bytes);
+    const bool pays = gathered_bytes >= SCHEDULED_ROW_BYTES &&
+                      (double)layout->num_columns * (double)gathered_bytes >= (double)least_bytes;
     return ((const cpu_plan *)layout->plan)->schedule.stops && gathered_bytes > 0 &&
-           (exec->tuning.schedule ? exec->tuning.schedule == 2 : overflows);
+           (exec->tuning.schedule ? exec->tuning.schedule == 2 : pays);
 }
 
 void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_per_edge,

@@ -33,8 +33,11 @@ enum {
     MODEL_STRETCHES = 16,
     MODEL_EDGES = 1 << 16,
     /* It scatters what is read and written by row, so a call follows it only if gathered rows are
-     * this long, and not near. */
+     * this long, and together more than a core can count on of the last-level cache. SDDMM and
+     * attention read at both ends of an edge, scatter more, and break even later. */
     SCHEDULED_ROW_BYTES = 128,
+    SCHEDULED_REDUCE_BYTES = 16 << 20,
+    SCHEDULED_PAIR_BYTES = 32 << 20,
     /* Gathered rows are near if they fit so many second-level caches. Sums do not prefetch them. */
     NEAR_CACHES = 4,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
