@@ -364,15 +364,17 @@ ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, loop l, int
 }
 
 /* A function of its own, so that general_tile takes none of its registers. A max has too many
- * instructions to do without prefetching, or with several vectors to gain from this. */
+ * instructions to do without prefetching, or with over two vectors to gain from this. */
 static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to, kind k,
                                                         int vectors)
 {
     tile near = t;
     near.is_near = true;
     t.is_near = false;
-    if (k == KIND_MAX)
+    if (k == KIND_MAX && vectors == 1)
         reduce_tile(t, to, KIND_MAX, LOOP_CONSECUTIVE, 1);
+    else if (k == KIND_MAX)
+        reduce_tile(t, to, KIND_MAX, LOOP_CONSECUTIVE, 2);
     else if (to->span->stops)
         reduce_any_tile(t, to, KIND_SUM, LOOP_SCHEDULED, vectors);
     else if (to->panel->is_near)
@@ -410,7 +412,7 @@ static void reduce_span(const void *shared, const span *s)
                         .ids = p->layout->edge_ids};
         if (p->arg.data)
             reduce_any_tile(t, &to, KIND_ARG, LOOP_GENERAL, vectors);
-        else if (is_plain && (!compares || (vectors == 1 && !s->stops)))
+        else if (is_plain && (!compares || (vectors <= 2 && !s->stops)))
             reduce_plain_tile(t, &to, compares ? KIND_MAX : KIND_SUM, vectors);
         else if (compares)
             reduce_any_tile(t, &to, KIND_MAX, LOOP_GENERAL, vectors);
