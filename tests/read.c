@@ -49,6 +49,32 @@ static const sample readable[] = {
      WEIGHTED},
     {"header alone", "source,target\n", "0x0"},
     {"R's exponents", "1e+05 0\n", "100001x100001 100000>0"},
+    {"R's row names", "\"from\" \"to\"\n\"1\" 0 1\n\"2\" 2 0\n", PLAIN},
+    {"R's row names and weights", "\"V1\"\t\"V2\"\t\"V3\"\n\"1\"\t0\t1\t0.5\n\"2\"\t2\t0\t-3\n",
+     WEIGHTED},
+    {"R's write.csv", "\"\",\"from\",\"to\"\n\"1\",0,1\n\"2\",2,0\n", PLAIN},
+    {"names of several words", "dst_idx,src_idx\n1,0\n0,2\n", PLAIN},
+    {"names run together", "tonodeid,FROMNODEID\n1,0\n0,2\n", PLAIN},
+    {"SNAP's names", "# DstNId\tSrcNId\n1\t0\n0\t2\n", PLAIN},
+    {"names in the plural", "receivers,senders,weights\n1,0,0.5\n0,2,-3\n", WEIGHTED},
+    {"names with a noun", "to_user,from_user,edge weight (kg)\n1,0,0.5\n0,2,-3\n", WEIGHTED},
+    {"names that count", "protein2 protein1 combined_score\n1 0 0.5\n0 2 -3\n", WEIGHTED},
+    {"a comment with another separator", "# dst src\n1,0\n0,2\n", PLAIN},
+    {"a header with another separator", "dst,src\n1 0\n0 2\n", PLAIN},
+    {"a header among comments", "## Columns: dst, src\n# made by hand\n1\t0\n0\t2\n", PLAIN},
+    {"a header after //", "// to from\n1 0\n0 2\n", PLAIN},
+    {"prose is no header", "# converted to text from the original\n0 1\n2 0\n", PLAIN},
+    {"a comment that names only the ends", "# src dst\n0 1 0.5\n2 0 -3\n", WEIGHTED},
+    {"a title of two words", "My graph\n0 1 0.5\n2 0 -3\n", WEIGHTED},
+    {"triples", "h,r,t\n0,7,1\n2,7,0\n", PLAIN},
+    {"triples under a comment", "# s p o\n0 7 1\n2 7 0\n", PLAIN},
+    {"triples with named relations", "head,relation,tail\n0,likes,1\n2,hates,0\n", PLAIN},
+    {"types are no weights", "source,target,edge_type\n0,1,0\n2,0,1\n", PLAIN},
+    {"nor are ids and times", "edgeId,source,target,start_time,sourceType\n9,0,1,5,1\n8,2,0,6,1\n",
+     PLAIN},
+    {"nor are words", "source,target,colour\n0,1,red\n2,0,blue\n", PLAIN},
+    {"a weight beside other amounts", "src,dst,cost,weight,foo\n0,1,7,0.5,7\n2,0,7,-3,7\n",
+     WEIGHTED},
     {"mtx: direction", MTX "coordinate real general\n2 3 1\n1 3 1.5D0\n", "3x2 2>0:1.5"},
     {"mtx: symmetric", MTX "coordinate pattern symmetric\n3 3 3\n2 1\n% c\n3 3\n1 3\n",
      "3x3 0>1 1>0 2>2 2>0 0>2"},
@@ -61,7 +87,22 @@ static const sample readable[] = {
 
 static const sample refused[] = {
     {"empty", "\n \n", "the file is empty"},
-    {"named nodes", "ann bob\nbob cy\n", "line 2: 'bob cy' is neither"},
+    {"named nodes", "ann bob\nbob cy\n", "line 1: 'ann bob' has names as ids. Number"},
+    {"named nodes under a header", "Export\nsource,target,weight\nann,bob,1\nbob,cy,2\n",
+     "line 3: 'ann,bob,1' has names"},
+    {"named sources", "source,target\nann,1\n",
+     "line 2: the source 'ann' is no number. Are the ids names?"},
+    {"unknown names", "cited,citing\n0,1\n", "line 1: the columns are 'cited', 'citing', and"},
+    {"rows and columns", "row,col,value\n0,1,2\n", "--columns"},
+    {"one known end", "target,gene\n0,1\n", "do not tell the source and the target"},
+    {"tail before head", "tail,head\n0,1\n", "do not tell the source and the target"},
+    {"an unknown third column", "src,dst,community\n0,1,2\n", "may or may not be the weight"},
+    {"an interval", "user,item,start,end,weight\n0,1,2,3,4\n", "could be the source and"},
+    {"a time under unknown names", "# user item timestamp\n0 1 2\n", "'user', 'item', 'timestamp'"},
+    {"a short header", "from to\n1 3 1\n", "line 1: the columns are 'from', 'to', and the first"},
+    {"a short comment", "# dst src\n1 3 1\n", "the first edge has more fields"},
+    {"a short unknown header", "user item\n1 3 1\n2 0 1\n", "line 1: this may be a header"},
+    {"words between the ends", "x,y,z\n1,likes,2\n", "first two columns are no node numbers"},
     {"typo in the first edge", "0 l\n2 0\n", "line 1: '0 l' is neither"},
     {"typo in the first source", "O,1\n2,0\n", "line 1: 'O,1' is neither"},
     {"named nodes first", "ann bob\nbob cy\n1 2\n", "line 1: 'ann bob' is neither"},
@@ -176,6 +217,63 @@ START_TEST(refuses)
     const char *path = test_file("graph", refused[_i].content, strlen(refused[_i].content));
     FAILS(ew_edges_read(path, NULL, &edges), EW_ERROR_FORMAT, path, refused[_i].result);
     ck_assert_ptr_null(edges);
+}
+END_TEST
+
+static const struct {
+    const char *columns, *content;
+    ew_status status;
+    const char *result;
+} requests[] = {
+    {"citing,cited", "cited,citing\n1,0\n0,2\n", EW_OK, PLAIN},
+    {"2,1", "cited,citing\n1,0\n0,2\n", EW_OK, PLAIN},
+    {"1,2", "dst,src,foo\n0,1,7\n2,0,7\n", EW_OK, PLAIN},
+    {"3, 1, 4", "1 7 0 0.5\n0 7 2 -3\n", EW_OK, WEIGHTED},
+    {"x,z", "x,y,z\n0,likes,1\n2,hates,0\n", EW_OK, PLAIN},
+    {"1,3", "0,likes,1\n2,hates,0\n", EW_OK, PLAIN},
+    {"\"a, b\",c,3", "\"a, b\",c,d\n0,1,0.5\n2,0,-3\n", EW_OK, WEIGHTED},
+    {"item,user", "# user item\n1 0\n0 2\n", EW_OK, PLAIN},
+    {"2,3", "from to\n1 0 1\n2 2 0\n", EW_OK, PLAIN},
+    {"user,item", "\"user\" \"item\"\n\"1\" 0 1\n\"2\" 2 0\n", EW_OK, PLAIN},
+    {"a,z", "a,b\n0,1\n", EW_ERROR_FORMAT, "'a', 'b', and not exactly one is called 'z'"},
+    {"a,b", "0,1\n", EW_ERROR_FORMAT, "no header before this edge has a column 'a'"},
+    {"1,3", "0,1\n", EW_ERROR_FORMAT, "column 3 is asked for, but there are 2"},
+    {"0,1", "0,1\n", EW_ERROR_ARGUMENT, "a number from 1"},
+    {"1", "0,1\n", EW_ERROR_ARGUMENT, "SOURCE,TARGET"},
+    {"1,1", "0,1\n", EW_ERROR_ARGUMENT, "one column twice"},
+    {"1,2", MTX "coordinate pattern general\n1 1 0\n", EW_ERROR_ARGUMENT, "Matrix Market"},
+};
+
+static int request_count(void)
+{
+    return COUNT_OF(requests);
+}
+
+START_TEST(takes_the_columns_that_are_asked_for)
+{
+    const char *content = requests[_i].content;
+    ew_read_args args = EW_READ_ARGS_INIT;
+    args.columns = requests[_i].columns;
+    ew_edges *edges = NULL;
+    if (requests[_i].status == EW_OK)
+        ck_assert_str_eq(summary(read_bytes(content, strlen(content), &args)), requests[_i].result);
+    else
+        FAILS(ew_edges_read(test_file("graph", content, strlen(content)), &args, &edges),
+              requests[_i].status, requests[_i].result);
+}
+END_TEST
+
+START_TEST(ids_may_count_from_1)
+{
+    ew_read_args args = EW_READ_ARGS_INIT;
+    args.num_nodes = 3;
+    ew_edges *edges = NULL;
+    FAILS(ew_edges_read(test_file("graph", "1 2\n3 1\n", 8), &args, &edges), EW_ERROR_FORMAT,
+          "line 2: the source is 3", "--first-id 1");
+    args.first_id = 1;
+    ck_assert_str_eq(summary(read_bytes("1 2\n3 1\n", 8, &args)), PLAIN);
+    FAILS(ew_edges_read(test_file("graph", "1 0\n", 4), &args, &edges), EW_ERROR_FORMAT,
+          "the target is 0, but ids must be 1 to 3");
 }
 END_TEST
 
@@ -294,6 +392,8 @@ END_TEST
 const test_entry read_tests[] = {
     {&reads, readable_count, readable_name},
     {&refuses, refused_count, refused_name},
+    {&takes_the_columns_that_are_asked_for, request_count, NULL},
+    {&ids_may_count_from_1, NULL, NULL},
     {&reads_utf16_and_utf32_with_or_without_a_mark, NULL, NULL},
     {&reads_a_long_file_exactly, NULL, NULL},
     {&a_number_of_nodes_has_to_match_a_matrix, NULL, NULL},

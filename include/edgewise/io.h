@@ -18,6 +18,7 @@ typedef struct ew_edges {
     ew_tensor dst;     /* [num_edges] i32 */
     ew_tensor weights; /* [num_edges] f64 if `weighted`, else empty */
     bool weighted;
+    bool is_edge_list; /* and no matrix */
 } ew_edges;
 
 typedef struct ew_read_args {
@@ -26,9 +27,13 @@ typedef struct ew_read_args {
     /* Called now and then with the bytes read and the file's size (0 if unknown). May be NULL. */
     void (*progress)(void *user, int64_t done, int64_t total);
     void *user;
+    /* Of an edge list: "SOURCE,TARGET" or "SOURCE,TARGET,WEIGHT", each a name in its header or a
+     * number from 1. NULL goes by the header, and refuses one that it does not understand. */
+    const char *columns;
+    int64_t first_id; /* of an edge list: the id that is node 0 */
 } ew_read_args;
 
-#define EW_READ_ARGS_INIT {sizeof(ew_read_args), -1, NULL, NULL}
+#define EW_READ_ARGS_INIT {sizeof(ew_read_args), -1, NULL, NULL, NULL, 0}
 
 /* Reads a Matrix Market file, where entry (i, j) is an edge from j to i and symmetry is expanded,
  * or an edge list, where the line "u v" is an edge from u to v. `args` may be NULL. */

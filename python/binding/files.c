@@ -11,9 +11,12 @@ PyObject *read_edges(PyObject *Py_UNUSED(module), PyObject *args)
 {
     PyObject *path = NULL;
     long long num_nodes = -1;
-    if (!PyArg_ParseTuple(args, "O&L", PyUnicode_FSConverter, &path, &num_nodes))
-        return NULL;
+    long long first_id = 0;
     ew_read_args options = EW_READ_ARGS_INIT;
+    if (!PyArg_ParseTuple(args, "O&LzL", PyUnicode_FSConverter, &path, &num_nodes, &options.columns,
+                          &first_id))
+        return NULL;
+    options.first_id = first_id;
     options.num_nodes = num_nodes;
     const char *name = PyBytes_AsString(path);
     ew_edges *edges = NULL;

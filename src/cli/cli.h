@@ -11,6 +11,8 @@ typedef struct options {
     const char *device;
     const char *features;
     const char *out;
+    const char *columns;
+    int64_t first_id;
     int64_t width; /* -1 if not given */
     int64_t nodes; /* likewise */
     ew_reduce reduce;

@@ -23,7 +23,11 @@ static const char usage[] =
     "  --help, --version\n"
     "\n"
     "FILE is a Matrix Market file or an edge list, gzipped or not. With an edge list, graph and\n"
-    "spmm take --nodes N; the default is its largest id + 1.\n"
+    "spmm take:\n"
+    "      --columns S,T[,W]  the source's, the target's and any weight's, by name or number from "
+    "1\n"
+    "      --first-id N       the id that is node 0 (default 0)\n"
+    "      --nodes N          how many there are (default: up to the largest id)\n"
     "Exit status: 0, or 1 for bad input or a failed selftest, or 2 for bad usage.\n";
 
 typedef struct command {
@@ -35,14 +39,16 @@ typedef struct command {
 
 static const command commands[] = {
     {"info", command_info, "j", false},
-    {"graph", command_graph, "jn", true},
-    {"spmm", command_spmm, "fwrdon", true},
+    {"graph", command_graph, "jnci", true},
+    {"spmm", command_spmm, "fwrdonci", true},
     {"selftest", command_selftest, "d", false},
 };
 
 static const struct option long_options[] = {
     {"json", no_argument, NULL, 'j'},
     {"nodes", required_argument, NULL, 'n'},
+    {"columns", required_argument, NULL, 'c'},
+    {"first-id", required_argument, NULL, 'i'},
     {"features", required_argument, NULL, 'f'},
     {"width", required_argument, NULL, 'w'},
     {"reduce", required_argument, NULL, 'r'},
@@ -80,6 +86,11 @@ static int apply_option(const struct option *option, const char *value, options 
         return 0;
     case 'n':
         return parse_count(option->name, value, &o->nodes);
+    case 'i':
+        return parse_count(option->name, value, &o->first_id);
+    case 'c':
+        o->columns = value;
+        return 0;
     case 'w':
         return parse_count(option->name, value, &o->width);
     case 'r':

@@ -46,14 +46,36 @@ static double row_bytes(const ew_tensor *t)
     return bytes;
 }
 
+/* The options that would make an edge list's nodes fit the features. */
+static int refuse_rows(const options *o, const ew_edges *e, int64_t rows)
+{
+    int64_t smallest = INT32_MAX;
+    int64_t largest = -1;
+    for (int64_t i = 0; i < 2 * e->num_edges; i++) {
+        const int64_t id = ((const int32_t *)(i % 2 ? e->dst : e->src).data)[i / 2] + o->first_id;
+        smallest = id < smallest ? id : smallest;
+        largest = id > largest ? id : largest;
+    }
+    char ids[80] = "";
+    char from_0[64] = "";
+    char from_1[80] = "";
+    if (e->is_edge_list && e->num_edges > 0)
+        snprintf(ids, sizeof ids, "; its ids are %" PRId64 " to %" PRId64, smallest, largest);
+    if (e->is_edge_list && largest < rows)
+        snprintf(from_0, sizeof from_0, ". If ids count from 0, give --nodes %" PRId64, rows);
+    if (e->is_edge_list && smallest >= 1 && largest >= 1 && largest <= rows)
+        snprintf(from_1, sizeof from_1, ". If ids count from 1, give --first-id 1 --nodes %" PRId64,
+                 rows);
+    return complain(EXIT_BAD_INPUT,
+                    "%s: has %" PRId64 " rows, but %s has %" PRId64 " sources (columns)%s%s%s",
+                    o->features, rows, o->file, e->num_src, ids, from_0, from_1);
+}
+
 static int check_fit(const options *o, const job *j, const ew_tensor *features)
 {
     const ew_edges *e = j->edges;
     if (features->ndim == 0 || features->shape[0] != e->num_src)
-        return complain(EXIT_BAD_INPUT,
-                        "%s: has %" PRId64 " rows, but %s has %" PRId64
-                        " sources (columns); for an edge list, --nodes sets that number",
-                        o->features, features->ndim ? features->shape[0] : 0, o->file, e->num_src);
+        return refuse_rows(o, e, features->ndim ? features->shape[0] : 0);
     const double rows = (double)(e->num_src + e->num_dst) * row_bytes(features);
     const double graph = 32.0 * (double)(e->num_edges + e->num_dst);
     if (ew_context_device(j->context).type == EW_DEVICE_CPU)

@@ -67,6 +67,8 @@ int read_edges(const options *o, ew_edges **edges)
     progress p = {o->file, seconds_now() + 0.3, false};
     ew_read_args args = EW_READ_ARGS_INIT;
     args.num_nodes = o->nodes;
+    args.columns = o->columns;
+    args.first_id = o->first_id;
     args.progress = isatty(STDERR_FILENO) ? show_progress : NULL;
     args.user = &p;
     const ew_status status = ew_edges_read(o->file, &args, edges);

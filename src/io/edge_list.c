@@ -10,7 +10,9 @@ typedef struct reader {
     const lines *l;
     edge_columns columns;
     int64_t num_nodes; /* as told, or -1 */
+    int64_t first_id;
     int64_t largest;
+    bool counts_rows; /* the sources so far were written 1, 2, 3 and so on */
     char mark;        /* the decimal mark, once a weight has shown it beyond doubt */
     char first_mark;  /* that any weight had */
     int64_t doubt_at; /* the first line whose weight could have a thousands separator instead */
@@ -34,13 +36,21 @@ static ew_status read_id(reader *r, text field, const char *what, int64_t *id)
         return LINE_FAIL(
             r->l, "the %s '%s' is not a plain whole number; write ids without thousands separators",
             what, text_excerpt(field).text);
+    if (result == NUMBER_INVALID && r->largest < 0)
+        return LINE_FAIL(r->l, "the %s '%s' is no number. Are the ids names? " NUMBER_THE_NODES,
+                         what, text_excerpt(field).text);
     if (result != NUMBER_OK)
         return LINE_FAIL(r->l, "the %s '%s' %s", what, text_excerpt(field).text,
                          number_problem(result));
-    const int64_t limit = r->num_nodes < 0 ? INT32_MAX : r->num_nodes;
-    if (*id < 0 || *id >= limit)
-        return LINE_FAIL(r->l, "the %s is %" PRId64 ", but ids must be 0 to %" PRId64, what, *id,
-                         limit - 1);
+    const int64_t end = r->first_id + (r->num_nodes < 0 ? INT32_MAX : r->num_nodes);
+    if (*id < r->first_id || *id >= end)
+        return LINE_FAIL(
+            r->l, "the %s is %" PRId64 ", but ids must be %" PRId64 " to %" PRId64 "%s", what, *id,
+            r->first_id, end - 1,
+            *id == r->num_nodes && r->first_id == 0
+                ? "; if they count from 1, give --first-id 1 (in C and Python, first_id)"
+                : "");
+    *id -= r->first_id;
     r->largest = *id > r->largest ? *id : r->largest;
     return EW_OK;
 }
@@ -122,14 +132,21 @@ static ew_status read_edge(reader *r, edge_store *store)
     TRY(read_id(r, f.at[c->dst], "target", &dst));
     if (c->weight >= 0)
         TRY(read_weight(r, f.at[c->weight], &weight));
+    r->counts_rows &= src + r->first_id == store->edges.num_edges + 1;
     return edges_add(store, src, dst, weight);
 }
 
-ew_status read_edge_list(lines *l, int64_t num_nodes, edge_store *store)
+ew_status read_edge_list(lines *l, const ew_read_args *args, edge_store *store)
 {
-    reader r = {.l = l, .num_nodes = num_nodes, .largest = -1};
-    TRY(find_edge_columns(l, &r.columns));
+    const int64_t num_nodes = args->num_nodes;
+    reader r = {.l = l,
+                .num_nodes = num_nodes,
+                .first_id = args->first_id,
+                .largest = -1,
+                .counts_rows = true};
+    TRY(find_edge_columns(l, args->columns, &r.columns));
     ew_edges *e = &store->edges;
+    e->is_edge_list = true;
     e->weighted = r.columns.weight >= 0;
     const int64_t promised = r.columns.promised;
     if (promised <= input_capacity(l->in) / 4)
@@ -144,6 +161,8 @@ ew_status read_edge_list(lines *l, int64_t num_nodes, edge_store *store)
                     "line %" PRId64 ": %" PRId64 " edges are promised, but the file holds fewer; "
                     "if it was cut on purpose, remove that line",
                     r.columns.promised_at, promised);
+    if (r.columns.short_title_at && r.counts_rows)
+        return refuse_row_numbers(&r.columns);
     if (r.doubt_at && !r.mark)
         return FAIL(EW_ERROR_FORMAT,
                     "line %" PRId64

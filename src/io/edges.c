@@ -46,20 +46,24 @@ static bool is_named_matrix_market(const char *path)
            (length >= 7 && text_equals((text){name.end - 7, name.end}, ".mtx.gz"));
 }
 
-static ew_status read_lines(lines *l, const char *path, int64_t num_nodes, edge_store *store)
+static ew_status read_lines(lines *l, const char *path, const ew_read_args *args, edge_store *store)
 {
     do
         TRY(lines_next(l));
     while (l->line.begin && text_empty(text_trim(l->line)));
     if (!l->line.begin)
         return FAIL(EW_ERROR_FORMAT, "the file is empty");
+    if (is_matrix_market_banner(l->line) && (args->columns || args->first_id))
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "a Matrix Market file has its columns and its first id fixed, "
+                    "so neither may be given");
     if (is_matrix_market_banner(l->line))
-        return read_matrix_market(l, num_nodes, store);
+        return read_matrix_market(l, args->num_nodes, store);
     /* Read as an edge list, its size line would become an edge. */
     if (is_named_matrix_market(path))
         return LINE_FAIL(l, "a .mtx file must start with a line like '%%%%MatrixMarket matrix "
                             "coordinate real general'");
-    return read_edge_list(l, num_nodes, store);
+    return read_edge_list(l, args, store);
 }
 
 static ew_status read_file(const char *path, const ew_read_args *given, edge_store *store)
@@ -70,13 +74,16 @@ static ew_status read_file(const char *path, const ew_read_args *given, edge_sto
     if (args.num_nodes < -1 || args.num_nodes > INT32_MAX)
         return FAIL(EW_ERROR_ARGUMENT, "num_nodes is %" PRId64 ", but must be -1 or 0 to %d",
                     args.num_nodes, INT32_MAX);
+    if (args.first_id < 0 || args.first_id > INT32_MAX)
+        return FAIL(EW_ERROR_ARGUMENT, "first_id is %" PRId64 ", but must be 0 to %d",
+                    args.first_id, INT32_MAX);
     ew_edges *e = &store->edges;
     e->src = e->dst = ew_vector(NULL, ew_cpu(), EW_I32, 0);
     e->weights = ew_vector(NULL, ew_cpu(), EW_F64, 0);
     lines l;
     ew_status status = lines_open(&l, path, &args);
     if (status == EW_OK)
-        status = read_lines(&l, path, args.num_nodes, store);
+        status = read_lines(&l, path, &args, store);
     lines_close(&l);
     e->src.shape[0] = e->dst.shape[0] = e->num_edges;
     e->weights.shape[0] = e->weighted ? e->num_edges : 0;

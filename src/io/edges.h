@@ -16,6 +16,6 @@ ew_status edges_add(edge_store *store, int64_t src, int64_t dst, double weight);
 /* Each starts on the file's first line that is not blank. */
 bool is_matrix_market_banner(text line);
 ew_status read_matrix_market(lines *l, int64_t num_nodes, edge_store *store);
-ew_status read_edge_list(lines *l, int64_t num_nodes, edge_store *store);
+ew_status read_edge_list(lines *l, const ew_read_args *args, edge_store *store);
 
 #endif

@@ -104,6 +104,24 @@ class Spmm(Case):
         self.edgewise("spmm", "a.txt", "--nodes", "3", "--features", "x.npy", "--out", "y.npy")
         self.assertEqual(load_npy(self.folder / "y.npy")[2], [0, 5, 0])
 
+    def test_the_advice_on_ids_from_1_works(self):
+        self.write("a.txt", "1 2\n3 1\n")
+        self.write("x.npy", npy("<f4", (3,), [5, 7, 9]))
+        arguments = ["spmm", "a.txt", "--features", "x.npy", "--out", "y.npy"]
+        advice = self.edgewise(*arguments, status=1).stderr
+        self.assertNotIn("from 0", advice)
+        self.edgewise(*arguments, *advice.split("give ")[1].split())
+        self.assertEqual(load_npy(self.folder / "y.npy")[2], [9, 5, 0])
+
+    def test_columns_that_it_does_not_know_can_be_named(self):
+        self.write("a.csv", "cited,citing,n\n0,1,4\n")
+        self.write("x.npy", npy("<f4", (2,), [5, 7]))
+        arguments = ["spmm", "a.csv", "--features", "x.npy", "--out", "y.npy"]
+        self.assertIn("'cited', 'citing', 'n'", self.edgewise(*arguments, status=1).stderr)
+        for columns, wanted in (("citing,cited", [7, 0]), ("1,2,n", [0, 20])):
+            self.edgewise(*arguments, "--columns", columns)
+            self.assertEqual(load_npy(self.folder / "y.npy")[2], wanted)
+
     def test_generated_features_are_the_same_on_every_instruction_set(self):
         self.write("a.txt", "0 1\n1 0\n")
         results = []
