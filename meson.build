@@ -21,12 +21,7 @@ add_project_arguments(
 
 public_include = include_directories('include')
 backend_include = include_directories('include', 'backends')
-backend_abi = cc.get_define(
-  'EW_BACKEND_ABI',
-  prefix: '#include <edgewise/backend.h>',
-  include_directories: public_include,
-)
-module_folder = f'edgewise-@backend_abi@'
+module_folder = 'edgewise-1' # as in src/runtime/module.c
 
 libm = cc.find_library('m')
 threads = dependency('threads')

@@ -32,6 +32,8 @@ test_program = executable(
   'graph.c',
   'graph_tools.c',
   'large.c',
+  'late.c',
+  'lifetimes.c',
   'matmul.c',
   'message.c',
   'npy.c',
@@ -71,7 +73,7 @@ test_program = executable(
 )
 
 device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'schedule', 'contract', 'faults']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'schedule', 'contract', 'faults', 'late', 'lifetimes']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

@@ -1,11 +1,14 @@
 /* What needs no device: names, options, logging, and the reference itself. */
 #include "support/cases.h"
 
+#include "cpu/host.h"
 #include "hip/targets.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
 
 START_TEST(refuses_bad_context_options)
 {
@@ -82,7 +85,7 @@ START_TEST(argument_structs_have_no_tail_padding)
     ENDS_WITH(ew_context_args, reserved);
     ENDS_WITH(ew_graph_args, ignore_index);
     ENDS_WITH(ew_prepare_args, size);
-    ENDS_WITH(ew_read_args, user);
+    ENDS_WITH(ew_read_args, first_id);
     ENDS_WITH(ew_spmm_args, reserved);
     ENDS_WITH(ew_spmm_backward_args, op);
     ENDS_WITH(ew_sddmm_args, swap);
@@ -141,7 +144,77 @@ START_TEST(reference_gives_results_worked_out_on_paper)
 }
 END_TEST
 
+static void remove_path(void *path)
+{
+    remove(path);
+}
+
+static void write_below(const char *root, const char *name, const char *content)
+{
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *folder = test_text("%s/%.*s", root, (int)(slash - name), name);
+        if (mkdir(folder, 0700) == 0)
+            defer(remove_path, (void *)folder);
+    }
+    const char *path = test_text("%s/%s", root, name);
+    FILE *file = fopen(path, "we");
+    REQUIRE(file && fputs(content, file) >= 0 && fclose(file) == 0, "cannot write %s", path);
+    defer(remove_path, (void *)path);
+}
+
+#define UNLIMITED "9223372036854771712\n"
+#define MOUNT_2 "30 25 0:26 / /cg rw,nosuid shared:4 - cgroup2 cgroup2 rw\n"
+
+START_TEST(memory_limits_come_from_every_group_above)
+{
+    static const struct {
+        const char *groups, *mounts, *files[4][2];
+        memory_limits wanted;
+    } hosts[] = {
+        {"0::/\n", MOUNT_2, {{"cg/memory.max", "max\n"}}, {INT64_MAX, INT64_MAX}},
+        {"0::/\n",
+         MOUNT_2,
+         {{"cg/memory.max", "900\n"},
+          {"cg/memory.stat", "anon 100\nanon_thp 7\nfile 500\nshmem 20\n"}},
+         {900, 780}},
+        {"0::/slurm/job_1/step_0\n",
+         MOUNT_2,
+         {{"cg/slurm/job_1/step_0/memory.max", "max\n"},
+          {"cg/slurm/job_1/memory.max", "500\n"},
+          {"cg/slurm/memory.max", "800\n"},
+          {"cg/slurm/memory.stat", "anon 700\n"}},
+         {500, 100}},
+        {"5:cpu,cpuacct:/other\n4:memory:/slurm/job_1\n0::/\n",
+         "31 25 0:27 / /cpu rw - cgroup cgroup rw,cpu,cpuacct\n32 25 0:28 / /mem rw - cgroup "
+         "cgroup rw,memory\n" MOUNT_2,
+         {{"mem/memory.limit_in_bytes", UNLIMITED},
+          {"mem/slurm/job_1/memory.limit_in_bytes", "600\n"},
+          {"mem/slurm/job_1/memory.stat", "rss 1\ntotal_rss 50\ntotal_rss_huge 9\n"},
+          {"cpu/other/memory.limit_in_bytes", "1\n"}},
+         {600, 550}},
+        {"4:memory:/docker/abc\n",
+         "32 25 0:28 /docker/abc /mem ro - cgroup cgroup rw,memory\n",
+         {{"mem/memory.limit_in_bytes", "300\n"}},
+         {300, 300}},
+    };
+    for (int i = 0; i < COUNT_OF(hosts); i++) {
+        const char *marker = test_file("m", "", 0);
+        const char *root = test_text("%.*s", (int)strlen(marker) - 2, marker);
+        const int scope = scope_open();
+        write_below(root, "proc/self/cgroup", hosts[i].groups);
+        write_below(root, "proc/self/mountinfo", hosts[i].mounts);
+        for (int file = 0; file < 4 && hosts[i].files[file][0]; file++)
+            write_below(root, hosts[i].files[file][0], hosts[i].files[file][1]);
+        const memory_limits found = host_memory_limits(root);
+        ck_assert_int_eq(found.total, hosts[i].wanted.total);
+        ck_assert_int_eq(found.left, hosts[i].wanted.left);
+        scope_close(scope);
+    }
+}
+END_TEST
+
 const test_entry runtime_tests[] = {
+    {&memory_limits_come_from_every_group_above, NULL, NULL},
     {&refuses_bad_context_options, NULL, NULL},
     {&accepts_null_where_nothing_can_fail, NULL, NULL},
     {&debug_log_names_the_kernel, NULL, NULL},

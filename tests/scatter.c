@@ -266,7 +266,31 @@ START_TEST(index_sort_is_stable)
 }
 END_TEST
 
+START_TEST(a_few_rows_of_a_strided_table_are_not_packed)
+{
+    static const arrangement strided[] = {SPACED, TRANSPOSED, REVERSED};
+    static const int64_t rows[] = {98, 0, -1, 98, 41};
+    for (int round = 0; round < 12; round++) {
+        ew_context *context = exact_context(&(ew_tuning){0});
+        const ew_dtype dtype = float_dtypes[round % 4];
+        array *x =
+            array_randomize(array_new(context, dtype, strided[round / 4], SHAPE(99, 2, 3)), SMOOTH);
+        array *index = array_of_indices(context, EW_I64, DENSE, COUNT_OF(rows), rows);
+        array *out = array_new(context, dtype, PADDED, SHAPE(COUNT_OF(rows), 2, 3));
+        const ew_groups groups = {.index = &index->tensor, .ignore_index = &rows[2]};
+        OK(ew_gather(context,
+                     &(ew_gather_args){sizeof(ew_gather_args), groups, &x->tensor, &out->tensor}));
+        ck_assert_ptr_nonnull(strstr(ew_context_last_kernel(context), "strided"));
+        double wanted[COUNT_OF(rows) * 6];
+        for (int i = 0; i < COUNT_OF(wanted); i++)
+            wanted[i] = rows[i / 6] < 0 ? 0 : x->values[rows[i / 6] * 6 + i % 6];
+        EXPECT_EQUAL(out, wanted);
+    }
+}
+END_TEST
+
 const test_entry scatter_tests[] = {
+    {&a_few_rows_of_a_strided_table_are_not_packed, NULL, NULL},
     {&matches_the_reference_on_every_case, strategy_count, strategy_name},
     {&gradients_match_finite_differences, NULL, NULL},
     {&bad_indices_are_named_and_the_next_call_works, NULL, NULL},

@@ -323,7 +323,36 @@ START_TEST(bad_terms_and_tables_are_ordinary_errors)
 }
 END_TEST
 
+START_TEST(a_few_triples_of_a_large_table_in_any_layout)
+{
+    for (int round = 0; round < 24; round++) {
+        problem p =
+            make_problem(exact_context(&(ew_tuning){0}), float_dtypes[round % 4], 90, 5, 7, SMOOTH);
+        add_outputs(&p, false);
+        expect_scores(&p, -1);
+    }
+}
+END_TEST
+
+START_TEST(known_triples_may_share_an_entity_and_repeat)
+{
+    for (int round = 0; round < 4; round++) {
+        problem p = make_problem(plain_context(), EW_F32, 9, 12, 2, COARSE);
+        array *known = random_triples(&p, 400);
+        const int anchor = p.side == EW_SIDE_HEAD ? 2 : 0;
+        for (int64_t i = 0; i < 400; i++) {
+            known->values[3 * i + anchor] = p.triples->values[anchor];
+            known->values[3 * i + 2 - anchor] =
+                (double)random_below(3 + 2 * (int64_t)known->values[3 * i + 1]);
+        }
+        expect_ranks(&p, array_upload(known));
+    }
+}
+END_TEST
+
 const test_entry triple_tests[] = {
+    {&a_few_triples_of_a_large_table_in_any_layout, NULL, NULL},
+    {&known_triples_may_share_an_entity_and_repeat, NULL, NULL},
     {&scores_and_gradients_match_the_reference, strategy_count, strategy_name},
     {&gradients_match_finite_differences, NULL, NULL},
     {&filtered_ranks_match_the_reference, strategy_count, strategy_name},

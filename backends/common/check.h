@@ -33,16 +33,18 @@ PORTABLE_FUNCTION ew_fault_kind offset_fault(const ew_check_job *job, int64_t i)
     return i == job->count - 1 && value != job->limit ? EW_FAULT_OFFSET_LAST : EW_FAULT_NONE;
 }
 
-PORTABLE_FUNCTION void report_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
+/* Fills all of the job's fault but its kind, which the caller sets last, since the host may be
+ * reading. False if it holds a fault already. */
+PORTABLE_FUNCTION bool describe_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
 {
     ew_fault *fault = job->fault;
     if (fault->kind != EW_FAULT_NONE)
-        return;
+        return false;
     fault->position = i;
     fault->value = checked_value(job, i);
     fault->limit = kind == EW_FAULT_OFFSET_FALLS ? checked_value(job, i - 1) : job->limit;
     fault->names = job->names;
-    fault->kind = kind;
+    return true;
 }
 
 #endif

@@ -25,13 +25,14 @@ PORTABLE_FUNCTION bool query_is_valid(const ew_rank_job *job, int64_t query)
     return (job->anchors[query] | job->relations[query] | job->answers[query]) >= 0;
 }
 
-/* The first position among an anchor's known triples whose answer is at least `entity`. */
-PORTABLE_FUNCTION int64_t first_known(const ew_layout *known, int64_t anchor, int64_t entity)
+/* The first of some positions of one anchor that is not before this relation and answer. */
+PORTABLE_FUNCTION int64_t first_known(const ew_rank_job *job, int64_t low, int64_t high,
+                                      int32_t relation, int64_t entity)
 {
-    int64_t low = known->offsets[anchor];
-    for (int64_t high = known->offsets[anchor + 1]; low < high;) {
+    while (low < high) {
         const int64_t middle = (low + high) >> 1;
-        if (known->columns[middle] < entity)
+        const int32_t own = job->known_relations[middle];
+        if (own < relation || (own == relation && job->known.columns[middle] < entity))
             low = middle + 1;
         else
             high = middle;
@@ -58,12 +59,17 @@ PORTABLE_FUNCTION void mark_known(const ew_rank_job *job, int64_t query, int lan
         mark_no_rival(job, query, job->answers[query]);
     if (!job->known.offsets)
         return;
-    const int64_t anchor = job->anchors[query];
-    const int64_t end = first_known(&job->known, anchor, last);
-    for (int64_t p = first_known(&job->known, anchor, job->first_entity) + lane; p < end;
-         p += lanes)
-        if (job->known_relations[p] == job->relations[query])
-            mark_no_rival(job, query, job->known.columns[p]);
+    const int64_t *bounds = job->known.offsets + job->anchors[query];
+    const int32_t relation = job->relations[query];
+    const int64_t begin = first_known(job, bounds[0], bounds[1], relation, job->first_entity);
+    const int64_t count = first_known(job, begin, bounds[1], relation, last) - begin;
+    const int64_t end = begin + count * (lane + 1) / lanes;
+    for (int64_t p = begin + count * lane / lanes; p < end;) {
+        const int64_t entity = job->known.columns[p++];
+        mark_no_rival(job, query, entity);
+        if (p < end && job->known.columns[p] == entity)
+            p = first_known(job, p, end, relation, entity + 1);
+    }
 }
 
 /* A valid query's first tile starts both ranks at 1. */

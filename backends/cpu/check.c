@@ -13,6 +13,12 @@ typedef struct checking {
     _Atomic int64_t *first_bad;
 } checking;
 
+static void report_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
+{
+    if (describe_fault(job, kind, i))
+        job->fault->kind = kind;
+}
+
 static void note_bad(const checking *c, int64_t position)
 {
     int64_t known = atomic_load(c->first_bad);

@@ -1,5 +1,6 @@
 /* The host as a device: what it is, and its memory. */
 #include "cpu.h"
+#include "host.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,37 +13,8 @@ enum {
     HUGE_PAGE = 2 << 20,
     /* Linux grants more than it has and kills the process later, so large requests are compared
      * with what is available. That reads a few files. */
-    CHECKED_BYTES = 256 << 20,
+    CHECKED_BYTES = 32 << 20,
 };
-
-/* Copies what follows `key` and its separators on the first line that starts with it. */
-static bool read_field(const char *path, const char *key, char *value, size_t size)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    char line[256];
-    bool found = false;
-    while (!found && fgets(line, sizeof line, file))
-        found = strncmp(line, key, strlen(key)) == 0;
-    fclose(file);
-    if (found) {
-        const char *text = line + strlen(key);
-        text += strspn(text, " \t:");
-        snprintf(value, size, "%.*s", (int)strcspn(text, "\n"), text);
-    }
-    return found;
-}
-
-static int64_t read_number(const char *path, const char *key, int64_t otherwise)
-{
-    char text[32];
-    if (!read_field(path, key, text, sizeof text))
-        return otherwise;
-    char *end = NULL;
-    const int64_t number = strtoll(text, &end, 10);
-    return end == text ? otherwise : number;
-}
 
 static int64_t physical_bytes(void)
 {
@@ -51,12 +23,10 @@ static int64_t physical_bytes(void)
 
 static int64_t available(void)
 {
-    const int64_t system = (read_number("/proc/meminfo", "MemAvailable", physical_bytes() / 1024) +
-                            read_number("/proc/meminfo", "SwapFree", 0)) *
+    const int64_t system = (host_number("/proc/meminfo", "MemAvailable", physical_bytes() / 1024) +
+                            host_number("/proc/meminfo", "SwapFree", 0)) *
                            1024;
-    const int64_t container = read_number("/sys/fs/cgroup/memory.max", "", INT64_MAX) -
-                              read_number("/sys/fs/cgroup/memory.stat", "anon ", 0);
-    return min64(system, container);
+    return min64(system, host_memory_limits("").left);
 }
 
 static int32_t count(char *reason, bool *broken)
@@ -69,13 +39,13 @@ static int32_t count(char *reason, bool *broken)
 static void probe(int32_t device, ew_device_traits *traits)
 {
     (void)device;
-    if (!read_field("/proc/cpuinfo", "model name", traits->model, sizeof traits->model))
+    if (!host_field("/proc/cpuinfo", "model name", traits->model, sizeof traits->model))
         snprintf(traits->model, sizeof traits->model, "host processor");
     isa_probe(traits);
     traits->reachable = true;
     traits->processors = (int32_t)sysconf(_SC_NPROCESSORS_ONLN);
-    traits->memory_bytes = physical_bytes();
-    traits->cache_bytes = read_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "", 512)
+    traits->memory_bytes = min64(physical_bytes(), host_memory_limits("").total);
+    traits->cache_bytes = host_number("/sys/devices/system/cpu/cpu0/cache/index2/size", "", 512)
                           << 10;
 }
 

@@ -72,6 +72,7 @@ typedef struct panel {
     ew_rows winners;        /* likewise */
     const int32_t *sources; /* by position and padded like columns, or NULL for the columns */
     const void *weights;    /* reals by position, or NULL */
+    ew_formula joining;     /* of x and a weight: a product, sum, difference or quotient */
     int32_t tile_vectors;   /* 0 for as many as fit the registers */
     bool is_near;           /* x is small enough to stay in the caches */
     bool stream;            /* out is too large for the cache, and its rows are whole cache lines */
@@ -82,10 +83,17 @@ typedef struct spmm_kernels {
     span_body reduce;
 } spmm_kernels;
 
+/* A map of edge data and one end's row, of a few columns. */
+typedef struct narrow_map {
+    const ew_map_job *job;
+    int32_t *nodes; /* that end, by edge id; -1 for padding. Zeros follow, as after columns */
+} narrow_map;
+
 typedef struct message_kernels {
     span_body reduce;
     void (*merge)(const panel *p, int64_t piece); /* finishes the row whose first piece this is */
     span_body map;                                /* of an ew_map_job */
+    range_body narrow;                            /* on the edge ids of a narrow_map */
 } message_kernels;
 
 /* Of an ew_map_job of end products, each of which fills a vector. */

@@ -6,6 +6,7 @@ cpu_sources = files(
   'copy.c',
   'device.c',
   'graph.c',
+  'host.c',
   'isa.c',
   'map.c',
   'matmul.c',

@@ -1,6 +1,7 @@
 /* Reductions and maps of any message, for one instruction set and dtype. Blocks run across rows, so
  * short rows fill them too. Min is the negated max of negated messages. */
 #include "block.h"
+#include "narrow.h"
 
 /* Takes the edges of a span, a block at a time, for each range of results. */
 typedef struct walker {
@@ -170,4 +171,4 @@ static void merge_pieces(const panel *p, int64_t piece)
     finish_row(p, row, 0, p->width, totals, winners);
 }
 
-const message_kernels TMPL_NAME(message) = {reduce_span, merge_pieces, map_span};
+const message_kernels TMPL_NAME(message) = {reduce_span, merge_pieces, map_span, map_narrow};

@@ -1,4 +1,5 @@
 #include "cpu.h"
+#include "host.h"
 
 #include <omp.h>
 #include <pthread.h>
@@ -12,8 +13,10 @@ static void note_fork(void)
     forked = true;
 }
 
+/* The library may be loaded after the fork, beside a runtime whose threads the parent started. */
 __attribute__((constructor)) static void watch_forks(void)
 {
+    forked = host_was_forked();
     pthread_atfork(NULL, NULL, note_fork);
 }
 

@@ -156,6 +156,20 @@ static void run_panel(ew_exec *exec, reduction *r, int64_t column, int64_t width
                                         {(int32_t)pieces, p->stream, scheduled}};
 }
 
+/* The kernels of weighted rows also add, subtract and divide by the weights. */
+static bool takes_weighted_rows(reduction *r)
+{
+    ew_reduce_job product = *r->job;
+    ew_message *m = &product.message;
+    const bool joins =
+        (m->formula == EW_A_PLUS_B || m->formula == EW_A_MINUS_B || m->formula == EW_A_OVER_B) &&
+        m->b.place == EW_AT_EDGE && m->b.repeat >= m->a.repeat && !m->winners.rows.data &&
+        !m->mean_offsets;
+    r->panel.joining = joins ? m->formula : EW_A_TIMES_B;
+    m->formula = joins ? EW_A_TIMES_B : m->formula;
+    return as_weighted_rows(&product, &r->form) && product.out.dtype == m->dtype;
+}
+
 static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise)
 {
     reduction r = {.job = job,
@@ -163,8 +177,7 @@ static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise
                              .message = &job->message,
                              .reduce = job->reduce,
                              .accumulate = job->accumulate}};
-    r.weighted_rows =
-        specialise && as_weighted_rows(job, &r.form) && job->out.dtype == job->message.dtype;
+    r.weighted_rows = specialise && takes_weighted_rows(&r);
     const int64_t heads = r.weighted_rows ? r.form.heads : 1;
     const int64_t head_width = job->width / heads;
     r.panel_width = head_width;

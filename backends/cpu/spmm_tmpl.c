@@ -19,6 +19,9 @@ enum {
 /* KIND_WON, the gradient of max and min, sums only the columns that an edge won. */
 typedef enum kind { KIND_SUM, KIND_WON, KIND_MAX, KIND_ARG } kind;
 
+/* How a row and its weight make a message. */
+typedef enum joining { JOIN_TIMES, JOIN_PLUS, JOIN_OVER } joining;
+
 /* The loop over a span's rows: one that does everything, or a lean one for either order. */
 typedef enum loop { LOOP_GENERAL, LOOP_CONSECUTIVE, LOOP_SCHEDULED } loop;
 
@@ -32,6 +35,8 @@ typedef struct tile {
     int64_t weight_mask; /* 0 makes every edge read the same weight */
     int64_t last;        /* where the last vector starts */
     real sign;
+    joining joining;
+    real weight_sign;       /* -1 makes a sum a difference */
     bool is_near;           /* x stays in the caches, so prefetching it only costs */
     const int32_t *winners; /* like x */
     int64_t winners_stride;
@@ -75,13 +80,31 @@ ALWAYS_INLINE const stored *source(tile t, int64_t position, int vectors)
     return t.x + t.columns[position + t.shift] * t.stride;
 }
 
+ALWAYS_INLINE vec weight_of(tile t, int64_t position, real sign)
+{
+    const real weight = t.weights[position & t.weight_mask];
+    return vec_all(t.joining == JOIN_TIMES ? sign : sign * t.weight_sign) * vec_all(weight);
+}
+
+/* The message times `sign`, which the weight has been multiplied by. */
+ALWAYS_INLINE vec join(tile t, vec x, vec weight, real sign)
+{
+    if (t.joining == JOIN_TIMES)
+        return weight * x;
+    return t.joining == JOIN_PLUS ? sign * x + weight : x / weight;
+}
+
 ALWAYS_INLINE void add_edge(tile t, int64_t position, int vectors, vec *sums)
 {
     const stored *row = source(t, position, vectors);
-    const vec weight = vec_all(t.weights[position & t.weight_mask]);
+    const vec weight = t.joining == JOIN_TIMES ? vec_all(t.weights[position & t.weight_mask])
+                                               : weight_of(t, position, 1);
     UNROLLED
-    for (int i = 0; i < vectors; i++)
-        sums[i] = vec_fma(weight, vec_load(row + start_of(t, i, vectors)), sums[i]);
+    for (int i = 0; i < vectors; i++) {
+        const vec x = vec_load(row + start_of(t, i, vectors));
+        sums[i] =
+            t.joining == JOIN_TIMES ? vec_fma(weight, x, sums[i]) : sums[i] + join(t, x, weight, 1);
+    }
 }
 
 /* Narrow tiles keep two sums, or each addition would wait for the one before. They take four edges
@@ -143,10 +166,10 @@ ALWAYS_INLINE void arg_edges(tile t, int64_t begin, int64_t end, int vectors, re
     ivec place = {0};
     for (int64_t position = begin; position < end; position++, place += 1) {
         const stored *row = source(t, position, vectors);
-        const vec weight = vec_all(t.sign * t.weights[position & t.weight_mask]);
+        const vec weight = weight_of(t, position, t.sign);
         UNROLLED
         for (int i = 0; i < vectors; i++) {
-            const vec message = weight * vec_load(row + start_of(t, i, vectors));
+            const vec message = join(t, vec_load(row + start_of(t, i, vectors)), weight, t.sign);
             const vec best = r->values[i];
             const ivec wins = ~MASK(message <= best) & MASK(best == best);
             r->values[i] = vec_select(wins, message, best);
@@ -173,10 +196,10 @@ ALWAYS_INLINE vec max_turn(tile t, int64_t begin, int edges, int vectors, result
     UNROLLED
     for (int n = 0; n < edges; n++) {
         const stored *row = source(t, begin + n, vectors);
-        const vec weight = vec_all(t.sign) * vec_all(t.weights[(begin + n) & t.weight_mask]);
+        const vec weight = weight_of(t, begin + n, t.sign);
         UNROLLED
         for (int i = 0; i < vectors; i++) {
-            const vec message = weight * vec_load(row + start_of(t, i, vectors));
+            const vec message = join(t, vec_load(row + start_of(t, i, vectors)), weight, t.sign);
             best[i] = n == 0 ? message : vec_max(message, best[i]);
             total = n + i == 0 ? message : total + message;
         }
@@ -368,6 +391,7 @@ ALWAYS_INLINE void reduce_any_tile(tile t, const target *to, kind k, loop l, int
 static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to, kind k,
                                                         int vectors)
 {
+    t.joining = JOIN_TIMES;
     tile near = t;
     near.is_near = true;
     t.is_near = false;
@@ -381,6 +405,20 @@ static __attribute__((noinline)) void reduce_plain_tile(tile t, const target *to
         reduce_any_tile(near, to, KIND_SUM, LOOP_CONSECUTIVE, vectors);
     else
         reduce_any_tile(t, to, KIND_SUM, LOOP_CONSECUTIVE, vectors);
+}
+
+/* Its loops ask at each edge which of the two it is, which costs less than more of them would. */
+static __attribute__((noinline)) void reduce_joined_tile(tile t, const target *to, kind k,
+                                                         int vectors)
+{
+    t.joining = to->panel->joining == EW_A_OVER_B ? JOIN_OVER : JOIN_PLUS;
+    t.weight_sign = to->panel->joining == EW_A_MINUS_B ? -1 : 1;
+    if (k == KIND_ARG)
+        reduce_any_tile(t, to, KIND_ARG, LOOP_GENERAL, vectors);
+    else if (k == KIND_MAX)
+        reduce_any_tile(t, to, KIND_MAX, LOOP_GENERAL, vectors);
+    else
+        reduce_any_tile(t, to, KIND_SUM, LOOP_GENERAL, vectors);
 }
 
 static void reduce_span(const void *shared, const span *s)
@@ -410,7 +448,13 @@ static void reduce_span(const void *shared, const span *s)
                             p->winners.data ? (const int32_t *)p->winners.data + to.column : NULL,
                         .winners_stride = p->winners.stride,
                         .ids = p->layout->edge_ids};
-        if (p->arg.data)
+        if (p->joining != EW_A_TIMES_B)
+            reduce_joined_tile(t, &to,
+                               p->arg.data ? KIND_ARG
+                               : compares  ? KIND_MAX
+                                           : KIND_SUM,
+                               vectors);
+        else if (p->arg.data)
             reduce_any_tile(t, &to, KIND_ARG, LOOP_GENERAL, vectors);
         else if (is_plain && (!compares || (vectors <= 2 && !s->stops)))
             reduce_plain_tile(t, &to, compares ? KIND_MAX : KIND_SUM, vectors);

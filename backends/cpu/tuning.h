@@ -40,6 +40,8 @@ enum {
     SCHEDULED_PAIR_BYTES = 32 << 20,
     /* Gathered rows are near if they fit so many second-level caches. Sums do not prefetch them. */
     NEAR_CACHES = 4,
+    /* A map of edge data goes in the order of edge ids if its rows have no more columns. */
+    NARROW_COLUMNS = 16,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
     /* A matmul's task: six rows this deep stay in the first-level cache, and a packed

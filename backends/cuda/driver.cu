@@ -3,13 +3,14 @@
 
 #include <cstdio>
 #include <dlfcn.h>
+#include <type_traits>
 
 namespace vendor {
 
 namespace {
 
-template <class Argument>
-int absent(Argument /*unused*/)
+template <class... Arguments>
+int absent(Arguments... /*unused*/)
 {
     return 1;
 }
@@ -19,15 +20,20 @@ int absent(Argument /*unused*/)
 struct Driver {
     int (*get_current)(void **context) = absent;
     int (*set_current)(void *context) = absent;
+    int (*current_device)(int *device) = absent;
+    int (*context_of)(void *stream, void **context) = absent;
 
     Driver()
     {
-        if (void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL)) {
-            get_current =
-                reinterpret_cast<decltype(get_current)>(dlsym(library, "cuCtxGetCurrent"));
-            set_current =
-                reinterpret_cast<decltype(set_current)>(dlsym(library, "cuCtxSetCurrent"));
-        }
+        void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL);
+        const auto find = [library](auto &function, const char *name) {
+            if (void *found = library ? dlsym(library, name) : nullptr)
+                function = reinterpret_cast<std::decay_t<decltype(function)>>(found);
+        };
+        find(get_current, "cuCtxGetCurrent");
+        find(set_current, "cuCtxSetCurrent");
+        find(current_device, "cuCtxGetDevice");
+        find(context_of, "cuStreamGetCtx");
     }
 };
 
@@ -94,10 +100,50 @@ int32_t count_devices(char *reason, bool *broken)
     return 0;
 }
 
-Failure enter(int32_t device, void *handle, void **saved)
+// For the default streams, the driver names the current context.
+void *owner_of(int32_t device, void *handle, void *stream)
+{
+    void *owner = nullptr;
+    void *saved = nullptr;
+    if (driver().context_of(stream, &owner) != 0 || owner == handle ||
+        driver().get_current(&saved) != 0)
+        return nullptr;
+    int owners_device = -1;
+    if (driver().set_current(owner) == 0)
+        driver().current_device(&owners_device);
+    driver().set_current(saved);
+    return owners_device == device ? owner : nullptr;
+}
+
+// The graph holds the object, and so does each executable made from it until its launches end.
+bool watch_capture(void *stream, void (*ended)(void *user), void *user)
+{
+    const gpu::OutsideCapture outside;
+    cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+    cudaGraph_t graph = nullptr;
+    cudaUserObject_t object = nullptr;
+    if (!gpu::succeeded(cudaStreamGetCaptureInfo(static_cast<cudaStream_t>(stream), &status,
+                                                 nullptr, &graph)) ||
+        status != cudaStreamCaptureStatusActive ||
+        !gpu::succeeded(
+            cudaUserObjectCreate(&object, user, ended, 1, cudaUserObjectNoDestructorSync)))
+        return false;
+    return gpu::succeeded(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+}
+
+const Marks *marks()
+{
+    return nullptr;
+}
+
+Failure enter(int32_t device, void *handle, void *owner, void **saved)
 {
     if (driver().get_current(saved) != 0)
         return "the driver is shutting down, or was inherited through fork";
+    if (owner)
+        return *saved == owner || driver().set_current(owner) == 0
+                   ? nullptr
+                   : "the CUDA context of its stream has been destroyed";
     if (handle && *saved == handle)
         return nullptr;
     const cudaError_t error = cudaSetDevice(device);
@@ -108,9 +154,10 @@ Failure enter(int32_t device, void *handle, void **saved)
     return cudaGetErrorString(error);
 }
 
-void leave(void *handle, void *saved)
+void leave(void *handle, void *owner, void *saved)
 {
-    if (!handle || saved != handle)
+    const void *entered = owner ? owner : handle;
+    if (!entered || saved != entered)
         driver().set_current(saved);
 }
 

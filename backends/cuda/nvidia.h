@@ -85,9 +85,18 @@ GPU_FUNCTION uint32_t arrive(uint32_t *counter, uint32_t last)
 #endif
 }
 
-// For the same reason the last arrival has no fence, and reads past that cache instead.
-GPU_FUNCTION void after_arrival() {}
+// Only the last arrival acquires, for the same reason. With the increment that it has just made,
+// this fence is PTX's acquire pattern.
+GPU_FUNCTION void after_arrival()
+{
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");
+#else
+    __threadfence();
+#endif
+}
 
+// Partial results are read once, so they stay out of the L1 cache.
 template <class Word>
 GPU_FUNCTION Word load_arrived(const Word *from)
 {

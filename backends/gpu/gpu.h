@@ -25,9 +25,26 @@ using Failure = const char *;
 // As ew_device_ops::count.
 int32_t count_devices(char *reason, bool *broken);
 
-// Makes a device current without setting up any other. `handle` is what `inspect` left, or null.
-Failure enter(int32_t device, void *handle, void **saved);
-void leave(void *handle, void *saved);
+// In these three, `handle` is what `inspect` left, or null, and an owner is as in ew_exec.
+void *owner_of(int32_t device, void *handle, void *stream);
+
+// Makes a device current without setting up any other.
+Failure enter(int32_t device, void *handle, void *owner, void **saved);
+void leave(void *handle, void *owner, void *saved);
+
+// As ew_stream_ops::watch_capture.
+bool watch_capture(void *stream, void (*ended)(void *user), void *user);
+
+// What stands in for events where those keep a pointer to their stream: a word of mapped memory
+// that a stream raises. See events.cu.
+struct Marks {
+    GPU(Error_t) (*raise)(GPU(Stream_t) stream, uint64_t *word, uint64_t value);
+    GPU(Error_t) (*precede)(GPU(Stream_t) stream, const uint64_t *word, uint64_t value);
+    bool (*wait)(const uint64_t *word, uint64_t value); // on the host; false if the device failed
+};
+
+// Null where the runtime's events serve.
+const Marks *marks();
 
 // Describes the current device, and writes a reason if it cannot run `kernel`.
 void inspect(int32_t device, const void *kernel, ew_device_traits *traits);
@@ -49,6 +66,29 @@ Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count,
 } // namespace vendor
 
 namespace gpu {
+
+// A runtime remembers a failure, and the next sort would take it for its own.
+inline bool succeeded(GPU(Error_t) error)
+{
+    if (error != GPU(Success))
+        static_cast<void>(GPU(GetLastError)());
+    return error == GPU(Success);
+}
+
+// While any thread captures a stream, the runtime refuses allocations and waits, and spoils that
+// capture, unless the calling thread declares that they are no part of it.
+class OutsideCapture {
+public:
+    OutsideCapture() { exchange(); }
+    ~OutsideCapture() { exchange(); }
+    OutsideCapture(const OutsideCapture &) = delete;
+    OutsideCapture &operator=(const OutsideCapture &) = delete;
+
+private:
+    void exchange() { succeeded(GPU(ThreadExchangeStreamCaptureMode)(&mode_)); }
+
+    GPU(StreamCaptureMode) mode_ = GPU(StreamCaptureModeRelaxed);
+};
 
 // Turns a runtime's result into a status with a message.
 ew_status status_of(ew_exec *exec, GPU(Error_t) error, const char *what);
@@ -113,6 +153,8 @@ const ew_stream_ops *stream_ops();
 const ew_graph_ops *graph_ops();
 ew_status check_indices(ew_exec *exec, const ew_check_job *job, int32_t *out);
 ew_status check_offsets(ew_exec *exec, const ew_check_job *job, int64_t *out);
+ew_status spoil(ew_exec *exec, const ew_spoil_job *job);
+void add_events(ew_stream_ops &ops);
 ew_status sort_pairs(ew_exec *exec, const ew_pairs *pairs, void *edge_ids, bool wide);
 int64_t plan_bytes(ew_exec *exec, ew_layout *layout);
 ew_status make_plan(ew_exec *exec, const ew_layout *layout);

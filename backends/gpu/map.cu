@@ -1,6 +1,7 @@
 // Maps of any message, and the gather.
 #include "gpu/map.h"
 
+#include "common/gather.h"
 #include "gpu/message.h"
 
 namespace gpu {
@@ -64,8 +65,7 @@ ew_status gather_words(ew_exec *exec, const ew_gather_job &given)
     const int64_t words = job.width * size / static_cast<int64_t>(sizeof(Word));
     return for_each(exec, job.count * words, [=] GPU_LAMBDA(int64_t n) {
         const int64_t i = quotient(n, words);
-        const int64_t row = job.wide ? static_cast<const int64_t *>(job.index)[i]
-                                     : static_cast<const int32_t *>(job.index)[i];
+        const int64_t row = gathered_row(&job, i);
         Word word = {};
         if (row >= 0)
             word =
@@ -74,6 +74,17 @@ ew_status gather_words(ew_exec *exec, const ew_gather_job &given)
                               (n - i * words));
         reinterpret_cast<Word *>(static_cast<char *>(job.out.data) +
                                  i * job.out.stride * size)[n - i * words] = word;
+    });
+}
+
+ew_status gather_strided(ew_exec *exec, const ew_gather_job &given)
+{
+    const ew_gather_job job = given;
+    const ew_tensor x = *given.strided;
+    exec->kernel = {"gather", "strided", {}, {}};
+    return for_each(exec, job.count * job.width, [=] GPU_LAMBDA(int64_t n) {
+        const int64_t i = quotient(n, job.width);
+        gather_element(&job, &x, i, n - i * job.width);
     });
 }
 
@@ -104,6 +115,8 @@ ew_status map(ew_exec *exec, const ew_map_job *job)
 
 ew_status gather(ew_exec *exec, const ew_gather_job *job)
 {
+    if (job->strided)
+        return gather_strided(exec, *job);
     const auto size = static_cast<int>(dtype_bytes(job->out.dtype));
     const int bytes = size * aligned_elements(job->x, job->width,
                                               aligned_elements(job->out, job->width, 16 / size));

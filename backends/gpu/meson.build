@@ -3,6 +3,7 @@ gpu_sources = files(
   'backend.cu',
   'check.cu',
   'copy.cu',
+  'events.cu',
   'graph.cu',
   'map.cu',
   'matmul.cu',

@@ -1,4 +1,4 @@
-// Devices, memory, streams and events, over the vendor's runtime.
+// Devices, memory and streams, over the vendor's runtime.
 #include "gpu/launch.h"
 
 #include <cstdio>
@@ -6,29 +6,6 @@
 namespace gpu {
 
 namespace {
-
-// A runtime remembers a failure, and the next sort would take it for its own.
-bool succeeded(GPU(Error_t) error)
-{
-    if (error != GPU(Success))
-        static_cast<void>(GPU(GetLastError)());
-    return error == GPU(Success);
-}
-
-// While any thread captures a stream, the runtime refuses allocations and waits, and spoils that
-// capture, unless the calling thread declares that they are no part of it.
-class OutsideCapture {
-public:
-    OutsideCapture() { exchange(); }
-    ~OutsideCapture() { exchange(); }
-    OutsideCapture(const OutsideCapture &) = delete;
-    OutsideCapture &operator=(const OutsideCapture &) = delete;
-
-private:
-    void exchange() { succeeded(GPU(ThreadExchangeStreamCaptureMode)(&mode_)); }
-
-    GPU(StreamCaptureMode) mode_ = GPU(StreamCaptureModeRelaxed);
-};
 
 GPU_KERNEL void probe_kernel(int /*unused*/) {}
 
@@ -49,7 +26,7 @@ GPU(Error_t) run_probe_kernel()
 void probe(int32_t device, ew_device_traits *traits)
 {
     void *saved = nullptr;
-    if (const vendor::Failure failure = vendor::enter(device, nullptr, &saved)) {
+    if (const vendor::Failure failure = vendor::enter(device, nullptr, nullptr, &saved)) {
         snprintf(traits->reason, sizeof traits->reason,
                  "GPU %d cannot be opened: %s; another process may hold it or its memory", device,
                  failure);
@@ -64,7 +41,7 @@ void probe(int32_t device, ew_device_traits *traits)
             snprintf(traits->reason, sizeof traits->reason, "%s cannot run a kernel: %s",
                      traits->model, GPU(GetErrorString)(error));
     }
-    vendor::leave(nullptr, saved);
+    vendor::leave(nullptr, nullptr, saved);
 }
 
 void *allocate(size_t bytes, bool mapped)
@@ -95,9 +72,15 @@ ew_status zero(ew_exec *exec, void *memory, size_t bytes)
     return status_of(exec, GPU(MemsetAsync)(memory, 0, bytes, stream_of(exec)), "a fill");
 }
 
+void *owner_of(const ew_exec *exec)
+{
+    return vendor::owner_of(exec->device, exec->traits->handle, exec->stream);
+}
+
 ew_status enter(ew_exec *exec, void **saved)
 {
-    const vendor::Failure failure = vendor::enter(exec->device, exec->traits->handle, saved);
+    const vendor::Failure failure =
+        vendor::enter(exec->device, exec->traits->handle, exec->owner, saved);
     return failure ? exec->fail(EW_ERROR_DEVICE, "GPU %d cannot be made current: %s", exec->device,
                                 failure)
                    : EW_OK;
@@ -105,7 +88,7 @@ ew_status enter(ew_exec *exec, void **saved)
 
 void leave(ew_exec *exec, void *saved)
 {
-    vendor::leave(exec->traits->handle, saved);
+    vendor::leave(exec->traits->handle, exec->owner, saved);
 }
 
 ew_status capture_id(ew_exec *exec, uint64_t *id)
@@ -116,6 +99,11 @@ ew_status capture_id(ew_exec *exec, uint64_t *id)
                   "a query of the stream"));
     *id = state == GPU(StreamCaptureStatusNone) ? 0 : sequence + 1;
     return EW_OK;
+}
+
+bool watch_capture(ew_exec *exec, void (*ended)(void *user), void *user)
+{
+    return vendor::watch_capture(exec->stream, ended, user);
 }
 
 ew_status synchronize(ew_exec *exec)
@@ -139,46 +127,6 @@ ew_status transfer(ew_exec *exec, const ew_transfer *t)
 bool is_per_thread(void *stream)
 {
     return stream == GPU(StreamPerThread);
-}
-
-GPU(Event_t) as_event(void *event)
-{
-    return static_cast<GPU(Event_t)>(event);
-}
-
-ew_status event_create(ew_exec *exec, void **event)
-{
-    GPU(Event_t) created = nullptr;
-    TRY(status_of(exec, GPU(EventCreateWithFlags)(&created, GPU(EventDisableTiming)),
-                  "making an event"));
-    *event = created;
-    return EW_OK;
-}
-
-void event_destroy(void *event)
-{
-    succeeded(GPU(EventDestroy)(as_event(event)));
-}
-
-ew_status event_record(ew_exec *exec, void *event)
-{
-    return status_of(exec, GPU(EventRecord)(as_event(event), stream_of(exec)),
-                     "recording an event on the context's stream");
-}
-
-ew_status event_precede(ew_exec *exec, void *event)
-{
-    return status_of(exec, GPU(StreamWaitEvent)(stream_of(exec), as_event(event), 0),
-                     "ordering the stream after an event");
-}
-
-// A device in error runs nothing more, which counts as done.
-bool event_done(void *event, bool wait)
-{
-    const OutsideCapture outside;
-    const GPU(Error_t) error =
-        wait ? GPU(EventSynchronize)(as_event(event)) : GPU(EventQuery)(as_event(event));
-    return succeeded(error) || error != GPU(ErrorNotReady);
 }
 
 ew_status pin(ew_exec *exec, void *memory, size_t bytes)
@@ -217,10 +165,22 @@ const ew_device_ops *device_ops()
 
 const ew_stream_ops *stream_ops()
 {
-    static const ew_stream_ops ops = {enter,         leave,         capture_id,   synchronize,
-                                      transfer,      is_per_thread, event_create, event_destroy,
-                                      event_record,  event_precede, event_done,   pin,
-                                      device_address};
+    static const ew_stream_ops ops = [] {
+        ew_stream_ops t{};
+        t.owner_of = owner_of;
+        t.enter = enter;
+        t.leave = leave;
+        t.capture_id = capture_id;
+        t.watch_capture = watch_capture;
+        t.synchronize = synchronize;
+        t.transfer = transfer;
+        t.is_per_thread = is_per_thread;
+        t.pin = pin;
+        t.device_address = device_address;
+        t.spoil = spoil;
+        add_events(t);
+        return t;
+    }();
     return &ops;
 }
 

@@ -109,7 +109,8 @@ ew_status order_weights(ew_exec *exec, const ew_reduce_job &job, const weighted_
         });
     if (as_is && layout.edge_ids && !layout.wide_edge_ids && layout.num_edges <= INT32_MAX) {
         const ew_gather_job rows = {layout.edge_ids, false, layout.num_edges,
-                                    heads,           given, {ordered, heads, given.dtype}};
+                                    heads,           given, {ordered, heads, given.dtype},
+                                    nullptr};
         const ew_kernel_note note = exec->kernel;
         TRY(gather(exec, &rows));
         exec->kernel = note;

@@ -25,8 +25,20 @@ int32_t count_devices(char *reason, bool *broken)
     return 0;
 }
 
+// A device has one context.
+void *owner_of(int32_t /*device*/, void * /*handle*/, void * /*stream*/)
+{
+    return nullptr;
+}
+
+// ROCm 5.2 has no user objects, and AMD tests that they wait for a graph's launches only from 6.3.
+bool watch_capture(void * /*stream*/, void (* /*ended*/)(void *user), void * /*user*/)
+{
+    return false;
+}
+
 // Setting the device only changes a variable of the thread. `saved` is its number.
-Failure enter(int32_t device, void * /*handle*/, void **saved)
+Failure enter(int32_t device, void * /*handle*/, void * /*owner*/, void **saved)
 {
     int current = 0;
     hipError_t error = hipGetDevice(&current);
@@ -36,7 +48,7 @@ Failure enter(int32_t device, void * /*handle*/, void **saved)
     return error == hipSuccess ? nullptr : hipGetErrorString(error);
 }
 
-void leave(void * /*handle*/, void *saved)
+void leave(void * /*handle*/, void * /*owner*/, void *saved)
 {
     int previous = 0;
     __builtin_memcpy(&previous, static_cast<const void *>(&saved), sizeof previous);

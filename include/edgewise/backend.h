@@ -12,7 +12,7 @@
 
 EW_BEGIN_DECLS
 
-#define EW_BACKEND_ABI 1
+#define EW_BACKEND_ABI 2
 #define EW_REASON_BYTES 512
 
 /* Choices that backends make from the input, forced for tests and benchmarks. 0 leaves one free. */
@@ -68,6 +68,8 @@ struct ew_exec {
     int32_t device;
     int32_t threads;
     void *stream;
+    void *owner; /* the driver's context that the stream belongs to; NULL for the device's usual one
+                  */
     ew_tuning tuning;
     ew_kernel_note kernel;
     /* Memory for count * size bytes until the call ends. On NULL, return EW_ERROR_MEMORY. */
@@ -119,7 +121,18 @@ typedef struct ew_check_job {
     bool wide; /* i64, not i32 */
     ew_fault_names names;
     ew_fault *fault;
+    int32_t *verdict; /* if not NULL, becomes 1 if there is a bad element, and else 0 */
 } ew_check_job;
+
+#define EW_MAX_VERDICTS 8
+#define EW_SPOILED_INTEGER (-2) /* unlike -1, no operation takes it for padding */
+
+/* If any verdict is not 0, fills `out`, which has elements, with NaN or EW_SPOILED_INTEGER. */
+typedef struct ew_spoil_job {
+    const int32_t *verdicts[EW_MAX_VERDICTS];
+    int32_t count;
+    ew_tensor out;
+} ew_spoil_job;
 
 /* ---- Graphs ---- */
 
@@ -254,6 +267,7 @@ typedef struct ew_gather_job {
     int64_t width;
     ew_rows x;
     ew_rows out;
+    const ew_tensor *strided; /* x with its strides, where its rows are not contiguous */
 } ew_gather_job;
 
 /* Position p is row ids[p], or row p without ids. Batches start batch_stride elements apart. */
@@ -323,7 +337,7 @@ typedef struct ew_rank_job {
     ew_rows truths; /* [count, 1]: the scores of the answers */
     int64_t count, first_entity, entities;
     const int32_t *anchors, *relations, *answers; /* a query with a -1 has no rivals */
-    /* Known triples by anchor, with their answers as rising columns; `offsets` is NULL for none. */
+    /* Known triples by anchor, then relation, then answer, which is the column; or no `offsets`. */
     ew_layout known;
     const int32_t *known_relations; /* by position */
     int64_t *optimistic, *pessimistic;
@@ -445,25 +459,32 @@ typedef struct ew_device_ops {
 
 /* Only for backends whose work is asynchronous; the CPU has none. */
 typedef struct ew_stream_ops {
+    /* What exec->owner is to be for a stream that the caller has just given. */
+    void *(*owner_of)(const ew_exec *exec);
     /* Makes the device current, and `leave` restores the thread exactly. */
     ew_status (*enter)(ew_exec *exec, void **saved);
     void (*leave)(ew_exec *exec, void *saved);
     /* Gives a number that identifies the capture in progress, or 0. */
     ew_status (*capture_id)(ew_exec *exec, uint64_t *id);
+    /* Has `ended` called, on any thread, once nothing can replay the capture in progress any more.
+     * False if the runtime cannot tell. */
+    bool (*watch_capture)(ew_exec *exec, void (*ended)(void *user), void *user);
     ew_status (*synchronize)(ew_exec *exec);
     /* The host's side must stay valid until the stream has been synchronized. */
     ew_status (*transfer)(ew_exec *exec, const ew_transfer *transfer);
     /* Whether a stream handle names another stream on each thread. */
     bool (*is_per_thread)(void *stream);
+    /* An event may be used after its stream has been destroyed, and while that one captures. */
     ew_status (*event_create)(ew_exec *exec, void **event);
     void (*event_destroy)(void *event);
     ew_status (*event_record)(ew_exec *exec, void *event);
     ew_status (*event_precede)(ew_exec *exec, void *event); /* later work on the stream waits */
-    bool (*event_done)(void *event, bool wait);
+    bool (*event_done)(void *event, bool wait);             /* false too if the device has failed */
     /* Pins host memory for every device, or for 0 bytes unpins it. */
     ew_status (*pin)(ew_exec *exec, void *memory, size_t bytes);
     /* Where kernels find a byte of the host's memory, or NULL if it is not pinned. */
     void *(*device_address)(void *host);
+    ew_status (*spoil)(ew_exec *exec, const ew_spoil_job *job);
 } ew_stream_ops;
 
 /* The steps from which the core builds and exports layouts. Counts may be 0. */

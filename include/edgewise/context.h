@@ -20,10 +20,17 @@ typedef struct ew_allocator {
     void *user;
 } ew_allocator;
 
-/* When a bad index or offset is reported. */
+/* What happens to a bad index or offset. */
 typedef enum ew_check {
-    EW_CHECK_IMMEDIATE = 0, /* by the call that got it, which on a GPU waits once */
-    EW_CHECK_DEFERRED = 1   /* by ew_synchronize; nothing waits. Always so under stream capture */
+    /* The call that got it fails, which on a GPU waits once. Under stream capture, as if late. */
+    EW_CHECK_IMMEDIATE = 0,
+    /* Nothing waits. The element is skipped, and only ew_synchronize reports it. */
+    EW_CHECK_DEFERRED = 1,
+    /* Nothing waits. The call's outputs are spoiled: floats are NaN, and integers -2. So are those
+     * of any call on a graph or an index that was made from it. Once that work has run, the next
+     * operation or ew_synchronize on the device fails, with any context; ew_copy and the functions
+     * of memory.h go on working. On the CPU, as if immediate. */
+    EW_CHECK_LATE = 2
 } ew_check;
 
 /* What happens when a GPU is present but cannot run this build's kernels. */
@@ -64,13 +71,17 @@ EW_API const char *ew_context_fallback(const ew_context *context);
 /* The kernel that the latest operation chose, for people to read. Valid until the next call. */
 EW_API const char *ew_context_last_kernel(ew_context *context);
 
-/* Later work goes to `stream`. It is not ordered after work on the previous one. Never waits. */
+/* Later work goes to `stream`. It is not ordered after work on the previous one. Never waits.
+ *
+ * Here and in ew_context_create, a stream may be of a CUDA context of the caller's own; the default
+ * stream is that of the current one, if that is on this device. Free all that was made on it before
+ * destroying that CUDA context. */
 EW_API EW_MUST_USE ew_status ew_context_set_stream(ew_context *context, void *stream);
 EW_API EW_MUST_USE ew_status ew_context_set_threads(ew_context *context, int32_t threads);
 EW_API EW_MUST_USE ew_status ew_context_set_check(ew_context *context, ew_check check);
 
 /* Waits for the context's stream. Returns EW_ERROR_INDEX, once, for the first bad index or offset
- * that deferred checks have met since the last report. An error under stream capture. */
+ * that deferred or late checks have met since the last report. An error under stream capture. */
 EW_API EW_MUST_USE ew_status ew_synchronize(ew_context *context);
 
 /* That report alone, for callers who have waited in their own way, such as for a replay on another

@@ -96,6 +96,8 @@ ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *l
 {
     graph_storage *storage = graph->storage;
     _Atomic(graph_side *) *slot = &storage->sides[by ^ graph->transposed];
+    const graph_side *first = atomic_load(&storage->sides[BY_DESTINATION]);
+    TRY(first->verdict ? side_use(c, first, layout) : EW_OK);
     if (!atomic_load(slot) && !may_cache(c, storage)) {
         graph_side passing = {0};
         TRY(build_by_source(c, storage, false, &passing));

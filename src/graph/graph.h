@@ -11,6 +11,7 @@ typedef enum grouping { BY_DESTINATION, BY_SOURCE } grouping;
 typedef struct graph_side {
     ew_layout layout;
     holding *memory;
+    int32_t *verdict; /* of the late checks of what it was made from, or NULL */
 } graph_side;
 
 /* What a graph and its transposes share. */
@@ -70,6 +71,9 @@ ew_status side_keep(call *c, graph_side *side); /* gives it a holding */
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes);
 ew_status side_sort(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
 ew_status side_plan(call *c, graph_side *side);
+
+/* For the side that a new graph or index starts with, after its checks and before its plan. */
+ew_status side_keep_verdict(call *c, graph_side *side);
 
 /* Puts a side from malloc, whose building gave `built`, into an empty slot. Takes it over in any
  * case. Threads that race each build one, and all but one discard theirs: a lock would be held

@@ -52,6 +52,7 @@ static ew_status build(call *c, const edge_end *src, const edge_end *dst, const 
     TRY(side_begin(c, side, true, &sizes, &pairs));
     TRY(read_end(c, src, sizes.num_edges, ignored, pairs.columns));
     TRY(read_end(c, dst, sizes.num_edges, ignored, pairs.rows));
+    TRY(side_keep_verdict(c, side));
     return side_finish(c, side, &pairs, ORDER_CHECKED);
 }
 

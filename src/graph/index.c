@@ -90,6 +90,7 @@ static ew_status build(call *c, const ew_groups *groups, int64_t rows, int64_t c
     TRY(side_open(c, side, keep, &sizes));
     if (groups->offsets) {
         TRY(check_offsets(c, groups, &side->layout));
+        TRY(side_keep_verdict(c, side));
         TRY(side_plan(c, side));
         return call_verdict(c);
     }
@@ -97,6 +98,7 @@ static ew_status build(call *c, const ew_groups *groups, int64_t rows, int64_t c
     TRY(allocate_pairs(c, rows, count, &pairs));
     TRY(c->backend->device->zero(&c->exec, pairs.columns, (size_t)rows * sizeof *pairs.columns));
     TRY(check_index(c, groups, count, pairs.rows));
+    TRY(side_keep_verdict(c, side));
     return side_finish(c, side, &pairs, ORDER_CHECKED);
 }
 

@@ -24,6 +24,7 @@ static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, gra
         TRY(vector_copy(c, sample->edge_ids + at, EW_I64, e->edge_ids, EW_I64, e->count));
     }
     TRY(c->backend->graph->find_offsets(&c->exec, &pairs, side->layout.offsets));
+    TRY(side_keep_verdict(c, side));
     return side_plan(c, side);
 }
 
@@ -104,6 +105,7 @@ static ew_status copy_start(call *c, const ew_layout *whole, const sample_stage 
     TRY(side_begin(c, side, true, &sizes, &pairs));
     TRY(vector_copy(c, pairs.columns, EW_I32, whole->columns, EW_I32, sizes.num_edges));
     TRY(vector_copy(c, side->layout.offsets, EW_I64, whole->offsets, EW_I64, sizes.num_rows + 1));
+    TRY(side_keep_verdict(c, side));
     return side_plan(c, side);
 }
 

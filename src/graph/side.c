@@ -9,7 +9,12 @@ ew_status side_keep(call *c, graph_side *side)
     side->memory = holding_create(c->context->compute);
     if (!side->memory)
         return error_host_memory();
-    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
+    return call_use(c, side->memory);
+}
+
+ew_status side_keep_verdict(call *c, graph_side *side)
+{
+    return call_keep_verdict(c, side->memory, &side->verdict);
 }
 
 ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes)
@@ -100,7 +105,8 @@ ew_status side_install(call *c, ew_status built, graph_side *side, _Atomic(graph
 ew_status side_use(call *c, const graph_side *side, ew_layout *layout)
 {
     *layout = side->layout;
-    return holding_use(side->memory, c->context->timeline, &c->exec, c->capture);
+    TRY(side->verdict ? call_depend(c, side->verdict) : EW_OK);
+    return call_use(c, side->memory);
 }
 
 void side_discard(call *c, graph_side *side)

@@ -69,6 +69,7 @@ static ew_status build(call *c, tool which, const ew_layout *old, const ew_tenso
     TRY(side_begin(c, side, true, &sizes, &pairs));
     TRY(vector_copy(c, pairs.rows, EW_I32, made.rows, EW_I32, made.count));
     TRY(vector_copy(c, pairs.columns, EW_I32, made.columns, EW_I32, made.count));
+    TRY(side_keep_verdict(c, side));
     const bool sorted = which == ADD_LOOPS ? false : which != REMOVE_LOOPS || !old->edge_ids;
     return side_finish(c, side, &pairs, sorted ? ORDER_SORTED : ORDER_UNKNOWN);
 }

@@ -130,7 +130,7 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
     ew_layout layout;
     ew_pairs ends;
     ew_check_job check;
-    TRY(holding_use(types->memory, c->context->timeline, &c->exec, c->capture));
+    TRY(call_use(c, types->memory));
     TRY(graph_layout(c, graph, (grouping)graph->transposed, &layout));
     TRY(allocate_pairs(c, edges, layout.num_rows, &ends));
     TRY(c->backend->graph->expand(&c->exec, &layout, ends.rows, ends.columns));
@@ -138,6 +138,7 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
     TRY(call_check_job(c, "edge_type", edge_type, types->count, "num_types", &check));
     check.ends = ends.rows;
     TRY(c->backend->graph->check_indices(&c->exec, &check, types->of_edge));
+    TRY(call_keep_verdict(c, types->memory, &types->verdict));
     TRY(pair_up(c, storage, types, ends.rows, BY_DESTINATION));
     TRY(pair_up(c, storage, types, ends.columns, BY_SOURCE));
     TRY(holding_publish(types->memory, &c->exec, c->capture));
@@ -196,7 +197,8 @@ ew_status types_use(call *c, const ew_graph *graph)
     TRY(graph_check(c, graph));
     if (!graph->types)
         return FAIL(EW_ERROR_ARGUMENT, "the graph has no edge types; give it some with with_types");
-    return holding_use(graph->types->memory, c->context->timeline, &c->exec, c->capture);
+    TRY(graph->types->verdict ? call_depend(c, graph->types->verdict) : EW_OK);
+    return call_use(c, graph->types->memory);
 }
 
 static ew_status edge_types(call *c, const ew_graph *graph, const ew_tensor *edge_type)

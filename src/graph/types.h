@@ -40,6 +40,7 @@ struct graph_types {
     int64_t count;
     holding *memory;
     int32_t *of_edge; /* -1 for padding */
+    int32_t *verdict; /* as in graph_side; it covers the edges too */
     bool replayed;    /* as in graph_storage */
     pairing ends[2];  /* by the storage's grouping */
 };

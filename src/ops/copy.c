@@ -30,5 +30,5 @@ static ew_status copy(call *c, const ew_tensor *to, const ew_tensor *from)
 
 ew_status ew_copy(ew_context *context, const ew_tensor *to, const ew_tensor *from)
 {
-    RETURN_CALL(context, "copy", copy(&c, to, from));
+    RETURN_MEMORY_CALL(context, "copy", copy(&c, to, from));
 }

@@ -2,6 +2,7 @@
 
 #include "runtime/rows.h"
 
+#include <stdio.h>
 #include <string.h>
 
 /* Of an axis after the first; a vector has 1 on all of them. */
@@ -21,6 +22,44 @@ static ew_status check_operand(call *c, const ew_graph *graph, const placed *p)
     return tensor_expect_rows(p->name, p->tensor, ew_graph_num_src(graph), "sources");
 }
 
+/* Writes the shape of `lower` with axes of 1 put in before `at`, and says whether that fits. */
+static bool padded_shape(const ew_tensor *lower, const ew_tensor *higher, int32_t at,
+                         int64_t *shape)
+{
+    const int32_t added = higher->ndim - lower->ndim;
+    bool fits = true;
+    for (int32_t axis = 0; axis < higher->ndim; axis++) {
+        shape[axis] = axis < at           ? lower->shape[axis]
+                      : axis < at + added ? 1
+                                          : lower->shape[axis - added];
+        fits &= axis == 0 || shape[axis] == higher->shape[axis] || shape[axis] == 1 ||
+                higher->shape[axis] == 1;
+    }
+    return fits;
+}
+
+/* Suggests every view of the operand with fewer axes that would fit. */
+static ew_status refuse_ranks(const placed *first, const placed *second)
+{
+    const ew_tensor *a = first->tensor;
+    const ew_tensor *b = second->tensor;
+    const placed *lower = a->ndim < b->ndim ? first : second;
+    const ew_tensor *higher = a->ndim < b->ndim ? b : a;
+    char advice[512] = "";
+    for (int32_t at = 1; at <= lower->tensor->ndim; at++) {
+        int64_t shape[EW_MAX_DIMS];
+        const size_t used = strlen(advice);
+        if (!padded_shape(lower->tensor, higher, at, shape) ||
+            strstr(advice, shape_to_text(higher->ndim, shape).text))
+            continue;
+        snprintf(advice + used, sizeof advice - used, "%s%s as %s", used ? " or" : "; view ",
+                 used ? "" : lower->name, shape_to_text(higher->ndim, shape).text);
+    }
+    return FAIL(EW_ERROR_ARGUMENT, "%s has shape %s and %s has %s, but they need the same rank%s",
+                first->name, shape_to_text(a->ndim, a->shape).text, second->name,
+                shape_to_text(b->ndim, b->shape).text, advice);
+}
+
 /* Edge data, if present, is the second. */
 static ew_status broadcast(const placed *first, const placed *second, ew_tensor *shape)
 {
@@ -30,17 +69,8 @@ static ew_status broadcast(const placed *first, const placed *second, ew_tensor 
     if (b->dtype != a->dtype && !(on_edges && b->dtype == EW_F32 && dtype_is_half(a->dtype)))
         return FAIL(EW_ERROR_ARGUMENT, "%s is %s, but %s is %s", second->name,
                     ew_dtype_name(b->dtype), first->name, ew_dtype_name(a->dtype));
-    if (a->ndim != b->ndim && !(on_edges && b->ndim == 1)) {
-        const placed *lower = a->ndim < b->ndim ? first : second;
-        const int32_t ndim = a->ndim < b->ndim ? b->ndim : a->ndim;
-        for (int32_t axis = 0; axis < ndim; axis++)
-            shape->shape[axis] = length_of(lower->tensor, axis);
-        return FAIL(EW_ERROR_ARGUMENT,
-                    "%s has shape %s and %s has %s, but they need the same rank; view %s as %s",
-                    first->name, shape_to_text(a->ndim, a->shape).text, second->name,
-                    shape_to_text(b->ndim, b->shape).text, lower->name,
-                    shape_to_text(ndim, shape->shape).text);
-    }
+    if (a->ndim != b->ndim && !(on_edges && b->ndim == 1))
+        return refuse_ranks(first, second);
     for (int32_t axis = 1; axis < b->ndim; axis++) {
         if (a->shape[axis] != b->shape[axis] && a->shape[axis] != 1 && b->shape[axis] != 1)
             return FAIL(

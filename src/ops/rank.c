@@ -17,18 +17,25 @@ typedef struct ranking {
 static ew_status sort_known(call *c, int32_t *const *ids, int64_t count, ranking *r)
 {
     const int64_t entities = r->s.entity.rows;
-    const ew_pairs pairs = {ids[TAIL - r->answer], ids[r->answer], count, entities};
+    const ew_graph_ops *ops = c->backend->graph;
+    const ew_pairs by_relation = {ids[RELATION], ids[r->answer], count, r->s.relation.rows};
+    ew_pairs by_anchor = {NULL, by_relation.columns, count, entities};
     int64_t *order = NULL;
     int32_t *relations = NULL;
-    r->job.known = (ew_layout){.num_rows = entities, .num_edges = count, .columns = pairs.columns};
+    r->job.known =
+        (ew_layout){.num_rows = entities, .num_edges = count, .columns = by_anchor.columns};
     TRY(call_allocate(c, NULL, entities + 1, sizeof(int64_t), (void *)&r->job.known.offsets));
     TRY(call_allocate(c, NULL, count, sizeof *relations, (void *)&relations));
     r->job.known_relations = relations;
     const memory_block *mark = c->scratch;
     TRY(call_allocate(c, NULL, count, sizeof *order, (void *)&order));
-    TRY(sort_fully(c, &pairs, entities, order));
-    TRY(vector_gather(c, relations, ids[RELATION], EW_I32, order, EW_I64, count));
-    TRY(c->backend->graph->find_offsets(&c->exec, &pairs, r->job.known.offsets));
+    TRY(sort_fully(c, &by_relation, entities, order));
+    TRY(call_allocate(c, NULL, count, sizeof *by_anchor.rows, (void *)&by_anchor.rows));
+    TRY(vector_gather(c, by_anchor.rows, ids[TAIL - r->answer], EW_I32, order, EW_I64, count));
+    TRY(ops->mark_padding(&c->exec, &by_anchor, NULL));
+    TRY(ops->sort_pairs(&c->exec, &by_anchor, order, true));
+    TRY(vector_gather(c, relations, by_relation.rows, EW_I32, order, EW_I64, count));
+    TRY(ops->find_offsets(&c->exec, &by_anchor, r->job.known.offsets));
     call_release_to(c, mark);
     return EW_OK;
 }

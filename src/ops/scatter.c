@@ -39,10 +39,16 @@ static ew_status scatter(call *c, const ew_scatter_args *given)
     return run_reduce(c, &job, args.out, args.arg);
 }
 
+/* Whether a GPU reads it from the host. */
+static bool is_fetched(const call *c, const ew_tensor *x)
+{
+    return c->backend->stream && x->device.type == EW_DEVICE_CPU;
+}
+
 /* Binds a declared table where it is, on the host too. */
 static ew_status bind_table(call *c, const ew_tensor *x, ew_rows *rows)
 {
-    if (!c->backend->stream || x->device.type != EW_DEVICE_CPU || tensor_elements(x) == 0)
+    if (!is_fetched(c, x) || tensor_elements(x) == 0)
         return call_rows(c, x, rows);
     if (!tensor_rows_are_contiguous(x))
         return FAIL(EW_ERROR_ARGUMENT, "x is on the host, but its rows are not contiguous");
@@ -67,8 +73,10 @@ static ew_status gather_rows(call *c, const ew_groups *groups, const ew_tensor *
     if (tensor_elements(out) == 0)
         return EW_OK;
     job.index = index;
-    TRY(bind_table(c, x, &job.x));
     TRY(call_rows(c, out, &job.out));
+    if (!is_fetched(c, x) && packing_is_wasteful(x, job.count))
+        return rows_pick(c, x, index, job.count, job.out);
+    TRY(bind_table(c, x, &job.x));
     return c->backend->gather(&c->exec, &job);
 }
 

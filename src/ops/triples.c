@@ -20,9 +20,28 @@ static ew_status declare_scores(call *c, const scoring *s, const char *name, con
                           s->scorer->entity.parts);
 }
 
+/* Binds the table of one slot or, where that would copy much more, just the triples' rows. */
+static ew_status bind_factor(call *c, const table *t, int64_t count, ew_factor *f)
+{
+    const ew_tensor *parts = t->given->parts;
+    bool picks = false;
+    for (int part = 0; part < f->part_count; part++)
+        picks |= packing_is_wasteful(parts + part, count);
+    for (int part = 0; part < f->part_count; part++) {
+        ew_rows *rows = &f->parts[part];
+        TRY(picks ? rows_allocate(c, parts->dtype, count, tensor_width(parts), rows)
+                  : call_rows(c, parts + part, rows));
+        TRY(picks ? rows_pick(c, parts + part, f->ids, count, *rows) : EW_OK);
+    }
+    f->ids = picks ? NULL : f->ids;
+    return EW_OK;
+}
+
 static ew_status score(call *c, const scoring *s, const ew_tensor *out)
 {
     ew_triple_job job = triple_job(s, HEAD, 0, s->count);
+    for (slot at = HEAD; at <= TAIL; at++)
+        TRY(bind_factor(c, at == RELATION ? &s->relation : &s->entity, s->count, &job.factors[at]));
     TRY(call_rows(c, out, &job.out));
     return c->backend->triples(&c->exec, &job);
 }
@@ -67,7 +86,8 @@ static ew_status forward(call *c, const ew_triple_score_args *given, bool all)
     TRY(scoring_declare(c, &a.scorer, a.triples, answer, &s));
     s.allow_tf32 = a.allow_tf32;
     TRY(declare_scores(c, &s, "out", a.out, USE_WRITE, all));
-    TRY(scoring_bind(c, a.triples, answer, &s));
+    TRY(all ? scoring_bind(c, a.triples, answer, &s)
+            : check_triples(c, &s, "triples", a.triples, answer, s.ids));
     TRY(call_verdict(c));
     if (tensor_elements(a.out) == 0)
         return EW_OK;

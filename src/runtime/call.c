@@ -6,19 +6,19 @@
 #include <inttypes.h>
 #include <string.h>
 
-static ew_status acquire(call *c, int64_t count, size_t size, memory_block **block)
+ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block)
 {
     int64_t bytes = 0;
     if (count < 0 || __builtin_mul_overflow(count, size, &bytes) || bytes > INT64_MAX / 2)
         return FAIL(EW_ERROR_MEMORY, "%" PRId64 " elements of %zu bytes overflow any memory", count,
                     size);
     timeline *t = c->context->timeline;
-    const uint64_t capture = t->fence ? c->capture : 0;
-    *block = block_acquire(t, (size_t)bytes, capture);
-    if (!*block && !capture) {
+    const uint64_t capture_id = t->fence ? c->capture : 0;
+    *block = block_acquire(t, (size_t)bytes, capture_id);
+    if (!*block && !capture_id) {
         holdings_collect(t->device);
         timeline_trim(t, 0);
-        *block = block_acquire(t, (size_t)bytes, capture);
+        *block = block_acquire(t, (size_t)bytes, capture_id);
     }
     if (!*block)
         return FAIL(EW_ERROR_MEMORY, "out of memory on %s: %" PRId64 " more bytes are needed",
@@ -29,7 +29,7 @@ static ew_status acquire(call *c, int64_t count, size_t size, memory_block **blo
 ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, void *pointer_out)
 {
     memory_block *block = NULL;
-    TRY(acquire(c, count, size, &block));
+    TRY(call_acquire(c, count, size, &block));
     if (keeper) {
         holding_adopt(keeper, block);
     } else {
@@ -38,6 +38,17 @@ ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, vo
     }
     memcpy(pointer_out, (const void *)&block->memory, sizeof block->memory);
     return EW_OK;
+}
+
+ew_status call_use(call *c, holding *h)
+{
+    capture *in = NULL;
+    if (c->capture && c->backend->stream) {
+        in = capture_find(&c->context->captures, c->backend->stream, &c->exec, c->capture);
+        if (!in)
+            return error_host_memory();
+    }
+    return holding_use(h, c->context->timeline, &c->exec, in);
 }
 
 void call_release_to(call *c, const memory_block *mark)
@@ -91,14 +102,14 @@ ew_status call_enter_gpu(call *c)
                     "%s was in use before this process was forked, and a child cannot share it; "
                     "make a context on the CPU",
                     gpu->name);
-    if (!visit_begin(&c->gpu, gpu))
+    if (!visit_begin(&c->gpu, gpu, c->context->owner))
         return EW_ERROR_DEVICE;
     c->on_gpu = true;
     c->gpu.exec.stream = c->context->stream;
     return gpu->backend->stream->capture_id(&c->gpu.exec, &c->capture);
 }
 
-ew_status call_begin(call *c, ew_context *context, const char *name)
+ew_status call_open(call *c, ew_context *context, const char *name)
 {
     memset(c, 0, offsetof(call, operands));
     c->name = name;
@@ -110,6 +121,7 @@ ew_status call_begin(call *c, ew_context *context, const char *name)
                         .device = context->compute->info.device.index,
                         .threads = context->threads,
                         .stream = context->stream,
+                        .owner = context->owner,
                         .tuning = context->tuning,
                         .scratch = exec_scratch,
                         .counters = exec_counters,
@@ -118,6 +130,13 @@ ew_status call_begin(call *c, ew_context *context, const char *name)
         return EW_OK;
     TRY(call_enter_gpu(c));
     return context_follow_thread(context);
+}
+
+ew_status call_begin(call *c, ew_context *context, const char *name)
+{
+    TRY(call_open(c, context, name));
+    c->reports_late = true;
+    return late_report(context->compute);
 }
 
 ew_status call_may_wait(const call *c, const char *what)
@@ -166,8 +185,12 @@ static ew_status finish(call *c, ew_status status)
         const ew_status waited = call_wait(c);
         status = status == EW_OK ? waited : status;
     }
+    if (status == EW_OK && c->has_waited && c->reports_late)
+        status = late_report(c->context->compute);
     const ew_status recorded = record_fence(c);
     call_release_to(c, NULL);
+    if (c->own_verdicts)
+        block_release(c->own_verdicts, BLOCK_QUEUED);
     timeline *t = c->context->timeline;
     if (c->has_waited || !t->fence)
         timeline_trim(t, timeline_cache_limit(t));

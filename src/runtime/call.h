@@ -30,7 +30,11 @@ typedef struct call {
     bool owes_wait; /* a queued transfer uses host memory */
     bool has_waited;
     bool unread_checks; /* immediate checks that no verdict has covered */
+    bool reports_late;
     uint64_t capture;
+    const int32_t *verdicts[EW_MAX_VERDICTS]; /* of the late checks that its results depend on */
+    int32_t verdict_count;
+    memory_block *own_verdicts;
     memory_block *scratch;
     int operand_count;
     operand operands[CALL_MAX_OPERANDS];
@@ -40,13 +44,19 @@ typedef struct call {
 ew_status call_begin(call *c, ew_context *context, const char *name);
 ew_status call_end(call *c, ew_status status);
 
-/* The whole of a public function: `body` is an expression that uses the call `c`. */
-#define RETURN_CALL(context, name, body)                       \
-    do {                                                       \
-        call c;                                                \
-        const ew_status begun = call_begin(&c, context, name); \
-        return call_end(&c, begun == EW_OK ? (body) : begun);  \
+/* As call_begin, but it leaves a late fault to a later call. */
+ew_status call_open(call *c, ew_context *context, const char *name);
+
+#define RETURN_FRAMED(begin, context, name, body)             \
+    do {                                                      \
+        call c;                                               \
+        const ew_status begun = begin(&c, context, name);     \
+        return call_end(&c, begun == EW_OK ? (body) : begun); \
     } while (0)
+
+/* The whole of a public function: `body` is an expression that uses the call `c`. */
+#define RETURN_CALL(context, name, body) RETURN_FRAMED(call_begin, context, name, body)
+#define RETURN_MEMORY_CALL(context, name, body) RETURN_FRAMED(call_open, context, name, body)
 
 /* Makes the context's GPU current. call_begin does that unless the context is on the CPU. */
 ew_status call_enter_gpu(call *c);
@@ -62,6 +72,12 @@ ew_status call_wait(call *c);
 /* count * size bytes on the computing device until the call ends, or for as long as `keeper` if
  * that is not NULL. */
 ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, void *pointer_out);
+
+/* The same as a block, which the caller releases. */
+ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block);
+
+/* holding_use for the call's stream and capture. */
+ew_status call_use(call *c, holding *h);
 
 /* Releases the scratch taken since c->scratch was `mark`. */
 void call_release_to(call *c, const memory_block *mark);
@@ -107,6 +123,7 @@ ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int
 ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                              const char *limit_name, const int64_t *ignored, int32_t *out);
 
+/* Whether checks are deferred or late, so that a bad element has to be skipped. */
 bool call_defers_checks(const call *c);
 
 /* Whether call_verdict leaves the host able to read what the checks wrote. */
@@ -118,7 +135,24 @@ ew_status call_verdict(call *c);
 /* The context's report, made if need be. */
 ew_status call_report(call *c, check_report **report);
 
-/* Turns a fault, if there is one, into an error, and clears it. */
-ew_status fault_take(ew_fault *fault);
+/* Reads a fault that a device may be writing, and clears it. */
+ew_fault fault_take(ew_fault *fault);
+
+/* EW_OK if it is none. */
+ew_status fault_to_error(const ew_fault *fault);
+
+/* ---- late.c ---- */
+
+/* Makes a check late, and the call's results depend on it. */
+ew_status call_check_late(call *c, ew_check_job *job);
+
+/* Makes them depend on a verdict that a graph or an index has kept. */
+ew_status call_depend(call *c, const int32_t *verdict);
+
+/* Spoils a view on the computing device if one of those verdicts is bad. */
+ew_status call_spoil(call *c, const ew_tensor *out);
+
+/* Joins the verdicts so far, if there are any, into one that lasts as long as `keeper`. */
+ew_status call_keep_verdict(call *c, holding *keeper, int32_t **verdict);
 
 #endif

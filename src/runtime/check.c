@@ -5,9 +5,17 @@
 #include <stdio.h>
 #include <string.h>
 
+static ew_check mode_of(const call *c)
+{
+    const ew_check asked = c->context->check;
+    if (asked == EW_CHECK_DEFERRED)
+        return asked;
+    return !c->backend->stream ? EW_CHECK_IMMEDIATE : c->capture ? EW_CHECK_LATE : asked;
+}
+
 bool call_defers_checks(const call *c)
 {
-    return c->capture || c->context->check == EW_CHECK_DEFERRED;
+    return mode_of(c) != EW_CHECK_IMMEDIATE;
 }
 
 ew_status call_report(call *c, check_report **report)
@@ -41,7 +49,7 @@ ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int
     snprintf(names->limit, sizeof names->limit, "%s", limit_name);
     snprintf(names->argument, sizeof names->argument, "%s", name);
     c->unread_checks |= !call_defers_checks(c);
-    return EW_OK;
+    return mode_of(c) == EW_CHECK_LATE ? call_check_late(c, job) : EW_OK;
 }
 
 ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
@@ -66,15 +74,24 @@ ew_status call_verdict(call *c)
     c->unread_checks = false;
     if (c->backend->stream)
         TRY(call_wait(c));
-    return fault_take(&c->context->report->immediate);
+    const ew_fault fault = fault_take(&c->context->report->immediate);
+    return fault_to_error(&fault);
 }
 
-ew_status fault_take(ew_fault *fault)
+ew_fault fault_take(ew_fault *fault)
+{
+    if (__atomic_load_n(&fault->kind, __ATOMIC_ACQUIRE) == EW_FAULT_NONE)
+        return (ew_fault){.kind = EW_FAULT_NONE};
+    const ew_fault taken = *fault;
+    __atomic_store_n(&fault->kind, EW_FAULT_NONE, __ATOMIC_RELEASE);
+    return taken;
+}
+
+ew_status fault_to_error(const ew_fault *fault)
 {
     const ew_fault f = *fault;
     if (f.kind == EW_FAULT_NONE)
         return EW_OK;
-    fault->kind = EW_FAULT_NONE;
     char rule[128];
     if (f.kind == EW_FAULT_INDEX && f.limit > 0)
         snprintf(rule, sizeof rule, "%s is %" PRId64 " (indices 0 to %" PRId64 ")", f.names.limit,
@@ -97,9 +114,11 @@ ew_status ew_take_deferred_fault(ew_context *context)
     if (!context)
         return error_prefix(error_null("context"), "take_deferred_fault");
     holdings_collect(NULL);
-    check_report *report = context->report;
-    return report ? error_prefix(fault_take(&report->deferred), report->deferred.names.operation)
-                  : EW_OK;
+    const ew_status late = late_report(context->compute);
+    if (!context->report)
+        return late;
+    const ew_fault fault = fault_take(&context->report->deferred);
+    return late != EW_OK ? late : error_prefix(fault_to_error(&fault), fault.names.operation);
 }
 
 static ew_status synchronize(call *c)
@@ -110,5 +129,5 @@ static ew_status synchronize(call *c)
 
 ew_status ew_synchronize(ew_context *context)
 {
-    RETURN_CALL(context, "synchronize", synchronize(&c));
+    RETURN_FRAMED(call_open, context, "synchronize", synchronize(&c));
 }

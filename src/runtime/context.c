@@ -20,7 +20,7 @@ static ew_status check_threads(int32_t threads)
 
 static ew_status check_mode(ew_check check)
 {
-    if (check == EW_CHECK_IMMEDIATE || check == EW_CHECK_DEFERRED)
+    if ((unsigned)check <= EW_CHECK_LATE)
         return EW_OK;
     return FAIL(EW_ERROR_ARGUMENT, "check is %d, which is no ew_check", (int)check);
 }
@@ -39,13 +39,22 @@ static ew_status resolve_fallback(ew_fallback *fallback)
     return EW_OK;
 }
 
+static void *owner_of(const ew_context *c, void *stream)
+{
+    if (!c->gpu || device_inherited(c->gpu))
+        return NULL;
+    return c->gpu->backend->stream->owner_of(&(ew_exec){
+        .traits = &c->gpu->traits, .device = c->gpu->info.device.index, .stream = stream});
+}
+
 /* Replaces the timeline, and lets go of earlier ones that have finished. */
-static ew_status start_timeline(ew_context *c, void *stream)
+static ew_status start_timeline(ew_context *c, void *stream, void *owner)
 {
     const bool own_allocator = c->compute == c->device && c->allocator.allocate;
     timeline *fresh = NULL;
-    TRY(timeline_create(c->compute, own_allocator ? &c->allocator : NULL,
-                        c->compute->backend->stream ? stream : NULL, &fresh));
+    const bool queues = c->compute->backend->stream != NULL;
+    TRY(timeline_create(c->compute, own_allocator ? &c->allocator : NULL, queues ? stream : NULL,
+                        queues ? owner : NULL, &fresh));
     if (c->timeline)
         timeline_close(c->timeline);
     fresh->next = c->timeline;
@@ -69,7 +78,7 @@ ew_status context_follow_thread(ew_context *context)
     if (!ops || pthread_equal(context->thread, pthread_self()) ||
         !ops->is_per_thread(context->stream))
         return EW_OK;
-    return start_timeline(context, context->stream);
+    return start_timeline(context, context->stream, context->owner);
 }
 
 static ew_status create(const ew_context_args *given, ew_context **out)
@@ -107,7 +116,8 @@ static ew_status create(const ew_context_args *given, ew_context **out)
         .threads = args.threads,
         .check = args.check,
     };
-    const ew_status status = start_timeline(c, args.stream);
+    c->owner = owner_of(c, args.stream);
+    const ew_status status = start_timeline(c, args.stream, c->owner);
     if (status == EW_OK)
         *out = c;
     else
@@ -125,11 +135,13 @@ void ew_context_free(ew_context *context)
     if (!context)
         return;
     device_visit visit;
-    const bool current = visit_begin(&visit, context->compute);
+    const bool current = visit_begin(&visit, context->compute, context->timeline->owner);
     for (timeline *t = context->timeline; t; t = t->next) {
         timeline_close(t);
         timeline_done(t, true);
     }
+    captures_end(&context->captures);
+    late_unwatch(context);
     holdings_collect(NULL);
     while (context->timeline) {
         timeline *t = context->timeline;
@@ -177,9 +189,11 @@ static ew_status set_stream(ew_context *context, void *stream)
 {
     if (!context)
         return error_null("context");
-    if (stream != context->stream && context->compute->backend->stream)
-        TRY(start_timeline(context, stream));
+    void *owner = owner_of(context, stream);
+    if ((stream != context->stream || owner != context->owner) && context->compute->backend->stream)
+        TRY(start_timeline(context, stream, owner));
     context->stream = stream;
+    context->owner = owner;
     return EW_OK;
 }
 

@@ -2,6 +2,7 @@
 #ifndef EW_RUNTIME_CONTEXT_H
 #define EW_RUNTIME_CONTEXT_H
 
+#include "runtime/capture.h"
 #include "runtime/timeline.h"
 
 #include <pthread.h>
@@ -10,6 +11,7 @@
 typedef struct check_report {
     ew_fault immediate;
     ew_fault deferred;
+    ew_fault late;
     int32_t unsorted;
     int64_t count;
     ew_sample_report sample;
@@ -22,6 +24,7 @@ struct ew_context {
     const char *fallback;
     ew_allocator allocator; /* for `device` */
     void *stream;
+    void *owner; /* of the stream, as in ew_exec */
     int32_t threads;
     ew_check check;
     ew_tuning tuning;
@@ -29,11 +32,20 @@ struct ew_context {
         *timeline;    /* on `compute`; behind it, those of earlier streams that are still needed */
     pthread_t thread; /* that last queued work */
     check_report *report; /* made on first need */
+    capture *captures;
+    bool is_watched; /* by its device, for late faults */
+    ew_context *next_watched;
     ew_kernel_note kernel;
     char kernel_text[160];
 };
 
 /* Starts a new timeline if the stream's handle means another stream on this thread. */
 ew_status context_follow_thread(ew_context *context);
+
+/* Fails, once, if a late check on the device has found a fault. */
+ew_status late_report(device_record *device);
+
+/* Leaves any such fault of a context that is being freed to its device. */
+void late_unwatch(ew_context *context);
 
 #endif

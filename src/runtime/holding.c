@@ -8,11 +8,14 @@
 typedef struct user {
     struct user *next;
     timeline *timeline;
+    capture *capture; /* or NULL */
+    bool fills;
 } user;
 
 struct holding {
     holding *next; /* among the retired */
     device_record *device;
+    void *owner; /* of the stream that fills it */
     memory_block *blocks;
     int64_t bytes;
     void *filled; /* an event, or NULL on the CPU and under capture */
@@ -52,6 +55,20 @@ ew_status holding_publish(holding *h, ew_exec *exec, bool capturing)
     return ops->event_record(exec, h->filled);
 }
 
+/* A capture that fills a holding takes its memory as it takes scratch, in the order of that stream.
+ * So its replays are the allocator's business, and those of any other use are ours. */
+static bool is_done(const user *u, bool wait)
+{
+    return (u->fills || capture_is_over(u->capture)) && timeline_done(u->timeline, wait);
+}
+
+static void forget(user *u)
+{
+    timeline_drop(u->timeline);
+    capture_drop(u->capture);
+    free(u);
+}
+
 /* Forgets the users that are closed and finished, so that short-lived contexts leave no trail. */
 static void prune_users(holding *h)
 {
@@ -71,9 +88,8 @@ static void prune_users(holding *h)
     while (closed) {
         user *u = closed;
         closed = u->next;
-        if (timeline_done(u->timeline, false)) {
-            timeline_drop(u->timeline);
-            free(u);
+        if (is_done(u, false)) {
+            forget(u);
             continue;
         }
         lock(LOCK_SHARED);
@@ -83,32 +99,34 @@ static void prune_users(holding *h)
     }
 }
 
-ew_status holding_use(holding *h, timeline *t, ew_exec *exec, bool capturing)
+ew_status holding_use(holding *h, timeline *t, ew_exec *exec, capture *in)
 {
     const ew_stream_ops *ops = h->device->backend->stream;
     if (!ops)
         return EW_OK;
-    if (capturing)
+    if (in)
         atomic_store(&h->captured, true);
     lock(LOCK_SHARED);
     const user *known = h->users;
-    while (known && known->timeline != t)
+    while (known && (known->timeline != t || known->capture != in))
         known = known->next;
     unlock(LOCK_SHARED);
     if (known)
         return EW_OK;
 
     /* A capture cannot depend on an event from outside it, so the host waits in its place. */
-    if (h->filled && capturing)
-        ops->event_done(h->filled, true);
-    else if (h->filled)
+    if (h->filled && in && !ops->event_done(h->filled, true))
+        return FAIL(EW_ERROR_DEVICE, "%s failed while it built the graph", h->device->name);
+    if (h->filled && !in)
         TRY(ops->event_precede(exec, h->filled));
-    if (!capturing)
+    if (!in)
         prune_users(h);
     user *u = malloc(sizeof *u);
     if (!u)
         return error_host_memory();
-    u->timeline = timeline_retain(t);
+    *u = (user){.timeline = timeline_retain(t), .capture = capture_retain(in), .fills = !h->blocks};
+    if (u->fills)
+        h->owner = t->owner;
     lock(LOCK_SHARED);
     u->next = h->users;
     h->users = u;
@@ -119,7 +137,7 @@ ew_status holding_use(holding *h, timeline *t, ew_exec *exec, bool capturing)
 static void release(holding *h, block_use use)
 {
     device_visit visit;
-    const bool current = visit_begin(&visit, h->device);
+    const bool current = visit_begin(&visit, h->device, h->owner);
     while (h->blocks) {
         memory_block *block = h->blocks;
         h->blocks = block->next;
@@ -128,8 +146,7 @@ static void release(holding *h, block_use use)
     while (h->users) {
         user *u = h->users;
         h->users = u->next;
-        timeline_drop(u->timeline);
-        free(u);
+        forget(u);
     }
     if (current && h->filled)
         h->device->backend->stream->event_destroy(h->filled);
@@ -141,7 +158,7 @@ static void release(holding *h, block_use use)
 static bool users_are_done(const holding *h, bool wait)
 {
     for (const user *u = h->users; u; u = u->next)
-        if (!timeline_done(u->timeline, wait))
+        if (!is_done(u, wait))
             return false;
     return true;
 }

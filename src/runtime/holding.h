@@ -3,6 +3,7 @@
 #ifndef EW_RUNTIME_HOLDING_H
 #define EW_RUNTIME_HOLDING_H
 
+#include "runtime/capture.h"
 #include "runtime/timeline.h"
 
 typedef struct holding holding;
@@ -18,9 +19,9 @@ int64_t holding_bytes(const holding *h);
 /* Says that the work queued so far has filled it; from now on it is read-only. */
 ew_status holding_publish(holding *h, ew_exec *exec, bool capturing);
 
-/* Orders the coming work of a timeline after the filling, and the release after that work. The
- * timeline that fills it calls this first. */
-ew_status holding_use(holding *h, timeline *t, ew_exec *exec, bool capturing);
+/* Orders the coming work of a timeline after the filling, and the release after that work and,
+ * if it is `in` a capture, after every replay. The timeline that fills it calls this first. */
+ew_status holding_use(holding *h, timeline *t, ew_exec *exec, capture *in);
 
 /* Gives it up, without waiting. NULL is ignored. */
 void holding_retire(holding *h);

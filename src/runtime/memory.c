@@ -38,7 +38,7 @@ static ew_status allocate(call *c, size_t bytes, void **memory)
 
 ew_status ew_allocate(ew_context *context, size_t bytes, void **memory)
 {
-    RETURN_CALL(context, "allocate", allocate(&c, bytes, memory));
+    RETURN_MEMORY_CALL(context, "allocate", allocate(&c, bytes, memory));
 }
 
 static ew_status allocate_tensor(call *c, ew_dtype dtype, int32_t ndim, const int64_t *shape,
@@ -54,13 +54,13 @@ static ew_status allocate_tensor(call *c, ew_dtype dtype, int32_t ndim, const in
 ew_status ew_allocate_tensor(ew_context *context, ew_dtype dtype, int32_t ndim,
                              const int64_t *shape, ew_tensor *tensor)
 {
-    RETURN_CALL(context, "allocate_tensor", allocate_tensor(&c, dtype, ndim, shape, tensor));
+    RETURN_MEMORY_CALL(context, "allocate_tensor", allocate_tensor(&c, dtype, ndim, shape, tensor));
 }
 
 void ew_free(ew_context *context, void *memory)
 {
     device_visit visit;
-    if (!context || !memory || !visit_begin(&visit, context->device))
+    if (!context || !memory || !visit_begin(&visit, context->device, context->owner))
         return;
     const ew_allocator *own = &context->allocator;
     if (own->allocate)
@@ -84,26 +84,28 @@ static ew_status pin(call *c, void *memory, size_t bytes, bool pins)
 
 ew_status ew_pin(ew_context *context, void *memory, size_t bytes)
 {
-    RETURN_CALL(context, "pin", pin(&c, memory, bytes, true));
+    RETURN_MEMORY_CALL(context, "pin", pin(&c, memory, bytes, true));
 }
 
 ew_status ew_unpin(ew_context *context, void *memory)
 {
-    RETURN_CALL(context, "unpin", pin(&c, memory, 0, false));
+    RETURN_MEMORY_CALL(context, "unpin", pin(&c, memory, 0, false));
 }
 
 ew_status ew_context_trim(ew_context *context)
 {
-    RETURN_CALL(context, "context_trim", trim(&c));
+    RETURN_MEMORY_CALL(context, "context_trim", trim(&c));
+}
+
+static ew_status available(const call *c, int64_t *bytes)
+{
+    if (!bytes)
+        return error_null("bytes");
+    *bytes = c->context->device->backend->device->available();
+    return EW_OK;
 }
 
 ew_status ew_available_memory(ew_context *context, int64_t *bytes)
 {
-    call c;
-    ew_status status = call_begin(&c, context, "available_memory");
-    if (status == EW_OK && !bytes)
-        status = error_null("bytes");
-    if (status == EW_OK)
-        *bytes = context->device->backend->device->available();
-    return call_end(&c, status);
+    RETURN_MEMORY_CALL(context, "available_memory", available(&c, bytes));
 }

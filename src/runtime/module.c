@@ -22,8 +22,7 @@ __attribute__((constructor)) static void find_own_folder(void)
     if (!dladdr(own_folder, &info) || !info.dli_fname || !realpath(info.dli_fname, path))
         return;
     const char *slash = strrchr(path, '/');
-    snprintf(own_folder, sizeof own_folder, "%.*s/edgewise-%d", (int)(slash - path), path,
-             EW_BACKEND_ABI);
+    snprintf(own_folder, sizeof own_folder, "%.*s/edgewise-1", (int)(slash - path), path);
 }
 
 /* Writes the n-th folder to search. An empty entry of the path does not mean ".". */

@@ -108,8 +108,11 @@ ew_status call_write_back(call *c)
         const operand *o = &c->operands[i];
         if (!(o->use & USE_WRITE))
             continue;
+        const ew_tensor *result = o->mirror.data ? &o->mirror : o->given;
         if (o->packed.data)
-            TRY(call_copy(c, o->mirror.data ? o->mirror : *o->given, o->packed));
+            TRY(call_copy(c, *result, o->packed));
+        if (c->verdict_count && device_equal(result->device, c->context->compute->info.device))
+            TRY(call_spoil(c, result));
         if (o->mirror.data)
             TRY(transfer(c, o->name, *o->given, o->mirror));
     }

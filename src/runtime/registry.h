@@ -13,6 +13,10 @@ typedef struct device_record {
     char name[48];
     int fork_depth; /* of the process that loaded the backend */
     atomic_bool warned;
+    /* See late.c. The last two are under LOCK_SHARED. */
+    atomic_bool may_be_late;
+    ew_context *watched;
+    ew_fault unreported;
 } device_record;
 
 /* The outcome of asking for a device by name. */

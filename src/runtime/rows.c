@@ -58,9 +58,24 @@ ew_status vector_copy(call *c, void *to, ew_dtype to_dtype, const void *from, ew
 ew_status vector_gather(call *c, void *to, const void *from, ew_dtype dtype, const void *ids,
                         ew_dtype id_dtype, int64_t count)
 {
-    const ew_gather_job job = {ids, id_dtype == EW_I64,       count,
-                               1,   {(void *)from, 1, dtype}, {to, 1, dtype}};
+    const ew_gather_job job = {
+        ids, id_dtype == EW_I64, count, 1, {(void *)from, 1, dtype}, {to, 1, dtype}, NULL};
     return count > 0 ? c->backend->gather(&c->exec, &job) : EW_OK;
+}
+
+bool packing_is_wasteful(const ew_tensor *table, int64_t count)
+{
+    return count < table->shape[0] / 4 && table->strides[0] != 0 && tensor_elements(table) > 0 &&
+           !tensor_rows_are_contiguous(table);
+}
+
+ew_status rows_pick(call *c, const ew_tensor *table, const int32_t *ids, int64_t count, ew_rows out)
+{
+    ew_tensor view;
+    TRY(call_view(c, table, &view));
+    const ew_gather_job job = {
+        .index = ids, .count = count, .width = tensor_width(table), .out = out, .strided = &view};
+    return c->backend->gather(&c->exec, &job);
 }
 
 ew_status rows_widened(call *c, const ew_tensor *input, ew_rows *rows)

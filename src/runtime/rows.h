@@ -35,6 +35,13 @@ ew_status vector_copy(call *c, void *to, ew_dtype to_dtype, const void *from, ew
 ew_status vector_gather(call *c, void *to, const void *from, ew_dtype dtype, const void *ids,
                         ew_dtype id_dtype, int64_t count);
 
+/* Whether call_rows would copy a table of which only `count` rows, a small part, are wanted. */
+bool packing_is_wasteful(const ew_tensor *table, int64_t count);
+
+/* As vector_gather, for some rows of a declared table with any strides. They have elements. */
+ew_status rows_pick(call *c, const ew_tensor *table, const int32_t *ids, int64_t count,
+                    ew_rows out);
+
 /* Binds a declared input as rows in the dtype of its sums, which for halves is a copy. */
 ew_status rows_widened(call *c, const ew_tensor *input, ew_rows *rows);
 

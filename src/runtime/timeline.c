@@ -10,11 +10,14 @@ enum {
     CACHE_SHARE = 16, /* of the device's memory: on an H100, the scratch of a 200 M edge sort */
 };
 
-bool visit_begin(device_visit *visit, const device_record *device)
+bool visit_begin(device_visit *visit, const device_record *device, void *owner)
 {
     *visit = (device_visit){
         .device = device,
-        .exec = {.traits = &device->traits, .device = device->info.device.index, .fail = error_set},
+        .exec = {.traits = &device->traits,
+                 .device = device->info.device.index,
+                 .owner = owner,
+                 .fail = error_set},
     };
     const ew_stream_ops *ops = device->backend->stream;
     return !ops || (!device_inherited(device) && ops->enter(&visit->exec, &visit->saved) == EW_OK);
@@ -29,7 +32,7 @@ void visit_end(device_visit *visit)
 static ew_status create_fence(timeline *t)
 {
     device_visit visit;
-    if (!visit_begin(&visit, t->device))
+    if (!visit_begin(&visit, t->device, t->owner))
         return FAIL(EW_ERROR_DEVICE, "%s cannot be made current", t->device->name);
     const ew_status status = t->device->backend->stream->event_create(&visit.exec, &t->fence);
     visit_end(&visit);
@@ -37,12 +40,13 @@ static ew_status create_fence(timeline *t)
 }
 
 ew_status timeline_create(device_record *device, const ew_allocator *allocator, void *stream,
-                          timeline **out)
+                          void *owner, timeline **out)
 {
     timeline *t = malloc(sizeof *t);
     if (!t)
         return error_host_memory();
-    *t = (timeline){.device = device, .stream = stream, .references = 1, .open = true};
+    *t = (timeline){
+        .device = device, .stream = stream, .owner = owner, .references = 1, .open = true};
     if (allocator)
         t->allocator = *allocator;
     const ew_status status = device->backend->stream ? create_fence(t) : EW_OK;
@@ -105,7 +109,7 @@ bool timeline_inherit(timeline *heir, timeline *closed)
     lock(LOCK_SHARED);
     const bool awaits_blocks = closed->captured && closed->references > 1;
     unlock(LOCK_SHARED);
-    if (awaits_blocks || !timeline_done(closed, false))
+    if (awaits_blocks || heir->owner != closed->owner || !timeline_done(closed, false))
         return false;
     heir->captured |= closed->captured;
     for (memory_block *block = closed->allocator.allocate ? NULL : take_everything(closed);
@@ -127,7 +131,7 @@ void timeline_drop(timeline *t)
     if (!last)
         return;
     device_visit visit;
-    const bool current = visit_begin(&visit, t->device);
+    const bool current = visit_begin(&visit, t->device, t->owner);
     timeline_empty(t);
     if (current && t->fence)
         t->device->backend->stream->event_destroy(t->fence);
@@ -139,7 +143,7 @@ void timeline_drop(timeline *t)
 bool timeline_done(const timeline *t, bool wait)
 {
     device_visit visit;
-    if (!t->fence || !visit_begin(&visit, t->device))
+    if (!t->fence || !visit_begin(&visit, t->device, t->owner))
         return true;
     const bool done = t->device->backend->stream->event_done(t->fence, wait);
     visit_end(&visit);

@@ -28,6 +28,7 @@ struct timeline {
     device_record *device;
     ew_allocator allocator; /* `allocate` is NULL for the default */
     void *stream;
+    void *owner;            /* of the stream, as in ew_exec */
     void *fence;            /* NULL on the CPU */
     memory_block *counters; /* all zero between calls; holds no reference */
     bool captured;          /* it has allocated under capture */
@@ -44,11 +45,11 @@ typedef struct device_visit {
     void *saved;
 } device_visit;
 
-bool visit_begin(device_visit *visit, const device_record *device);
+bool visit_begin(device_visit *visit, const device_record *device, void *owner);
 void visit_end(device_visit *visit);
 
 ew_status timeline_create(device_record *device, const ew_allocator *allocator, void *stream,
-                          timeline **out);
+                          void *owner, timeline **out);
 timeline *timeline_retain(timeline *t);
 void timeline_drop(timeline *t);
 

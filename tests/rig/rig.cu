@@ -48,8 +48,24 @@ GPU_KERNEL void wait_kernel(rig_gate *gate, long long ticks)
 #if defined(SIMT_VENDOR_H)
 uintptr_t thread_state()
 {
-    return static_cast<uintptr_t>(simt::current_device());
+    return static_cast<uintptr_t>(simt::this_thread().device + 256 * simt::this_thread().context);
 }
+
+simt::Thread before_own_context;
+
+void *own_context_enter()
+{
+    before_own_context = simt::this_thread();
+    simt::this_thread() = {0, 1, false};
+    return &before_own_context;
+}
+
+void own_context_leave()
+{
+    simt::this_thread() = before_own_context;
+}
+
+void own_context_destroy(void * /*context*/) {}
 
 int device_is_set_up(int device)
 {
@@ -80,6 +96,24 @@ int device_is_set_up(int device)
     return active;
 }
 
+void *own_context_enter()
+{
+    void *context = nullptr;
+    call_driver("cuCtxCreate_v2", &context, 0U, 0);
+    return context;
+}
+
+void own_context_leave()
+{
+    void *context = nullptr;
+    call_driver("cuCtxPopCurrent_v2", &context);
+}
+
+void own_context_destroy(void *context)
+{
+    call_driver("cuCtxDestroy_v2", context);
+}
+
 void (*const fail_allocations_after)(int64_t) = nullptr;
 #else
 uintptr_t thread_state()
@@ -94,6 +128,9 @@ int device_is_set_up(int /*device*/)
     return -1;
 }
 
+void *(*const own_context_enter)() = nullptr;
+void (*const own_context_leave)() = nullptr;
+void (*const own_context_destroy)(void *) = nullptr;
 void (*const fail_allocations_after)(int64_t) = nullptr;
 #endif
 
@@ -102,6 +139,15 @@ void *stream_create()
     GPU(Stream_t) stream = nullptr;
     must(GPU(StreamCreateWithFlags)(&stream, GPU(StreamNonBlocking)));
     return stream;
+}
+
+void follow(void *stream, void *other)
+{
+    GPU(Event_t) event = nullptr;
+    must(GPU(EventCreateWithFlags)(&event, GPU(EventDisableTiming)));
+    must(GPU(EventRecord)(event, as_stream(other)));
+    must(GPU(StreamWaitEvent)(as_stream(stream), event, 0));
+    must(GPU(EventDestroy)(event));
 }
 
 // Gates are allocated once, since allocating or freeing mapped memory waits for the device.
@@ -176,6 +222,10 @@ const test_rig *test_rig_table(void)
         [](void *to, const void *from, size_t bytes, void *stream) {
             must(GPU(MemcpyAsync)(to, from, bytes, GPU(MemcpyDeviceToDevice), as_stream(stream)));
         },
+        follow,
+        own_context_enter,
+        own_context_leave,
+        own_context_destroy,
         delay,
         gate_close,
         gate_open,

@@ -22,6 +22,15 @@ typedef struct test_rig {
     void *(*per_thread_stream)(void);
     void (*copy)(void *to, const void *from, size_t bytes, void *stream);
 
+    /* Later work on `stream` waits for that on `other`, and joins its capture if there is one. */
+    void (*follow)(void *stream, void *other);
+
+    /* Makes a context of the program's own on device 0 current, with any stream made until `leave`,
+     * which returns the thread to what it was. NULL where there are no such contexts. */
+    void *(*own_context_enter)(void);
+    void (*own_context_leave)(void);
+    void (*own_context_destroy)(void *context);
+
     /* Queues work that takes a few milliseconds. */
     void (*delay)(void *stream);
     /* Holds a stream until the gate is opened, or for some seconds. Opening returns whether it

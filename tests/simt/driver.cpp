@@ -1,7 +1,9 @@
 // The emulator as a vendor. Meson builds this once for each module: SIMT_LANES is 32 or 64, and
-// SIMT_HAS_KERNELS is 0 for a card that the build has no code for.
+// SIMT_HAS_KERNELS is 0 for a card that the build has no code for. The runtime behaves as CUDA's at
+// 32 lanes, and as ROCm's at 64.
 #include "gpu/gpu.h"
 
+#include <array>
 #include <cstdio>
 #include <numeric>
 #include <vector>
@@ -17,15 +19,53 @@ int32_t count_devices(char * /*reason*/, bool * /*broken*/)
     return simt::device_count;
 }
 
-Failure enter(int32_t device, void * /*handle*/, void **saved)
+namespace {
+
+constexpr bool acts_as_rocm = SIMT_LANES == 64;
+
+// An owner is the address of its context's entry.
+std::array<char, 256> owners;
+
+} // namespace
+
+void *owner_of(int32_t /*device*/, void * /*handle*/, void *stream)
 {
-    __builtin_memcpy(static_cast<void *>(saved), &simt::current_device(), sizeof(int));
-    return simtSetDevice(device) == simtSuccess ? nullptr : "no such device";
+    const int16_t context = simt::context_of(static_cast<simtStream_t>(stream));
+    return context ? &owners.at(context) : nullptr;
 }
 
-void leave(void * /*handle*/, void *saved)
+Failure enter(int32_t device, void * /*handle*/, void *owner, void **saved)
 {
-    __builtin_memcpy(&simt::current_device(), static_cast<const void *>(&saved), sizeof(int));
+    simt::Thread &thread = simt::this_thread();
+    __builtin_memcpy(static_cast<void *>(saved), &thread, sizeof thread);
+    if (simtSetDevice(device) != simtSuccess)
+        return "no such device";
+    thread.context = static_cast<int16_t>(owner ? static_cast<char *>(owner) - owners.data() : 0);
+    thread.acts_as_rocm = acts_as_rocm;
+    return nullptr;
+}
+
+void leave(void * /*handle*/, void * /*owner*/, void *saved)
+{
+    __builtin_memcpy(static_cast<void *>(&simt::this_thread()), static_cast<const void *>(&saved),
+                     sizeof(simt::Thread));
+}
+
+bool watch_capture(void *stream, void (*ended)(void *user), void *user)
+{
+    if (!acts_as_rocm)
+        simt::watch_capture(static_cast<simtStream_t>(stream), ended, user);
+    return !acts_as_rocm;
+}
+
+const Marks *marks()
+{
+    static const Marks table = {simt::raise_word, simt::enqueue_wait_for_word,
+                                [](const uint64_t *word, uint64_t value) {
+                                    simt::wait_for_word(word, value);
+                                    return true;
+                                }};
+    return acts_as_rocm ? &table : nullptr;
 }
 
 void inspect(int32_t /*device*/, const void * /*kernel*/, ew_device_traits *traits)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <cstring>
 #include <deque>
@@ -14,8 +15,30 @@
 
 namespace simt {
 
+// A branch for each stream that took part in the capture. A replay runs the first, and the others
+// only as far as it waits for them.
 struct Graph {
-    std::vector<std::function<void()>> work;
+    struct Node {
+        std::function<void()> work; // or else it waits for so many nodes of a branch
+        size_t branch, mark;
+    };
+
+    std::vector<std::vector<Node>> branches;
+    std::vector<std::shared_ptr<void>> watchers;
+    uint64_t id = 0;
+    bool spoiled = false;
+
+    // NOLINTNEXTLINE(misc-no-recursion): once for each branch at most
+    void run(size_t branch, size_t mark, std::vector<size_t> &started) const
+    {
+        while (started[branch] < mark) {
+            const Node &node = branches[branch][started[branch]++];
+            if (node.work)
+                node.work();
+            else
+                run(node.branch, node.mark, started);
+        }
+    }
 };
 
 // Outlives its stream while work or events refer to it.
@@ -40,15 +63,23 @@ struct Queue {
 
 struct Stream {
     std::shared_ptr<Queue> queue;
-    std::unique_ptr<Graph> capture;
-    uint64_t capture_id = 0;
-    bool spoiled = false;
+    int16_t context = 0;
+    std::shared_ptr<Graph> capture;
+    size_t branch = 0;
+    std::shared_ptr<Stream *> self = std::make_shared<Stream *>(this);
 };
 
+// Recorded on a queue, or on a branch of a capture.
 struct Event {
-    int device;
+    int device = 0;
+    int16_t context = 0;
+    bool points_to_stream = false;
+    std::weak_ptr<Stream *> stream;
     std::shared_ptr<Queue> queue;
-    uint64_t mark;
+    std::weak_ptr<Graph> capture;
+    bool is_captured = false;
+    size_t branch = 0;
+    uint64_t mark = 0;
 };
 
 namespace {
@@ -59,6 +90,7 @@ struct Runtime {
     std::vector<Stream *> capturing;
     std::array<Stream, device_count> default_streams;
     std::array<bool, device_count> was_current = {};
+    std::map<std::pair<const uint64_t *, uint64_t>, Event> raises; // by word and value
     uint64_t captures = 0;
     int64_t allocations_left = -1;
 };
@@ -83,7 +115,7 @@ public:
 
 int device_in_use()
 {
-    const int device = std::max(current_device(), 0);
+    const int device = std::max<int>(this_thread().device, 0);
     state.was_current.at(device) = true;
     return device;
 }
@@ -111,14 +143,42 @@ bool disturbs_captures()
     if (thread_mode == simtStreamCaptureModeRelaxed)
         return false;
     for (Stream *stream : state.capturing)
-        stream->spoiled = true;
+        stream->capture->spoiled = true;
     return !state.capturing.empty();
 }
 
 simtError_t refuse_in_capture(Stream &stream)
 {
-    stream.spoiled = true;
+    if (stream.capture)
+        stream.capture->spoiled = true;
     return simtErrorCapture;
+}
+
+// The default streams are those of whichever context is current.
+bool is_current(Stream *handle, const Stream &stream)
+{
+    return stream.queue->device == device_in_use() &&
+           (handle != &stream || stream.context == this_thread().context);
+}
+
+// As ROCm 6.2 and 6.3 do when an event is asked or waited for.
+simtError_t look_at_stream_of(const Event &event)
+{
+    if (event.is_captured)
+        return simtErrorCapture;
+    if (!event.points_to_stream || !event.queue)
+        return simtSuccess;
+    const std::shared_ptr<Stream *> stream = event.stream.lock();
+    require(stream != nullptr, "a use of an event whose stream has been destroyed");
+    return (*stream)->capture ? refuse_in_capture(**stream) : simtSuccess;
+}
+
+void run_until_word(const uint64_t *word, uint64_t value)
+{
+    if (*word >= value)
+        return;
+    const Event at = state.raises.at({word, value});
+    at.queue->run_until(at.mark);
 }
 
 bool may_allocate()
@@ -138,10 +198,23 @@ void run_device(int device)
 
 } // namespace
 
-int &current_device()
+void require(bool condition, const char *what)
 {
-    static thread_local int device = -1;
-    return device;
+    if (condition)
+        return;
+    fprintf(stderr, "simt: %s\n", what);
+    abort();
+}
+
+Thread &this_thread()
+{
+    static thread_local Thread thread;
+    return thread;
+}
+
+int16_t context_of(Stream *stream)
+{
+    return stream && stream != &per_thread_handle ? stream->context : this_thread().context;
 }
 
 bool was_ever_current(int device)
@@ -160,13 +233,48 @@ simtError_t enqueue(Stream *handle, std::function<void()> work)
 {
     const Locked locked;
     Stream &stream = resolve(handle);
-    if (stream.queue->device != device_in_use())
+    if (!is_current(handle, stream))
         return simtErrorWrongDevice;
     if (stream.capture)
-        stream.capture->work.push_back(std::move(work));
+        stream.capture->branches[stream.branch].push_back({std::move(work), 0, 0});
     else
         stream.queue->pending.push_back(std::move(work));
     return simtSuccess;
+}
+
+void watch_capture(Stream *handle, void (*ended)(void *user), void *user)
+{
+    const Locked locked;
+    resolve(handle).capture->watchers.emplace_back(user, ended);
+}
+
+simtError_t raise_word(Stream *handle, uint64_t *word, uint64_t value)
+{
+    const Locked locked;
+    Stream &stream = resolve(handle);
+    if (stream.capture)
+        return refuse_in_capture(stream);
+    if (!is_current(handle, stream))
+        return simtErrorWrongDevice;
+    stream.queue->pending.emplace_back([=] {
+        __atomic_store_n(word, value, __ATOMIC_RELEASE);
+        state.raises.erase({word, value});
+    });
+    Event &at = state.raises[{word, value}];
+    at.queue = stream.queue;
+    at.mark = stream.queue->end();
+    return simtSuccess;
+}
+
+simtError_t enqueue_wait_for_word(Stream *stream, const uint64_t *word, uint64_t value)
+{
+    return enqueue(stream, [=] { run_until_word(word, value); });
+}
+
+void wait_for_word(const uint64_t *word, uint64_t value)
+{
+    const Locked locked;
+    run_until_word(word, value);
 }
 
 } // namespace simt
@@ -197,7 +305,8 @@ simtError_t simtSetDevice(int device)
     if (device < 0 || device >= device_count)
         return simtErrorInvalidValue;
     const Locked locked;
-    current_device() = device;
+    this_thread().device = static_cast<int16_t>(device);
+    this_thread().context = 0;
     device_in_use();
     return simtSuccess;
 }
@@ -227,7 +336,7 @@ simtError_t simtHostAlloc(void **memory, size_t bytes)
     const Locked locked;
     if (disturbs_captures())
         return simtErrorCapture;
-    *memory = may_allocate() ? malloc(bytes) : nullptr;
+    *memory = may_allocate() ? aligned_alloc(64, (bytes + 63) / 64 * 64) : nullptr;
     return *memory ? simtSuccess : simtErrorMemoryAllocation;
 }
 
@@ -310,6 +419,7 @@ simtError_t simtStreamCreateWithFlags(simtStream_t *stream, unsigned /*flags*/)
 {
     const Locked locked;
     *stream = &resolve(new Stream);
+    (*stream)->context = this_thread().context;
     return simtSuccess;
 }
 
@@ -334,7 +444,19 @@ simtError_t simtStreamWaitEvent(simtStream_t handle, simtEvent_t event, unsigned
 {
     const Locked locked;
     Stream &stream = resolve(handle);
-    if (stream.capture)
+    if (const std::shared_ptr<Graph> capture = event->capture.lock()) {
+        if (!stream.capture) {
+            stream.capture = capture;
+            stream.branch = capture->branches.size();
+            capture->branches.emplace_back();
+            state.capturing.push_back(&stream);
+        }
+        if (stream.capture != capture)
+            return refuse_in_capture(stream);
+        capture->branches[stream.branch].push_back({nullptr, event->branch, event->mark});
+        return simtSuccess;
+    }
+    if (stream.capture || look_at_stream_of(*event) != simtSuccess)
         return refuse_in_capture(stream);
     if (event->queue)
         stream.queue->pending.emplace_back([at = *event] { at.queue->run_until(at.mark); });
@@ -346,7 +468,10 @@ simtError_t simtEventCreateWithFlags(simtEvent_t *event, unsigned /*flags*/)
     const Locked locked;
     if (!may_allocate())
         return simtErrorMemoryAllocation;
-    *event = new Event{device_in_use(), nullptr, 0};
+    *event = new Event;
+    (*event)->device = device_in_use();
+    (*event)->context = this_thread().context;
+    (*event)->points_to_stream = this_thread().acts_as_rocm;
     return simtSuccess;
 }
 
@@ -361,18 +486,22 @@ simtError_t simtEventRecord(simtEvent_t event, simtStream_t handle)
 {
     const Locked locked;
     Stream &stream = resolve(handle);
-    if (stream.capture)
-        return refuse_in_capture(stream);
-    if (stream.queue->device != event->device)
+    if (stream.queue->device != event->device || context_of(handle) != event->context)
         return simtErrorWrongDevice;
-    *event = {event->device, stream.queue, stream.queue->end()};
+    event->stream = stream.self;
+    event->capture = stream.capture;
+    event->is_captured = stream.capture != nullptr;
+    event->queue = stream.capture ? nullptr : stream.queue;
+    event->branch = stream.branch;
+    event->mark =
+        stream.capture ? stream.capture->branches[stream.branch].size() : stream.queue->end();
     return simtSuccess;
 }
 
 simtError_t simtEventQuery(simtEvent_t event)
 {
     const Locked locked;
-    if (disturbs_captures())
+    if (disturbs_captures() || look_at_stream_of(*event) != simtSuccess)
         return simtErrorCapture;
     return !event->queue || event->queue->started >= event->mark ? simtSuccess : simtErrorNotReady;
 }
@@ -380,7 +509,7 @@ simtError_t simtEventQuery(simtEvent_t event)
 simtError_t simtEventSynchronize(simtEvent_t event)
 {
     const Locked locked;
-    if (disturbs_captures())
+    if (disturbs_captures() || look_at_stream_of(*event) != simtSuccess)
         return simtErrorCapture;
     if (event->queue)
         event->queue->run_until(event->mark);
@@ -399,16 +528,17 @@ simtError_t simtStreamGetCaptureInfo(simtStream_t handle, simtStreamCaptureStatu
     const Locked locked;
     const Stream &stream = resolve(handle);
     *status = stream.capture ? simtStreamCaptureStatusActive : simtStreamCaptureStatusNone;
-    *id = stream.capture_id;
+    *id = stream.capture ? stream.capture->id : 0;
     return simtSuccess;
 }
 
 simtError_t simtStreamBeginCapture(simtStream_t stream, simtStreamCaptureMode /*mode*/)
 {
     const Locked locked;
-    stream->capture = std::make_unique<Graph>();
-    stream->capture_id = state.captures++;
-    stream->spoiled = false;
+    stream->capture = std::make_shared<Graph>();
+    stream->capture->id = state.captures++;
+    stream->capture->branches.emplace_back();
+    stream->branch = 0;
     state.capturing.push_back(stream);
     return simtSuccess;
 }
@@ -416,9 +546,13 @@ simtError_t simtStreamBeginCapture(simtStream_t stream, simtStreamCaptureMode /*
 simtError_t simtStreamEndCapture(simtStream_t stream, simtGraph_t *graph)
 {
     const Locked locked;
-    state.capturing.erase(std::find(state.capturing.begin(), state.capturing.end(), stream));
-    std::unique_ptr<Graph> captured = std::move(stream->capture);
-    *graph = stream->spoiled ? nullptr : captured.release();
+    const std::shared_ptr<Graph> captured = stream->capture;
+    for (Stream *member : std::exchange(state.capturing, {}))
+        if (member->capture == captured)
+            member->capture = nullptr;
+        else
+            state.capturing.push_back(member);
+    *graph = captured->spoiled ? nullptr : new Graph(std::move(*captured));
     return *graph ? simtSuccess : simtErrorCapture;
 }
 
@@ -432,8 +566,8 @@ simtError_t simtGraphInstantiateWithFlags(simtGraphExec_t *executable, simtGraph
 simtError_t simtGraphLaunch(simtGraphExec_t executable, simtStream_t stream)
 {
     return enqueue(stream, [graph = *executable] {
-        for (const auto &work : graph.work)
-            work();
+        std::vector<size_t> started(graph.branches.size());
+        graph.run(0, graph.branches[0].size(), started);
     });
 }
 

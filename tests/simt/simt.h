@@ -53,6 +53,9 @@ struct Graph;
 constexpr int device_count = 2;
 constexpr size_t device_bytes = size_t{1} << 30;
 
+// Aborts, saying that `what` has happened.
+void require(bool condition, const char *what);
+
 // ---- Inside a kernel ----
 
 struct Position {
@@ -85,9 +88,23 @@ void expose(int device);
 // Queues host code that has the device's memory.
 simtError_t enqueue(Stream *stream, std::function<void()> work);
 
-// The thread's device, which is -1 until one is set.
-int &current_device();
+struct Thread {
+    int16_t device = -1;       // until one is set
+    int16_t context = 0;       // the device's usual one, or one of the program's own
+    bool acts_as_rocm = false; // the events that it makes point to their streams
+};
+
+Thread &this_thread();
+int16_t context_of(Stream *stream);
 bool was_ever_current(int device);
+
+// Has `ended` called once the capture in progress, its executables and their launches are gone.
+void watch_capture(Stream *stream, void (*ended)(void *user), void *user);
+
+// Queues a store to a word of the host, and runs what it takes for the word to reach a value.
+simtError_t raise_word(Stream *stream, uint64_t *word, uint64_t value);
+simtError_t enqueue_wait_for_word(Stream *stream, const uint64_t *word, uint64_t value);
+void wait_for_word(const uint64_t *word, uint64_t value);
 
 // Lets so many allocations succeed and fails those after them; -1 ends that.
 void fail_allocations_after(int64_t count);

@@ -7,6 +7,7 @@
 #include "common/half.h"
 
 #include <algorithm>
+#include <array>
 
 #define GPU(name) simt##name
 #define GPU_KERNEL
@@ -38,6 +39,8 @@ inline void __syncthreads() // NOLINT(bugprone-reserved-identifier): CUDA's name
 }
 
 inline void __threadfence() {} // NOLINT(bugprone-reserved-identifier): CUDA's name
+
+inline void __threadfence_system() {} // NOLINT(bugprone-reserved-identifier): CUDA's name
 
 // Time flies, so that a kernel which waits for the host gives up at once.
 inline long long clock64()
@@ -128,20 +131,37 @@ T computed_once(T value)
     return value;
 }
 
-inline void before_arrival() {}
+// Memory is always in order here, so a thread that omits its half of the ordering aborts instead.
+enum class Ordering : uint8_t { released, acquired };
+
+inline Ordering &ordering()
+{
+    static std::array<Ordering, 1024> by_thread;
+    return by_thread.at(threadIdx.x);
+}
+
+inline void before_arrival()
+{
+    ordering() = Ordering::released;
+}
 
 inline uint32_t arrive(uint32_t *counter, uint32_t last)
 {
+    simt::require(ordering() == Ordering::released, "an arrival without a release");
     const uint32_t before = *counter;
     *counter = before >= last ? 0 : before + 1;
     return before;
 }
 
-inline void after_arrival() {}
+inline void after_arrival()
+{
+    ordering() = Ordering::acquired;
+}
 
 template <class Word>
 Word load_arrived(const Word *from)
 {
+    simt::require(ordering() == Ordering::acquired, "a load of what arrived without an acquire");
     return *from;
 }
 

@@ -28,6 +28,8 @@ static const struct {
     {"schedule", schedule_tests, true},
     {"contract", contract_tests, true},
     {"faults", fault_tests, true},
+    {"late", late_tests, true},
+    {"lifetimes", lifetime_tests, true},
     {"fallback", fallback_tests, true},
     {"large", large_tests, false},
 };
