@@ -34,14 +34,54 @@ def is_foreign(array: object) -> bool:
 
 
 def as_array(given: Any) -> Any:
-    return given if given is None or hasattr(given, "shape") else np.asarray(given)
+    usable = hasattr(given, "shape") and (is_torch(given) or hasattr(given, "__dlpack__"))
+    return given if given is None or usable else np.asarray(given)
+
+
+def dtype_name(array: Any) -> str:
+    return str(getattr(array, "dtype", "")).split(".")[-1]
+
+
+def holds_integers(array: Any) -> bool:
+    return dtype_name(array).startswith(("int", "uint", "bool"))
+
+
+def as_floats(array: Any, wide: bool) -> Any:
+    if is_torch(array):
+        return array.double() if wide else array.float()
+    if not hasattr(array, "astype"):
+        return as_floats(borrow(array), wide)
+    return array.astype("float64" if wide else "float32")
+
+
+def as_edge_data(given: Any, features: Any) -> Any:
+    """Integers as floats of the features' precision, and float32 widened beside float64."""
+    data = as_array(given)
+    if (
+        data is None
+        or features is None
+        or getattr(data, "dtype", 0) is getattr(features, "dtype", 1)
+    ):
+        return data
+    wide = dtype_name(features) == "float64"
+    converts = holds_integers(data) or (wide and dtype_name(data) == "float32")
+    return as_floats(data, wide) if converts else data
 
 
 def borrow(array: Any) -> Any:
     """A view of a foreign array by NumPy, or on a GPU by CuPy or PyTorch."""
-    if array.__dlpack_device__()[0] == 1:
-        return np.from_dlpack(array)
-    return importlib.import_module(_gpu_framework()).from_dlpack(array)
+    if array.__dlpack_device__()[0] != 1:
+        return importlib.import_module(_gpu_framework()).from_dlpack(array)
+    # NumPy's DLPack has no bfloat16.
+    return np.asarray(array) if dtype_name(array) == "bfloat16" else np.from_dlpack(array)
+
+
+def give_back(output: Any, like: Any) -> Any:
+    """In the framework of a foreign array."""
+    framework = like.__array_namespace__()
+    if isinstance(output, np.ndarray) and dtype_name(output) == "bfloat16":
+        return framework.asarray(output, device=like.device)
+    return framework.from_dlpack(output)
 
 
 def as_index(given: Any) -> Any:
@@ -50,7 +90,7 @@ def as_index(given: Any) -> Any:
         return edgewise._torch.plain_index(given)
     if given is None:
         return None
-    if not hasattr(given, "dtype") and not hasattr(given, "__dlpack__"):
+    if not hasattr(given, "__dlpack__"):
         given = np.asarray(given)
         given = given if given.size else given.astype(np.int64)
     given = borrow(given) if is_foreign(given) else given

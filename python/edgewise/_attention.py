@@ -19,7 +19,7 @@ from typing import Any, Literal, overload
 import numpy as np
 
 import edgewise
-from edgewise._arrays import as_array, borrow, home_of, is_foreign, is_torch, rows_of
+from edgewise._arrays import as_array, as_edge_data, borrow, home_of, is_foreign, is_torch, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
@@ -61,13 +61,18 @@ def prepared(
     inputs = tuple([as_array(x) for x in operands.values()])
     for given, x in zip(operands, inputs, strict=True):
         rows_of(given, x)
+    if getattr(factor, "requires_grad", False) or getattr(dropout, "requires_grad", False):
+        raise ArgumentError(
+            "scale, negative_slope and dropout are numbers, and get no gradient; "
+            "to learn a scale, multiply q by it"
+        )
     seed: Any = 0 if rng_seed is None else rng_seed
     if not isinstance(seed, int) and type(seed).__name__ != "SymInt":
         seed = operator.index(seed)
     offset = None
     if rng_seed is None and dropout > 0:
         seed, offset = _fresh_seed(inputs)
-    bias = _for_each_head(as_array(edge_bias), (*inputs[0].shape, 1)[1])
+    bias = _for_each_head(as_edge_data(edge_bias, inputs[0]), (*inputs[0].shape, 1)[1])
     options = (
         math.nan if factor is None else float(factor),
         float(dropout),

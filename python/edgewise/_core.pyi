@@ -31,12 +31,12 @@ class Context:
         outputs: tuple[Any, ...],
         options: tuple[float, ...],
         threads: int,
-        deferred: bool,
+        check: int,
         /,
     ) -> Handle | None: ...
 
 def read_edges(
-    path: str | PathLike[str], num_nodes: int, /
+    path: str | PathLike[str], num_nodes: int, columns: str | None, first_id: int, /
 ) -> tuple[int, int, bytearray, bytearray, bytearray | None]: ...
 def prefer_huge_pages(address: int, size: int, /) -> None: ...
 def preset_terms(name: str, /) -> list[tuple[int, int, int, int]]: ...

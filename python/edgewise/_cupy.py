@@ -31,6 +31,10 @@ class CupyPlace(GpuPlace):
             memory = cupy.cuda.alloc(size)
         return memory, memory.ptr
 
+    def lends_memory(self) -> bool:
+        stream = cupy.cuda.get_current_stream(self.index)
+        return cupy.cuda.runtime.is_hip or not stream.ptr or not stream.is_capturing()
+
     def synchronize(self) -> None:
         cupy.cuda.Device(self.index).synchronize()
 

@@ -33,8 +33,7 @@ def apply(
         outputs = apply(name, structure, borrowed, options)
         if not _arrays.is_foreign(first) or not hasattr(first, "__array_namespace__"):
             return outputs
-        give_back = first.__array_namespace__().from_dlpack
-        return tuple(None if output is None else give_back(output) for output in outputs)
+        return tuple(None if out is None else _arrays.give_back(out, first) for out in outputs)
     place = _place_of(home if first is None else _arrays.home_of(first))
     if structure.form > CHECKED:
         structure = structure._replace(array=_adopt(structure.array))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any, Literal
 
@@ -119,16 +120,18 @@ class Graph:
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> tuple[Graph, Any]:
-        """The graph and the values of a sparse matrix, so that `spmm` gives `matrix @ x`."""
+        """A sparse matrix's graph and a copy of its values, so that `spmm` gives `matrix @ x`."""
         if not hasattr(matrix, "tocoo") or len(matrix.shape) != 2:
             raise TypeError(f"expected a SciPy sparse matrix with two axes, got {matrix!r}")
         rows, columns = matrix.shape
+        if matrix.format not in ("csr", "csc"):
+            entries = matrix.tocoo()
+            return cls.from_coo(entries.col, entries.row, columns, rows), entries.data.copy()
+        # Its arrays may have room to spare.
+        indices, values = matrix.indices[: matrix.nnz], matrix.data[: matrix.nnz].copy()
         if matrix.format == "csr":
-            return cls.from_csr(matrix.indptr, matrix.indices, columns), matrix.data
-        if matrix.format == "csc":
-            return cls.from_csc(matrix.indptr, matrix.indices, rows), matrix.data
-        entries = matrix.tocoo()
-        return cls.from_coo(entries.col, entries.row, columns, rows), entries.data
+            return cls.from_csr(matrix.indptr, indices, columns), values
+        return cls.from_csc(matrix.indptr, indices, rows), values
 
     @classmethod
     def from_torch_sparse(cls, matrix: Any) -> tuple[Graph, Any]:
@@ -136,18 +139,28 @@ class Graph:
         from edgewise._torch import sparse_parts
 
         src, dst, offsets, values = sparse_parts(matrix)
-        return cls._make((src, dst, offsets), matrix.shape[1], matrix.shape[0], None), values
+        graph = cls._make((src, dst, offsets), matrix.shape[1], matrix.shape[0], None)
+        return graph, values.clone()
 
     @classmethod
     def from_file(
-        cls, path: str | PathLike[str], num_nodes: int | None = None
+        cls,
+        path: str | PathLike[str],
+        num_nodes: int | None = None,
+        *,
+        columns: str | Sequence[str | int] | None = None,
+        first_id: int = 0,
     ) -> tuple[Graph, Any]:
         """The graph of a Matrix Market file or an edge list, and its float64 weights or None.
 
-        An edge list has its largest id + 1 nodes, unless `num_nodes` says otherwise.
+        In an edge list, `first_id` is node 0, and the largest id the last unless `num_nodes` says
+        otherwise. `columns` are the source, the target and any weight, each by its name or by its
+        number from 1, as in "from,to" or [2, 1, 3].
         """
         nodes = -1 if num_nodes is None else _arrays.as_count("num_nodes", num_nodes)
-        num_src, num_dst, src, dst, weights = _core.read_edges(path, nodes)
+        if columns is not None and not isinstance(columns, str):
+            columns = ",".join(map(str, columns))
+        num_src, num_dst, src, dst, weights = _core.read_edges(path, nodes, columns, first_id)
         graph = cls.from_coo(
             np.frombuffer(src, np.int32), np.frombuffer(dst, np.int32), num_src, num_dst
         )
@@ -270,9 +283,10 @@ class Graph:
         if norm not in ("symmetric", "row"):
             raise ArgumentError(f"norm is {norm!r}, but must be 'symmetric' or 'row'")
         options = (int(norm == "row"),)
-        return apply(
-            "normalize", self._structure, (_arrays.as_array(weights),), options, self._home
-        )[0]
+        weights = _arrays.as_array(weights)
+        if _arrays.holds_integers(weights):
+            weights = _arrays.as_floats(weights, wide=False)
+        return apply("normalize", self._structure, (weights,), options, self._home)[0]
 
     def to(self, device: Any) -> Graph:
         """The same edges on "cpu", "cuda:1", a torch.device or a CuPy device."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from edgewise._arrays import as_array, beside, home_of, rows_of
+from edgewise._arrays import as_array, as_edge_data, beside, home_of, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
@@ -19,8 +19,8 @@ from edgewise._structure import CHECKED, NONE, Structure
 
 def _product(groups: Structure, x: Any, weight: Any, bias: Any) -> Any:
     if groups.form > CHECKED:
-        array, form, sizes, ignored, _ = groups
-        groups = Structure(beside(array, home_of(x)), form, sizes, ignored)
+        array, form, sizes, ignored, check = groups
+        groups = Structure(beside(array, home_of(x)), form, sizes, ignored, check)
     return apply("matmul", groups, (x, weight, as_array(bias)))[0]
 
 
@@ -86,5 +86,6 @@ def relational_conv(
     rows_of("x", x)
     rows_of("weight", weight)
     options = (choice("reduce", reduce, ("sum", "mean")),)
-    out: Array = apply("relational_conv", edges_of(g), (x, weight, as_array(edge_data)), options)[0]
+    inputs = (x, weight, as_edge_data(edge_data, x))
+    out: Array = apply("relational_conv", edges_of(g), inputs, options)[0]
     return out

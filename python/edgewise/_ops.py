@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeVar, overload
 
-from edgewise._arrays import as_array, rows_of
+from edgewise._arrays import as_array, as_edge_data, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
@@ -76,7 +76,8 @@ def spmm(
         choice("op", op, SPMM_OPS),
         64 if return_arg else 0,
     )
-    results = apply("spmm", edges_of(g), (as_array(x), as_array(edge_data)), options, g._home)
+    x = as_array(x)
+    results = apply("spmm", edges_of(g), (x, as_edge_data(edge_data, x)), options, g._home)
     return results if return_arg else results[0]
 
 
@@ -93,7 +94,8 @@ def sddmm(
 
     They apply in that order, unless `swap`. "dot" sums over the last axis and drops it.
     """
-    operands = (as_array(x_src), as_array(x_dst), as_array(edge_data))
+    x_src, x_dst = as_array(x_src), as_array(x_dst)
+    operands = (x_src, x_dst, as_edge_data(edge_data, x_dst if x_src is None else x_src))
     out: Array = apply("sddmm", edges_of(g), operands, (choice("op", op, OPS), int(swap)), g._home)[
         0
     ]

@@ -11,20 +11,26 @@ from edgewise import _tokens
 from edgewise._core import Context
 from edgewise._errors import ArgumentError, DeviceError, warn
 from edgewise._primitives import PRIMITIVES
-from edgewise._structure import CHECKED, NONE, Structure
+from edgewise._structure import CHECKED, IMMEDIATE, NONE, Structure
+
+_CHECKS = ("immediate", "deferred", "late")
 
 
 class _Thread(threading.local):
-    deferred = False
+    check = IMMEDIATE
 
     def __init__(self) -> None:
         self.contexts: dict[Place, Context] = {}
 
 
 _thread = _Thread()
-#: On a GPU, by place and stream. Autograd's threads share them with the forward pass.
-_shared: dict[tuple[Place, int], Context] = {}
+#: On a GPU, by place, stream and allocator. Autograd's threads share them with the forward pass.
+_shared: dict[tuple[Place, int, bool], Context] = {}
 _warned = False
+
+
+def current_check() -> int:
+    return _thread.check
 
 
 class Place:
@@ -57,7 +63,7 @@ class Place:
     def run(
         self, name: str, structure: Structure, inputs: tuple[Any, ...], options: tuple[Any, ...]
     ) -> tuple[Any, ...]:
-        subject, form, sizes, ignored, trusted = structure
+        subject, form, sizes, ignored, check = structure
         primitive = PRIMITIVES[name]
         planned = primitive.plan(sizes, inputs, options)
         if primitive.multiplies:
@@ -70,9 +76,9 @@ class Place:
         run = self.context().run
         if self.detours:
             run = self._through_host
-        deferred = trusted or _thread.deferred
+        check = check or _thread.check
         made = run(
-            name, subject, form, sizes, ignored, inputs, outputs, options, self.threads(), deferred
+            name, subject, form, sizes, ignored, inputs, outputs, options, self.threads(), check
         )
         return outputs if made is None else (*outputs, _tokens.issue(made))
 
@@ -105,20 +111,25 @@ class GpuPlace(Place):
         """Memory for the current stream: its owner or what frees it, and its address."""
         raise NotImplementedError
 
+    def lends_memory(self) -> bool:
+        """False while the framework could hand out again what a capture will replay into."""
+        return True
+
     def synchronize(self) -> None:
         raise NotImplementedError
 
     def context(self) -> Context:
         if self.detours:
             return self._host_context()
-        key = (self, self.stream())
+        key = (self, self.stream(), self.lends_memory())
         context = _shared.get(key)
         if context is not None:
             return context
+        allocate = self.allocate if key[2] else None
         try:
-            return _shared.setdefault(key, Context(self.name, key[1], self.export, self.allocate))
+            return _shared.setdefault(key, Context(self.name, key[1], self.export, allocate))
         except DeviceError as cause:
-            known = any(place is self for place, _ in list(_shared))
+            known = any(place is self for place, *_ in list(_shared))
             if known or os.environ.get("EDGEWISE_FALLBACK", "").lower() == "error":
                 raise
             self._start_detour(str(cause).removeprefix("context_create: "))
@@ -145,37 +156,41 @@ os.register_at_fork(after_in_child=_leave_the_gpus)
 class options:
     """Sets this thread's options: from now on, or in a `with` statement until it ends.
 
-    With `check="deferred"`, no call waits for the check of its indices. Bad ones are skipped, and
-    `synchronize` reports the first. `"immediate"` is the default.
+    `check` says what becomes of a bad index. With `"immediate"`, the default, its call raises,
+    which on a GPU waits for the check. With `"late"` nothing waits: what depends on it is NaN, and
+    the next call on that GPU raises. So it is in a replayed CUDA graph. With `"deferred"` it is
+    skipped, and only `synchronize` reports it.
     """
 
-    def __init__(self, *, check: Literal["immediate", "deferred"] | None = None) -> None:
-        if check not in (None, "immediate", "deferred"):
-            raise ArgumentError(f"check is {check!r}, but must be 'immediate' or 'deferred'")
-        self._before = _thread.deferred
+    def __init__(self, *, check: Literal["immediate", "late", "deferred"] | None = None) -> None:
+        if check not in (None, *_CHECKS):
+            raise ArgumentError(
+                f"check is {check!r}, but must be 'immediate', 'late' or 'deferred'"
+            )
+        self._before = _thread.check
         if check is not None:
-            _thread.deferred = check == "deferred"
+            _thread.check = _CHECKS.index(check)
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
-        _thread.deferred = self._before
+        _thread.check = self._before
 
 
 def synchronize() -> None:
-    """Waits for every GPU in use, and reports what deferred or replayed checks have found.
+    """Waits for every GPU in use, and reports what late or deferred checks have found.
 
     Raises BadIndexError once, however many bad indices there were since the last report.
     """
     shared = dict(_shared)
-    for place in {place for place, _ in shared}:
+    for place in {place for place, *_ in shared}:
         assert isinstance(place, GpuPlace)
         place.synchronize()
     faults = []
     for context in (*_thread.contexts.values(), *shared.values()):
         try:
-            context.run("take_fault", None, NONE, (), None, (), (), (), 0, False)
+            context.run("take_fault", None, NONE, (), None, (), (), (), 0, IMMEDIATE)
         except IndexError as fault:
             faults.append(fault)
     if faults:

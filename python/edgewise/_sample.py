@@ -21,6 +21,7 @@ from edgewise._ops import edges_of, gather
 from edgewise._structure import GRAPH, Structure
 
 MOST_HOPS = 1024
+_GATHERED = ("float32", "float64", "float16", "bfloat16", "int32", "int64")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
@@ -155,6 +156,7 @@ def sample_neighbors(
     weight = _arrays.as_array(weight)
     weight = _arrays.borrow(weight) if _arrays.is_foreign(weight) else weight
     weight = weight.detach() if _arrays.is_torch(weight) else weight
+    weight = _arrays.as_floats(weight, wide=True) if _arrays.holds_integers(weight) else weight
     home = _home_for(g, seeds, weight)
     seed = _fresh_seed(home) if rng_seed is None else operator.index(rng_seed)
     options = (
@@ -176,37 +178,44 @@ def subgraph(g: Graph, nodes: Any) -> Sample:
 
 @_never_traced
 def fetch_rows(table: Any, index: Any, *, non_blocking: bool = False) -> Any:
-    """`table[index]` on the device of `index`, for a table on the host. It has no gradient.
+    """`table[index]` on the device of `index`, for a table on the host, of any dtype.
 
-    A GPU reads a pinned PyTorch tensor with contiguous rows directly. Any other table is gathered
-    by the CPU, and the rows are copied. With `non_blocking`, the call does not wait for the GPU's
-    reads, so the table has to stay as it is until they have run.
+    A GPU reads a pinned PyTorch tensor with contiguous rows directly, unless it needs a gradient.
+    Any other table is gathered by the CPU, and the rows are copied. With `non_blocking`, the call
+    does not wait for the GPU's reads, so the table has to stay as it is until they have run.
     """
     index, table = _arrays.as_index(index), _arrays.as_array(table)
     table = _arrays.borrow(table) if _arrays.is_foreign(table) else table
-    table = table.detach() if _arrays.is_torch(table) else table
     home, rows = _arrays.home_of(index), _arrays.rows_of("table", table)
     framework, device = _arrays.describe(home)
+    pick = gather if _arrays.dtype_name(table) in _GATHERED else _pick
     if _arrays.describe(_arrays.home_of(table))[1] != "cpu":
-        return gather(table, index)
-    pinned = framework == "torch" and device != "cpu" and _arrays.is_torch(table)
-    if pinned and table.is_pinned() and rows > 0 and table[0].is_contiguous():
+        return pick(table, index)
+    if pick is gather and framework == "torch" and device != "cpu" and _is_readable(table):
         structure = by_index(index, rows, None)
         out = edgewise._torch.apply("fetch_rows", structure, (table,), (), home)[0]
         if not non_blocking:
             edgewise._torch.wait_for_stream(home)
         return out
-    on_host = _arrays.to_numpy(index)
-    # The library would first pack all of a table whose rows are not contiguous.
-    out = gather(table, on_host) if _has_contiguous_rows(table) else table[_checked(on_host, rows)]
+    out = pick(table, _arrays.to_numpy(index))
     return out if device == "cpu" else _arrays.move(out, framework, device)
 
 
-def _has_contiguous_rows(table: Any) -> bool:
-    first = table[:1]
-    return bool(first.is_contiguous() if _arrays.is_torch(first) else first.flags.c_contiguous)
+def _is_readable(table: Any) -> bool:
+    """By a GPU, where it is."""
+    if not _arrays.is_torch(table) or table.requires_grad or len(table) == 0:
+        return False
+    return bool(table.is_pinned() and table[0].is_contiguous())
 
 
-def _checked(index: Any, rows: int) -> Any:
-    gather(np.empty((rows, 0), np.int32), index)
-    return index
+def _pick(table: Any, index: Any) -> Any:
+    """`gather` by the table's own framework, which never sees a bad index."""
+    if _arrays.is_torch(table):
+        index = edgewise._torch.adopt(index).long()
+        ones = index.new_ones(1).expand(len(table))
+    else:
+        ones = np.broadcast_to(np.ones_like(index, shape=1), len(table))
+    good = gather(ones, index) > 0
+    out = table[index * good]
+    out[~good] = 0
+    return out

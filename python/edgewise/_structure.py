@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 # What a structure's array is: nothing, the token of a graph or of an Index, or a raw index.
 NONE, GRAPH, TRANSPOSED, CHECKED, INDEX, OFFSETS = range(6)
+# As ew_check.
+IMMEDIATE, DEFERRED, LATE = range(3)
 
 
 class Structure(NamedTuple):
@@ -14,8 +16,8 @@ class Structure(NamedTuple):
     #: Sources, destinations and edges; or rows and groups.
     sizes: tuple[int, ...]
     ignored: int | None = None
-    #: The forward pass has checked this raw index, so nothing needs to wait for a second check.
-    trusted: bool = False
+    #: Unless IMMEDIATE, it goes before the thread's own mode.
+    check: int = IMMEDIATE
 
 
 def transposed(graph: Structure) -> Structure:

@@ -9,12 +9,19 @@ from typing import Any, Literal
 import pykeen.models
 import torch
 from pykeen.evaluation import RankBasedEvaluator
+from pykeen.nn import Embedding
+from pykeen.nn.modules import AutoSFInteraction
 from torch import Tensor
 
 import edgewise as ew
 from edgewise._primitives import PARTS
+from edgewise._torch.stock import is_hooked, is_stock, patched
 
 __all__ = ["AutoSF", "BadIdError", "evaluate"]
+
+_INTERACTING = ("forward", "score", "score_hrt", "score_h", "score_t")
+_SCORING = ("score_h", "score_t")
+_PREDICTING = ("predict", "predict_h", "predict_t", "score_h_inverse", "_get_representations")
 
 
 class BadIdError(ew.BadIndexError, RuntimeError):
@@ -37,13 +44,18 @@ def _table(blocks: Sequence[Any]) -> Any:
 class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
     """The arguments, parameters and scores of PyKEEN's own, without a row for each triple.
 
-    A normaliser, a regulariser and active dropout depend on the rows looked up, so PyKEEN's code
-    scores embeddings that have one, after the ids have been checked.
+    A normaliser, a regulariser, active dropout and hooks depend on the rows looked up, so PyKEEN's
+    code scores a model that has one, after the ids have been checked.
     """
 
     def _is_plain(self) -> bool:
+        if not is_stock(self.interaction, AutoSFInteraction, "pykeen.", _INTERACTING):
+            return False
         return all(
-            block.normalizer is None
+            is_stock(block, Embedding, "pykeen.", ("forward", "_plain_forward"))
+            and not is_hooked(block._embeddings)
+            and block._embeddings.max_norm is None
+            and block.normalizer is None
             and block.regularizer is None
             and (block.dropout is None or not self.training)
             for block in (*self.entity_representations, *self.relation_representations)
@@ -151,21 +163,35 @@ def _ranks(
         return ew.triple_rank(triples, *scorer, side=side, known=known)
 
 
+def _predicts_raw_scores(model: Any) -> bool:
+    return (
+        isinstance(model, AutoSF)
+        and not model.predict_with_sigmoid
+        and model._is_plain()
+        and not patched(type(model), _SCORING, "edgewise.")
+        and not patched(type(model), _PREDICTING, "pykeen.")
+        and not any(name in vars(model) for name in (*_SCORING, *_PREDICTING))
+    )
+
+
 def evaluate(
     model: AutoSF, mapped_triples: Tensor, additional_filter_triples: Tensor | Sequence[Tensor] = ()
 ) -> Any:
-    """The filtered metrics of PyKEEN's RankBasedEvaluator, without holding any scores."""
-    others = additional_filter_triples
-    known = torch.cat(
-        [
-            ids.to(model.device)
-            for ids in (mapped_triples, *([others] if isinstance(others, Tensor) else others))
-        ]
-    )
+    """The filtered metrics of PyKEEN's RankBasedEvaluator, without holding any scores.
+
+    That evaluator itself runs where the model predicts anything but the raw scores of its tables.
+    """
+    given = additional_filter_triples
+    others = [given] if isinstance(given, Tensor) else list(given)
     evaluator = RankBasedEvaluator()
+    model.eval()
+    if not _predicts_raw_scores(model):
+        return evaluator.evaluate(
+            model, mapped_triples, additional_filter_triples=others, use_tqdm=False
+        )
+    known = torch.cat([ids.to(model.device) for ids in (mapped_triples, *others)])
     evaluator.num_entities = model.num_entities
     with torch.no_grad():
-        model.eval()
         for side in ("head", "tail"):
             best, worst = _ranks(model, model._scorer(), side, mapped_triples, known)
             kinds = {"optimistic": best, "pessimistic": worst, "realistic": (best + worst) / 2}

@@ -47,6 +47,8 @@ def outcome(function, device, src, *arguments, **keywords):
 
 def assert_same(ours, theirs, name, device, *arguments, **keywords):
     expected = outcome(getattr(theirs, name), "cpu", *arguments, **keywords)
+    if name == "scatter_std":  # whose own gradient is NaN in a group of equal values
+        expected = [t.nan_to_num() for t in expected]
     assert_close(
         outcome(getattr(ours, name), device, *arguments, **keywords), expected, equal_nan=True
     )
@@ -248,3 +250,54 @@ def test_results_agree_between_devices(gpu):
         2,
         ["sum", "max"],
     )
+
+
+@pytest.mark.parametrize("name", ["scatter_max", "scatter_min", "segment_max_coo"])
+def test_a_nan_beats_what_out_holds(name, device):
+    src, index = torch.tensor([1, torch.nan, 2, 5], device=device), torch.tensor([0, 0, 0, 1])
+    out = torch.tensor([0, torch.nan], device=device)
+    values, arg = getattr(torch_scatter, name)(src, index.to(device), out=out)
+    assert values.isnan().all() and arg.tolist() == [1, 4]
+
+
+def test_logsumexp_tells_an_empty_group_from_one_of_minus_infinity(device):
+    src, index = torch.tensor([-torch.inf], device=device), torch.tensor([0], device=device)
+    assert torch_scatter.scatter_logsumexp(src, index, dim_size=2).tolist() == [-torch.inf, 0]
+    out = src.repeat(2)
+    assert torch_scatter.scatter_logsumexp(src, index, out=out).tolist() == [-torch.inf] * 2
+
+
+FUNCTIONS = [f"scatter_{name}" for name in ("sum", "mul", "mean", "max", "logsumexp", "std")]
+
+
+@pytest.mark.parametrize("name", [*FUNCTIONS, "scatter_softmax", "scatter_log_softmax"])
+def test_finite_inputs_have_finite_gradients_and_results_may_change(name, device):
+    index = torch.tensor([0, 2, 2, 3, 3], device=device)
+    for out in [{}] if "softmax" in name else [{}, {"out": torch.zeros(5, device=device)}]:
+        src = torch.tensor([1.0, 2, 2, 0, -300], device=device, requires_grad=True)
+        result = getattr(torch_scatter, name)(src, index, dim_size=5, **out)
+        (result[0] if name == "scatter_max" else result).mul_(2).sum().backward()
+        assert src.grad.isfinite().all()
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+@pytest.mark.parametrize("with_out", [False, True])
+def test_halves_round_once(name, dtype, with_out, device):
+    src = torch.rand(4000, 2, device=device) * 600
+    src = {"scatter_mul": src / 6000 + 0.95, "scatter_sum": src / 600}.get(name, src).to(dtype)
+    index = torch.randint(2, src.shape, device=device)
+
+    def result(x):
+        out = x.new_ones(2, 2) if with_out else None
+        found = getattr(torch_scatter, name)(x, index, 0, out)
+        return found[0] if name == "scatter_max" else found
+
+    wanted = result(src.double()).to(dtype)
+    assert_close(result(src), wanted, rtol=torch.finfo(dtype).eps, atol=0)
+
+
+@pytest.mark.parametrize("reduce", REDUCTIONS)
+def test_offsets_without_an_entry(reduce, device):
+    src, indptr = torch.zeros(0, 2, device=device), torch.zeros(0, device=device).long()
+    assert torch_scatter.segment_csr(src, indptr, reduce=reduce).shape == (0, 2)

@@ -168,3 +168,12 @@ def test_opcheck_of_graph_functions(device):
         kept += [g.coalesce(), g.remove_self_loops(), g.make_symmetric(), ew.Index(edges[0], 2)]
         kept[-1].sort()
     check_all(recorder.calls)
+
+
+def test_forward_mode_through_the_operators_is_refused_rather_than_dropped():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    index, x = torch.tensor([1, 1]), torch.ones(2)
+    traced = make_fx(lambda x: ew.scatter(x, index, 2))(x)
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(traced, (x,), (x,))

@@ -71,3 +71,17 @@ def test_two_nccl_ranks(gpu, monkeypatch):
     # NCCL's watchdog ends a process whose peer has died, so no exception can be caught.
     monkeypatch.setitem(globals(), "CHECKS", CHECKS[:-1])
     run_ranks("cuda", 2)
+
+
+UNNAMED = """
+import torch, torch.distributed as dist, edgewise as ew
+dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
+shard = ew.distributed.split([0, 1, 1], [1, 0, 1], 2, device="{0}")
+print(ew.distributed.spmm(shard, torch.tensor([1.0, 10], device="{0}")).tolist())
+dist.destroy_process_group()
+"""
+
+
+def test_a_group_whose_backend_was_not_named(python, device):
+    done = python("-c", UNNAMED.format(device), GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+    assert "[10.0, 11.0]" in done.stdout

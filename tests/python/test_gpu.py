@@ -28,7 +28,7 @@ def inputs(gpu, nodes=NODES, edges=EDGES):
     )
 
 
-@pytest.mark.parametrize("check", ["immediate", "deferred"])
+@pytest.mark.parametrize("check", ["immediate", "late", "deferred"])
 def test_inputs_still_being_written_on_another_stream(gpu, check):
     given = inputs(gpu)
     expected = layer(*given)
@@ -65,12 +65,38 @@ def test_a_replay_reads_new_values_and_reports_bad_ones(gpu):
     x.copy_(torch.tensor([5, 6, 7]))
     index.copy_(torch.tensor([1, 9, 3]))
     graph.replay()
+    assert out.isnan().all()
+    with pytest.raises(IndexError, match=r"index\[1\] is 9"):
+        ew.scatter(x, torch.zeros_like(index), 4)
+    graph.replay()
     with pytest.raises(IndexError, match=r"index\[1\] is 9"):
         ew.synchronize()
     index.copy_(torch.tensor([1, 1, 3]))
     graph.replay()
     ew.synchronize()
     assert out.tolist() == [0, 11, 0, 7]
+
+
+def test_only_deferred_checks_skip_in_a_replay(gpu):
+    x, index = torch.tensor([1.0, 2, 3], device=gpu), torch.tensor([2, 0, 2], device=gpu)
+    with ew.options(check="deferred"):
+        graph, out = captured(lambda: ew.scatter(x, index, 4))
+    index[1] = 9
+    graph.replay()
+    assert out.tolist() == ew.scatter(x[::2], index[::2], 4).tolist() == [0, 0, 4, 0]
+    with pytest.raises(IndexError, match=r"index\[1\] is 9"):
+        ew.synchronize()
+
+
+def test_a_bad_edge_in_a_replay_reaches_results_and_gradients(gpu):
+    given = inputs(gpu, 100, 1000)
+    graph, results = captured(lambda: layer(*given))
+    given[0][:, 7] = 100
+    graph.replay()
+    assert all(result.isnan().all() for result in results)
+    with pytest.raises(IndexError, match=r"\[7\] is 100"):
+        layer(*inputs(gpu, 100, 1000))
+    assert layer(*inputs(gpu, 100, 1000))[0].isfinite().all()
 
 
 def test_a_graph_built_under_capture_follows_its_edges(gpu):
@@ -202,6 +228,19 @@ def test_cupy(gpu):
     assert ew.spmm(g, torch.ones(2, device=gpu)).tolist() == [1, 2]
     assert type(g.to("cpu").in_degrees()) is np.ndarray
     assert type(g.to("cpu").to(cupy.cuda.Device(0)).in_degrees()) is cupy.ndarray
+
+
+def test_a_replay_leaves_cupys_later_arrays_alone(gpu):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        x, index = cupy.ones(5000), cupy.arange(5000)[::-1] % 50
+        ew.scatter(x, index, 50)
+        stream.begin_capture()
+        out = ew.scatter(x, index, 50)
+        graph = stream.end_capture()
+        later = [cupy.full(size, 7, "int32") for size in (1, 100, 5000, 10_000) * 8]
+        graph.launch(stream)
+        assert out.tolist() == [100] * 50 and all(bool((a == 7).all()) for a in later)
 
 
 def test_jax_arrays_on_the_gpu(gpu, monkeypatch):

@@ -260,3 +260,75 @@ def test_calls_keep_no_reference(graph):
         with pytest.raises(ValueError):
             ew.spmm(graph, x, x)
     assert sys.getrefcount(x) == before
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo"])
+def test_values_from_scipy_are_a_copy(form):
+    sparse = pytest.importorskip("scipy.sparse")
+    matrix = sparse.csr_array(([1.0, 2], [1, 0], [0, 2]), shape=(1, 2)).asformat(form)
+    g, values = ew.Graph.from_scipy(matrix)
+    matrix.sum()
+    matrix.data[:] = 0
+    assert ew.spmm(g, [1.0, 10], values).tolist() == [12]
+
+
+@pytest.mark.parametrize("features", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("weights", [np.int64, np.uint8, np.float32, bool])
+def test_edge_data_of_a_narrower_kind(graph, features, weights):
+    x, w = np.array([1, 10], features), np.array([1, 0, 1], weights)
+    for out, wanted in (
+        (ew.spmm(graph, x, w), [0, 11]),
+        (ew.sddmm(graph, x_src=x, edge_data=w, op="add"), [2, 10, 11]),
+    ):
+        assert out.dtype == features and out.tolist() == wanted
+    assert graph.normalize(w, norm="row").tolist() == [0.5, 0, 0.5]
+    assert ew.spmm(graph, x, graph.normalize(norm="row")).tolist() == [10, 5.5]
+
+
+@pytest.mark.parametrize(
+    ("x", "data", "advice"),
+    [
+        ((2, 4, 5), (3, 5), "; view edge_data as [3, 1, 5]"),
+        ((2, 4, 5), (3, 4), "; view edge_data as [3, 4, 1]"),
+        ((2, 4, 4), (3, 4), "; view edge_data as [3, 1, 4] or as [3, 4, 1]"),
+        ((2, 5), (3, 4, 5), "; view x as [2, 1, 5]"),
+        ((2, 4, 5), (3, 6), ""),
+    ],
+)
+def test_the_shapes_that_an_error_suggests_fit(graph, x, data, advice):
+    with pytest.raises(ValueError, match="same rank") as raised:
+        ew.spmm(graph, np.ones(x), np.ones(data))
+    assert str(raised.value).endswith("same rank" + advice)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, bool, np.complex64, np.float32])
+def test_rows_of_any_dtype_by_a_pandas_index(dtype):
+    pandas = pytest.importorskip("pandas")
+    table = np.array([[0, 1], [1, 0], [1, 1]], dtype)
+    for index in (pandas.Index([2, 0]), pandas.Series([2, 0], index=[5, 6])):
+        for given in (table, pandas.DataFrame(table)):
+            rows = ew.fetch_rows(given, index)
+            assert rows.dtype == dtype and rows.tolist() == table[[2, 0]].tolist()
+    with pytest.raises(IndexError, match=r"index\[1\] is -1"):
+        ew.fetch_rows(table, [0, -1])
+
+
+def test_jax_bfloat16_on_the_host(graph, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    x = jax.numpy.array([1, 10], "bfloat16", device=jax.devices("cpu")[0])
+    out = ew.spmm(graph, x)
+    assert (type(out), out.dtype, out.device) == (type(x), x.dtype, x.device)
+    assert out.tolist() == [10, 11]
+
+
+def test_columns_of_an_edge_list(tmp_path):
+    path = tmp_path / "edges.csv"
+    path.write_text("paper,cites,n\n1,3,4\n")
+    with pytest.raises(ew.FormatError, match="'paper', 'cites', 'n'"):
+        ew.Graph.from_file(path)
+    for columns in ("cites,paper,n", ["cites", "paper", "n"], [2, 1, 3]):
+        g, weights = ew.Graph.from_file(path, columns=columns, first_id=1)
+        assert (np.ravel(g.to_coo()).tolist(), weights.tolist(), g.num_src) == ([2, 0], [4], 3)
+    with pytest.raises(ValueError, match="from 1"):
+        ew.Graph.from_file(path, columns=[0, 1])

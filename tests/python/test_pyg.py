@@ -158,15 +158,91 @@ def test_one_graph_for_each_edge_index(device):
     assert ew.pyg.cache_info().entries == 0 and len(ew._tokens._by_address) == alive - 1
 
 
-def test_without_a_version_counter_a_graph_lasts_one_pass(device):
-    ours, theirs = twins(Network(), device)
+def behind_its_back(tensor, values):
+    if tensor.is_cuda:
+        graph, values = torch.cuda.CUDAGraph(), values.clone()
+        with torch.cuda.graph(graph):
+            tensor.data.copy_(values)
+        graph.replay()
+    else:
+        tensor.detach().numpy()[...] = values.numpy()
+
+
+WRITES = {
+    "in place": lambda tensor, values: tensor.detach().copy_(values),
+    "data": lambda tensor, values: tensor.data.copy_(values),
+    "numpy or a replay": behind_its_back,
+    "dlpack": lambda tensor, values: torch.from_dlpack(tensor.detach()).copy_(values),
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_nothing_kept_outlives_the_contents_it_came_from(write, mode, device, without_pyg_lib):
+    x, edges = features(9, 4, device=device).detach(), edges_on(device)
+    weights = torch.rand_like(edges[0], dtype=torch.float64).requires_grad_()
+    types, kinds = types_for(edges), types_for(edges)[:9].clone()
+    calls = [
+        (twins(nn.GCNConv(4, 3), device), (x, edges, weights)),
+        (twins(nn.GCNConv(4, 3), device), (x, edges)),
+        (twins(nn.GATConv(4, 3), device), (x, edges)),
+        (twins(Network(), device), (x, edges)),
+        (twins(nn.RGCNConv(4, 3, 3), device), (x, edges, types)),
+        (twins(nn.RGCNConv(9, 3, 3), device), (None, edges, types)),
+        (twins(nn.HeteroLinear(4, 3, 3), device), (x, kinds)),
+    ]
+    for changed in (edges, weights, types, kinds, None):
+        with mode():
+            for (ours, theirs), arguments in calls:
+                assert_close(ours(*arguments), theirs(*arguments))
+        if changed is not None:
+            WRITES[write](changed, changed.detach().roll(1))
+
+
+def test_weights_after_a_step_of_fused_adam(device):
+    ours, theirs = twins(nn.GCNConv(4, 3), device)
+    x, edges = features(9, 4, device=device), edges_on(device)
+    weights = torch.nn.Parameter(torch.rand_like(edges[0], dtype=torch.float64) + 1)
+    optimiser = torch.optim.Adam([weights], 0.3, fused=True)
+    for _ in range(2):
+        with torch.no_grad():
+            assert_close(ours(x, edges, weights), theirs(x, edges, weights))
+        ours(x, edges, weights).sum().backward()
+        optimiser.step()
+
+
+def test_edges_changed_between_two_layers_of_one_pass(device):
+    class Flipping(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.conv = nn.LGConv(normalize=False)
+
+        def forward(self, x, edges, stop=False):
+            self.conv(x, edges)
+            if stop:
+                raise KeyboardInterrupt
+            edges.copy_(edges.flip(0))
+            return self.conv(x, edges)
+
+    model = ew.pyg.accelerate(Flipping())
     with torch.inference_mode():
-        x, edges = features(9, 4, device=device).detach(), edges_on(device)
-        assert [builds(lambda: ours(x, edges)) for _ in range(2)] == [1, 1]
-        edges[0, 3] = 8
-        assert_close(ours(x, edges), theirs(x, edges))
-        edges[0, 4] = 8
-        assert_close(ours.layers[0](x, edges), theirs.layers[0](x, edges))
+        x = torch.tensor([[1.0], [10]], device=device)
+        edges = torch.tensor([[0], [1]], device=device)
+        assert model(x, edges).flatten().tolist() == [10, 0]
+        with pytest.raises(KeyboardInterrupt):
+            model(x, edges, stop=True)
+        assert model(x, edges).flatten().tolist() == [0, 1]
+        assert builds(lambda: model.conv(x, edges)) == 0
+
+
+def test_a_graph_of_skipped_edges_serves_no_checked_call(device):
+    layer = ew.pyg.accelerate(nn.LGConv(normalize=False))
+    x, edges = torch.ones(2, 1, device=device), torch.tensor([[0, 0], [1, 7]], device=device)
+    with ew.options(check="deferred"):
+        assert layer(x, edges).flatten().tolist() == [0, 1]
+    for call in (ew.synchronize, lambda: layer(x, edges)):
+        with pytest.raises(IndexError, match=r"dst\[1\] is 7"):
+            call()
 
 
 def test_what_inference_mode_cached_can_be_trained_with(device):

@@ -77,3 +77,43 @@ def test_metrics(inverse, device):
     )
     assert through_scores == wanted
     assert ew.pykeen.evaluate(ours, test, known).to_flat_dict() == pytest.approx(wanted, rel=1e-5)
+
+
+def hook_the_interaction(model):
+    model.interaction.register_forward_hook(lambda _, __, scores: -scores)
+
+
+def replace_a_method(model):
+    original = model.score_t
+    model.score_t = lambda *arguments, **keywords: -original(*arguments, **keywords)
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [
+        ({"predict_with_sigmoid": True}, None),
+        ({"embedding_kwargs": {"normalizer": torch.nn.functional.normalize}}, None),
+        ({}, hook_the_interaction),
+        ({}, replace_a_method),
+    ],
+)
+def test_metrics_follow_what_the_model_predicts(options, change):
+    ours, theirs, nations = twins("cpu", **options)
+    for model in (ours, theirs):
+        for parameter in model.parameters():
+            parameter.detach().mul_(4)
+        if change:
+            change(model)
+    test, known = nations.testing.mapped_triples, [nations.training.mapped_triples]
+    wanted = RankBasedEvaluator().evaluate(
+        theirs, test, batch_size=64, additional_filter_triples=known, use_tqdm=False
+    )
+    found = ew.pykeen.evaluate(ours, test, known)
+    assert found.to_flat_dict() == pytest.approx(wanted.to_flat_dict(), rel=1e-5)
+
+
+def test_a_plain_model_is_ranked_without_its_scores(monkeypatch):
+    ours, _, nations = twins("cpu")
+    monkeypatch.delattr(ew, "triple_score_all")
+    metrics = ew.pykeen.evaluate(ours, nations.testing.mapped_triples)
+    assert 0 < metrics.get_metric("hits@10") <= 1

@@ -177,8 +177,46 @@ def test_pygs_node_loader_takes_the_sampler(graph_data):
     sampler = ew.pyg.NeighborSampler(graph_data, [3, 2], weight_attr="chance")
     (batch,) = NodeLoader(graph_data, sampler, torch.tensor([8, 3, 8, 1, 3]), batch_size=5)
     expect_a_true_batch(batch, graph_data)
-    assert batch.n_id[: batch.batch_size].tolist() == [8, 3, 1] and batch.chance.all()
-    assert batch.input_id.tolist() == [0, 1, 3]
+    assert batch.n_id[: batch.batch_size].tolist() == [8, 3, 8, 1, 3] and batch.chance.all()
+    assert batch.input_id.tolist() == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("kind", ["directional", "induced"])
+def test_each_repeat_of_a_seed_gets_the_seeds_output(graph_data, kind, device):
+    from torch_geometric.nn import GraphSAGE
+
+    seeds, model = torch.randint(12, (40,)), GraphSAGE(8, 8, 2).to(device)
+    (batch,) = ew.pyg.NeighborLoader(graph_data, [-1, -1], seeds, batch_size=40, subgraph_type=kind)
+    expect_a_true_batch(batch, graph_data)
+    wanted = model(graph_data.x, graph_data.edge_index)[seeds]
+    torch.testing.assert_close(model(batch.x, batch.edge_index)[: batch.batch_size], wanted)
+    if kind == "directional":
+        assert sum(batch.num_sampled_nodes) == batch.num_nodes
+        assert batch.num_sampled_edges[0] == (batch.edge_index[1] < 40).sum()
+
+
+def test_an_imbalanced_sampler_balances(device):
+    loading = pytest.importorskip("torch_geometric.loader")
+    from torch_geometric.data import Data
+
+    labels = (torch.arange(2000) < 20).long()
+    data = Data(edge_index=torch.randint(2000, (2, 8000)), y=labels, num_nodes=2000).to(device)
+    sampler = loading.ImbalancedSampler(labels)
+    batch = next(iter(ew.pyg.NeighborLoader(data, [2], batch_size=1000, sampler=sampler)))
+    assert batch.batch_size == 1000 and 430 < batch.y[:1000].sum() < 570
+
+
+def test_other_forms_of_pygs_arguments_and_later_changes(graph_data):
+    from torch_geometric.sampler import NumNeighbors
+
+    graph_data.chance = (torch.arange(graph_data.num_edges) % 2.0)[:, None]
+    loader = ew.pyg.NeighborLoader(
+        graph_data, NumNeighbors([2]), batch_size=9, weight_attr="chance"
+    )
+    graph_data.x = graph_data.x + 1
+    batch = next(iter(loader))
+    expect_a_true_batch(batch, graph_data)
+    assert batch.num_edges > 0 and batch.chance.all()
 
 
 def test_layers_use_the_sampled_graph(graph_data, device):

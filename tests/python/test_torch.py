@@ -311,3 +311,78 @@ def test_a_large_result_on_the_cpu_asks_for_huge_pages():
     mappings = re.findall(pattern, Path("/proc/self/smaps").read_text(), re.M | re.S)
     (flags,) = (f for low, high, f in mappings if int(low, 16) <= middle < int(high, 16))
     assert "hg" in flags.split()
+
+
+@pytest.mark.parametrize("where", ["host", "pinned"])
+def test_fetched_rows_have_a_gradient(device, where):
+    table = torch.rand(4, 2, pin_memory=where == "pinned" and device.type == "cuda")
+    rows = ew.fetch_rows(table.requires_grad_(), torch.tensor([3, 0, 3], device=device))
+    rows.sum().backward()
+    assert rows.device.type == device.type and table.grad[:, 0].tolist() == [1, 0, 0, 2]
+
+
+def test_bytes_are_fetched_too(device):
+    table = torch.tensor([[1, 2, 3], [4, 5, 255]], dtype=torch.uint8)
+    for given in (table, table.to(device)):
+        assert ew.fetch_rows(given, torch.tensor([1], device=device)).tolist() == [[4, 5, 255]]
+        with pytest.raises(IndexError, match=r"index\[0\] is 2"):
+            ew.fetch_rows(given, torch.tensor([2], device=device))
+
+
+def test_a_gradient_without_storage(device):
+    g = ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2).to(device)
+    x = torch.tensor([1.0, -10], device=device, requires_grad=True)
+    (slope,) = torch.autograd.grad(ew.spmm(g, x).abs().sum(), x, create_graph=True)
+    assert torch.autograd.grad(slope.sum(), x)[0].tolist() == [0, 0]
+
+
+def test_numbers_that_want_a_gradient_are_refused():
+    g, x = ew.Graph.from_coo([0], [0], 1), torch.ones(1, 1, 2)
+    with pytest.raises(ValueError, match="get no gradient"):
+        ew.dot_attention(g, x, x, x, scale=torch.tensor(0.5, requires_grad=True))
+
+
+def test_other_frameworks_arrays_may_change_before_the_backward_pass():
+    x, weights, index = torch.ones(2, requires_grad=True), np.float32([2, 3]), np.array([0, 0])
+    loss = (
+        ew.spmm(ew.Graph.from_coo([0, 1], [0, 0], 2), x, weights).sum() + ew.gather(x, index).sum()
+    )
+    weights[:], index[:] = 7, 1
+    loss.backward()
+    assert x.grad.tolist() == [4, 3]
+
+
+def test_an_index_that_goes_bad_before_the_backward_pass_is_reported(device):
+    x, index = torch.ones(2, device=device, requires_grad=True), torch.tensor([0, 1], device=device)
+    loss = ew.gather(x, index).sum()
+    index.data[1] = 9
+    with pytest.raises(IndexError, match=r"index\[1\] is 9"):
+        loss.backward()
+        assert x.grad.isnan().all()
+        ew.gather(x, index[:1])
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_values_of_a_sparse_tensor_are_a_copy():
+    for matrix in (torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr()):
+        values = ew.Graph.from_torch_sparse(matrix)[1]
+        matrix.values().zero_()
+        assert values.tolist() == [1, 1]
+
+
+FORKING = """
+import os, signal, torch
+torch.set_num_threads(2)
+x = torch.rand(1 << 16, 64).sin_()
+index = torch.arange(1 << 16).numpy()
+if os.fork() == 0:
+    signal.alarm(60)
+    import edgewise as ew
+    out = ew.spmm(ew.Graph.from_coo(index, index, len(index)), x.numpy())
+    os._exit(int((out != x.numpy()).any()))
+raise SystemExit(os.wait()[1] != 0)
+"""
+
+
+def test_a_forked_child_may_be_the_first_to_import(python):
+    assert python("-c", FORKING, OMP_NUM_THREADS="2").returncode == 0

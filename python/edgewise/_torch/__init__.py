@@ -11,13 +11,14 @@ from torch.autograd import forward_ad
 
 from edgewise import _tokens
 from edgewise._primitives import ATTENTION, PRIMITIVES
-from edgewise._structure import Structure
+from edgewise._structure import CHECKED, Structure
 from edgewise._torch import autograd, library
 from edgewise._torch.place import place_on
 from edgewise._torch.tensors import (
     adopt,
     autocast,
     fresh_seed,
+    kept,
     plain_index,
     promoted,
     promoted_heads,
@@ -52,7 +53,12 @@ def apply(
     for x in inputs:
         if x is None:
             continue
-        if type(x) not in _PLAIN or x.is_neg() or x.layout is not torch.strided:
+        if (
+            type(x) not in _PLAIN
+            or x.layout is not torch.strided
+            or x.is_neg()
+            or x._is_zerotensor()
+        ):
             return _apply_in_general(name, structure, inputs, options, device, True)
         if dtype is not None and x.dtype is not dtype and torch._C._is_any_autocast_enabled():
             return _apply_in_general(name, structure, inputs, options, device, True)
@@ -74,15 +80,18 @@ def _apply_in_general(
     device: torch.device,
     unobserved: bool,
 ) -> tuple[Any, ...]:
-    inputs = tuple([adopt(x) for x in inputs])
+    wants_gradient = torch.is_grad_enabled() and any(
+        isinstance(x, Tensor) and x.requires_grad for x in inputs
+    )
+    take = kept if wants_gradient else adopt
+    inputs = tuple([take(x) for x in inputs])
     if name in ("spmm", "sddmm") and torch._C._is_any_autocast_enabled():
         inputs = promoted(inputs)
     if name in ATTENTION and torch._C._is_any_autocast_enabled():
         inputs = promoted_heads(inputs)
-    array, form, sizes, ignored, trusted = structure
-    structure = Structure(adopt(array), form, sizes, ignored, trusted)
-    wants_gradient = torch.is_grad_enabled() and any(
-        x is not None and x.requires_grad for x in inputs
+    array, form, sizes, ignored, check = structure
+    structure = Structure(
+        take(array) if form > CHECKED else adopt(array), form, sizes, ignored, check
     )
     plain = unobserved and all(x is None or type(x) in _PLAIN for x in (*inputs, structure.array))
     place = place_on(device) if plain else None

@@ -13,9 +13,9 @@ import torch
 from torch import Tensor
 
 import edgewise
-from edgewise._place import Place
+from edgewise._place import Place, current_check
 from edgewise._primitives import ATTENTION, DIV, DOT, LOGSUMEXP, MAX, MIN, MUL, PARTS, SUM
-from edgewise._structure import CHECKED, NONE, Structure, transposed
+from edgewise._structure import CHECKED, IMMEDIATE, LATE, NONE, Structure, transposed
 from edgewise._torch import attention, higher, typed
 
 Options = tuple[Any, ...]
@@ -226,7 +226,11 @@ def remember(
     # A token stays out of the saved tensors, since hooks on those may swap it for a copy.
     if traced or not NONE < structure.form <= CHECKED:
         saved = (*saved, structure.array)
-        structure = structure._replace(array=None, trusted=structure.form > CHECKED)
+        # The forward pass has checked a raw index, so nothing waits for its second check.
+        check = (
+            (structure.check or current_check() or LATE) if structure.form > CHECKED else IMMEDIATE
+        )
+        structure = structure._replace(array=None, check=check)
     ctx.save_for_backward(*saved)
     kinds, wanted = [], []
     for x in inputs:

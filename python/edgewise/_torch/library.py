@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.autograd import forward_ad
 
 from edgewise._primitives import ATTENTION, PRIMITIVES
 from edgewise._structure import Structure
@@ -20,7 +21,7 @@ from edgewise._torch.place import DTYPES, place_on
 # The size of what these make is known only once they have run.
 _UNTRACEABLE = ("coalesce", "remove_self_loops", "make_symmetric")
 _TAIL = (
-    "Tensor? subject, int form, SymInt[] sizes, SymInt? ignored, bool trusted, "
+    "Tensor? subject, int form, SymInt[] sizes, SymInt? ignored, int check, "
     "int[] options, Device device"
 )
 _TAIL_LENGTH = _TAIL.count(",") + 1
@@ -31,9 +32,9 @@ _library = torch.library.Library("edgewise", "DEF")
 def _unpack(
     arguments: Sequence[Any],
 ) -> tuple[Structure, tuple[Any, ...], tuple[int, ...], torch.device]:
-    *inputs, subject, form, sizes, ignored, trusted, options, device = arguments
+    *inputs, subject, form, sizes, ignored, check, options, device = arguments
     return (
-        Structure(subject, form, tuple(sizes), ignored, trusted),
+        Structure(subject, form, tuple(sizes), ignored, check),
         tuple(inputs),
         tuple(options[:-1]),
         device,
@@ -53,6 +54,8 @@ def _register(name: str) -> None:
 
     def run(*arguments: Any) -> Any:
         structure, inputs, options, device = _unpack(arguments)
+        if forward_ad._current_level >= 0 and name in autograd.RULES:
+            raise NotImplementedError("Edgewise has no forward-mode derivatives; use backward mode")
         place = place_on(device)
         assert place is not None
         return _pack(place.run(name, structure, inputs, options), device)
@@ -114,9 +117,9 @@ def call(
         return ()
     if name in _UNTRACEABLE and torch.compiler.is_compiling():
         torch._dynamo.graph_break()
-    subject, form, sizes, ignored, trusted = structure
+    subject, form, sizes, ignored, check = structure
     # PyTorch would take an empty list of options for one of tensors.
     result = getattr(torch.ops.edgewise, name)(
-        *inputs, subject, form, list(sizes), ignored, trusted, [*options, 0], device
+        *inputs, subject, form, list(sizes), ignored, check, [*options, 0], device
     )
     return (result,) if isinstance(result, Tensor) else tuple(result)

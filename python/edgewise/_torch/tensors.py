@@ -19,8 +19,10 @@ def adopt(given: Any) -> Any:
     if isinstance(given, Tensor):
         if given.layout != torch.strided:
             raise TypeError(f"a tensor has the layout {given.layout}, but must be dense")
-        negated = type(given) is Tensor and not torch.compiler.is_compiling() and given.is_neg()
-        return given.resolve_neg() if negated else given
+        if type(given) is not Tensor or torch.compiler.is_compiling():
+            return given
+        # Their memory does not hold their values.
+        return given.clone() if given.is_neg() or given._is_zerotensor() else given
     if torch.compiler.is_compiling():
         return torch.as_tensor(given)
     if not isinstance(given, np.ndarray):
@@ -28,6 +30,11 @@ def adopt(given: Any) -> Any:
     array = _numpy.adopt(given)
     viewable = array.flags.writeable and min(array.strides, default=0) >= 0
     return torch.from_numpy(array if viewable else array.copy())
+
+
+def kept(given: Any) -> Any:
+    """For the backward pass. PyTorch would not notice a change to another framework's array."""
+    return adopt(given) if given is None or isinstance(given, Tensor) else adopt(given).clone()
 
 
 def unwrapped(given: Any) -> Tensor:

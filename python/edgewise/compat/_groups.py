@@ -28,6 +28,11 @@ def is_served(x: Tensor) -> bool:
     return x.dtype in (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 
 
+def widened(x: Tensor) -> Tensor:
+    """Halves in float32, for work of several steps that is to round once."""
+    return x.float() if x.dtype in (torch.float16, torch.bfloat16) else x
+
+
 class Groups(ABC):
     """`size` groups of the `count` positions along the axis `dim` of tensors like `src`."""
 
@@ -115,11 +120,11 @@ class ByIndex(Groups):
             0, index, rows, _TORCH_REDUCTIONS[reduce], include_self=reduce == "mul"
         )[:-1]
 
-    def counts(self, like: Tensor) -> Tensor:
-        """The size of each group, at least 1, to broadcast with a reduction of `like`."""
+    def counts(self, like: Tensor, least: int = 1) -> Tensor:
+        """The size of each group, or `least`, to broadcast with a reduction of `like`."""
         real = torch.float64 if like.dtype != torch.float32 else torch.float32
         ones = like.new_ones(1, dtype=torch.float64).expand(self.index.shape[0])
-        counts = ew.scatter(ones, self.index, self.size * self.width).clamp(min=1)
+        counts = ew.scatter(ones, self.index, self.size * self.width).clamp(min=least)
         counts = counts.to(real if like.is_floating_point() or like.is_complex() else torch.int64)
         if not self.whole:
             return self._restored(counts, self.size)
@@ -139,9 +144,8 @@ class ByIndex(Groups):
             )
         if reduce == "mean":
             return self.divided(self.reduce(src, "sum"), self.counts(src))
-        return self._restored(
-            self._reduce_with_torch(rows, reduce, int(reduce == "mul")), self.size
-        )
+        out = self._reduce_with_torch(widened(rows), reduce, int(reduce == "mul"))
+        return self._restored(out.to(src.dtype), self.size)
 
     def extreme(self, src: Tensor, reduce: Any) -> tuple[Tensor, Tensor]:
         rows = self._rows(src)
@@ -161,7 +165,8 @@ class ByIndex(Groups):
 
     def softmax(self, src: Tensor, log: bool) -> Tensor:
         rows = ew.scatter_softmax(self._rows(src), self.index, self.size * self.width, log=log)
-        return self._restored(rows, self.count)
+        # The backward pass needs these, and the caller may change what it gets.
+        return self._restored(rows.clone() if rows.requires_grad else rows, self.count)
 
     def _spread_rows(self, rows: Tensor) -> Tensor:
         if is_served(rows) or rows.dtype in (torch.int32, torch.int64):
@@ -188,8 +193,10 @@ class ByOffsets(Groups):
     def __init__(self, shape: tuple[int, ...], indptr: Tensor) -> None:
         indptr = plain_index(indptr).long() if indptr.dtype == torch.int32 else plain_index(indptr)
         dim = indptr.dim() - 1
-        if not 0 <= dim < len(shape) or indptr.shape[-1] == 0:
+        if not 0 <= dim < len(shape):
             raise ew.ArgumentError(f"indptr has shape {list(indptr.shape)}, and src {list(shape)}")
+        if indptr.shape[-1] == 0:
+            indptr = indptr.new_zeros(*indptr.shape[:-1], 1, dtype=torch.int64)
         super().__init__(shape, dim, indptr.shape[-1] - 1)
         self.batches = math.prod(shape[:dim])
         self.starts = torch.arange(self.batches + 1, device=indptr.device)[:, None] * self.count

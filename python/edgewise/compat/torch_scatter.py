@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._groups import ByIndex, ByOffsets, Groups, by_index
+from edgewise.compat._groups import ByIndex, ByOffsets, Groups, by_index, widened
 
 __all__ = [
     "gather_coo",
@@ -54,11 +54,12 @@ def _into(out: Tensor | None, result: Tensor) -> Tensor:
 
 
 def _extreme(groups: Groups, src: Tensor, reduce: str, out: Tensor | None) -> tuple[Tensor, Tensor]:
-    """What `out` holds takes part, and wins a tie."""
+    """What `out` holds takes part, and wins a tie. A NaN beats any number."""
     values, arg = groups.extreme(src, reduce)
     if out is None:
         return values, arg
-    wins = (arg < groups.count) & (values > out if reduce == "max" else values < out)
+    loses = (values <= out if reduce == "max" else values >= out) | (out != out)
+    wins = (arg < groups.count) & ~loses
     return out.copy_(torch.where(wins, values, out)), torch.where(wins, arg, groups.count)
 
 
@@ -68,9 +69,9 @@ def _reduce(groups: ByIndex, src: Tensor, reduce: str, out: Tensor | None) -> Te
     if reduce in ("max", "min"):
         return _extreme(groups, src, reduce, out)[0]
     if reduce == "mul":
-        return out.mul_(groups.reduce(src, "mul"))
-    out = out.add_(groups.reduce(src, "sum"))
-    return out.copy_(groups.divided(out, groups.counts(src))) if reduce == "mean" else out
+        return out.copy_(widened(out).clone() * groups.reduce(widened(src), "mul"))
+    total = widened(out) + groups.reduce(widened(src), "sum")
+    return out.copy_(groups.divided(total, groups.counts(total)) if reduce == "mean" else total)
 
 
 def scatter(
@@ -166,10 +167,13 @@ def scatter_logsumexp(
 ) -> Tensor:
     """An empty group gives 0, as in torch_scatter. `eps` has no effect."""
     _require_floats(src)
-    result = by_index(src, index, dim, out, dim_size).reduce(src, "logsumexp")
-    if out is not None:
-        result = torch.logaddexp(result, out.clone())
-    return _into(out, torch.where(result.isneginf(), 0, result))
+    groups = by_index(src, index, dim, out, dim_size)
+    empty = groups.counts(src, least=0) == 0
+    result = groups.reduce(src if out is None else widened(src), "logsumexp").masked_fill(empty, 0)
+    if out is None:
+        return result
+    before = widened(out).clone()
+    return out.copy_(torch.where(empty, before, torch.logaddexp(result, before)))
 
 
 def scatter_std(
@@ -182,12 +186,17 @@ def scatter_std(
 ) -> Tensor:
     src = src if src.is_floating_point() else src.to(torch.get_default_dtype())
     groups = by_index(src, index, dim, out, dim_size)
-    squares = groups.reduce((src - groups.spread(groups.reduce(src, "mean"))).square(), "sum")
+    wide = widened(src)
+    squares = groups.reduce((wide - groups.spread(groups.reduce(wide, "mean"))).square(), "sum")
     if out is not None:
-        squares = out.add_(squares)
-    counts = groups.counts(src)
+        squares = widened(out) + squares
+        out.copy_(squares)
+    counts = groups.counts(wide)
     counts = (counts - 1).clamp(min=1) if unbiased else counts
-    return groups.divided(squares, counts + 1e-6).sqrt()
+    variances = groups.divided(squares, counts + 1e-6)
+    # The root has no slope at 0.
+    flat = variances == 0
+    return variances.masked_fill(flat, 1).sqrt().masked_fill(flat, 0).to(src.dtype)
 
 
 def segment_coo(

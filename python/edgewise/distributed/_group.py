@@ -52,9 +52,13 @@ def wire_of(group: Group) -> torch.device:
     """Where the group's collectives take their tensors. Gloo goes through the host."""
     if not dist.is_initialized():
         raise ArgumentError("there is no process group; call edgewise.distributed.init() first")
-    if "nccl" in dist.get_backend(group) and torch.cuda.is_initialized():
-        return torch.device("cuda", torch.cuda.current_device())
-    return torch.device("cpu" if dist.get_backend(group) != "nccl" else "cuda")
+    # As in "cpu:gloo,cuda:nccl", also where no backend was named.
+    backends = dict(pair.split(":") for pair in str(dist.get_backend_config(group)).split(","))
+    # NCCL needs a card for each rank.
+    own_cards = int(os.environ.get("LOCAL_WORLD_SIZE", 1)) <= torch.cuda.device_count()
+    if "cpu" in backends and not (backends.get("cuda") == "nccl" and own_cards):
+        return torch.device("cpu")
+    return torch.device("cuda", torch.cuda.current_device())
 
 
 def _relayed(rank: int, kind: str, message: str) -> Exception:

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple, TypeVar
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
-from edgewise.pyg import _attention_layers, _cache, _layers, _typed_layers
+from edgewise.pyg import _version as _version
+
+# isort: split
+from edgewise.pyg import _attention_layers, _layers, _typed_layers
 from edgewise.pyg._cache import cache_info, clear_cache
 from edgewise.pyg._loader import NeighborLoader, NeighborSampler
 
@@ -40,10 +43,6 @@ def accelerate(model: Model) -> Model:
     for layer in model.modules():
         if type(layer) in _REPLACEMENTS and not _REPLACEMENTS[type(layer)].obstacle(layer):
             layer.__class__ = _REPLACEMENTS[type(layer)]
-    if any(
-        isinstance(layer, _layers.Replacement) for layer in model.modules() if layer is not model
-    ):
-        _cache.watch_passes(model)
     return model
 
 

@@ -5,20 +5,29 @@ from __future__ import annotations
 from typing import Any
 
 import torch
-import torch_geometric
 import torch_geometric.nn as pyg
 from torch import Tensor
 from torch.nn import functional
 
 import edgewise as ew
+from edgewise._torch.stock import is_stock
 from edgewise.pyg._cache import counted
 from edgewise.pyg._dense import product, projected
-from edgewise.pyg._graphs import Edges, ends_of, graph_of, with_fresh_loops
+from edgewise.pyg._graphs import (
+    Edges,
+    ends_of,
+    graph_of,
+    kept_for,
+    with_fresh_loops,
+    without_padding,
+)
 from edgewise.pyg._layers import Accelerated, Pair, Size, as_edge_index, as_pair
+from edgewise.pyg._obstacles import PYG, count_edges, infinity_obstacle
+from edgewise.pyg._version import VERSION
 
 _FILLS: dict[str, Any] = {"add": "sum", "sum": "sum", "mean": "mean", "max": "max", "min": "min"}
 #: Before PyG 2.8, GAT and GATv2 return their weights for False too, as TransformerConv does.
-_FALSE_RETURNS = tuple(map(int, torch_geometric.__version__.split(".")[:2])) < (2, 8)
+_FALSE_RETURNS = VERSION < (2, 8)
 
 
 class Attending(Accelerated):
@@ -31,6 +40,15 @@ class Attending(Accelerated):
             return f"it fills the features of loops by {fill}"
         return Accelerated.obstacle(layer)
 
+    def _call_obstacle(self, x: Pair, edges: Edges, edge_data: Tensor | None) -> str:
+        if x[0].dim() != 2:
+            return "its features are no matrix"
+        if edge_data is not None and (
+            edge_data.dim() not in (1, 2) or edge_data.shape[0] != count_edges(edges)
+        ):
+            return "its edge features are no matrix with a row for each edge"
+        return infinity_obstacle(x[0], None if x[1] is x[0] else x[1], edge_data)
+
     def _by_heads(self, x: Tensor) -> Tensor:
         return torch.unflatten(x, 1, (self.heads, self.out_channels))
 
@@ -39,7 +57,9 @@ class Attending(Accelerated):
 
     def _graph(self, edges: Edges, sizes: tuple[int, int]) -> ew.Graph:
         """Loops that PyG removes are padding here, so that no size depends on the edges."""
-        return counted((with_fresh_loops if self.add_self_loops else graph_of)(edges, *sizes))
+        if self.add_self_loops:
+            return counted(with_fresh_loops(kept_for(edges), edges, *sizes))
+        return counted(graph_of(edges, *sizes))
 
     def _edge_features(self, graph: ew.Graph, edges: Edges, given: Tensor) -> Tensor:
         """Those given, and then those of the added loops."""
@@ -74,17 +94,11 @@ class Attending(Accelerated):
     def _reported(self, graph: ew.Graph, edges: Edges, weights: Tensor) -> tuple[Tensor, Tensor]:
         if not isinstance(edges, ew.Graph) and not getattr(self, "add_self_loops", False):
             return edges, weights
-        pairs = torch.stack(ends_of(graph, weights.device))
-        kept = (pairs[0] >= 0).nonzero().flatten()
-        return pairs[:, kept], weights[kept]
+        return without_padding(graph, weights)
 
 
 def _wants_weights(asked: bool | None) -> bool:
     return asked is not None if _FALSE_RETURNS else bool(asked)
-
-
-def _matrix_obstacle(x: Any) -> str:
-    return "its features are no matrix" if isinstance(x, Tensor) and x.dim() != 2 else ""
 
 
 class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
@@ -97,12 +111,12 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        if not self._serves(sources, edge_index, edge_attr, False, _matrix_obstacle(sources)):
+        if not self._serves((sources, roots), edge_index, edge_attr, False):
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, size, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), size))
         values = projected(self.lin_src if self.lin is None else self.lin, sources)
-        if self.lin is not None and roots is sources:
+        if self.lin is not None and isinstance(x, Tensor):
             score_src, score_dst = self._scores(values, self.att_src, self.att_dst).chunk(2, 1)
         else:
             score_src = self._scores(values, self.att_src)
@@ -112,9 +126,7 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
                 score_dst = self._scores(projected(lin, roots), self.att_dst)
         bias = None
         if edge_attr is not None and self.lin_edge is not None:
-            features = self._edge_features(graph, edge_index, edge_attr)
-            units = torch.eye(features.shape[1], dtype=features.dtype, device=features.device)
-            bias = features @ self._scores(self.lin_edge(units), self.att_edge)
+            bias = self._edge_scores(self._edge_features(graph, edge_index, edge_attr))
         wanted: Any = _wants_weights(return_attention_weights)
         result = ew.gat(
             graph,
@@ -131,6 +143,17 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
         if not wanted:
             return out
         return out, self._reported(graph, edge_index, result[1].to(score_src.dtype))
+
+    def _edge_scores(self, features: Tensor) -> Tensor:
+        """A plain linear map and `att_edge` multiply out to one column for each head."""
+        linear = self.lin_edge
+        if (
+            is_stock(linear, pyg.Linear, PYG)
+            and linear.bias is None
+            and features.is_floating_point()
+        ):
+            return features @ self._scores(linear.weight.T, self.att_edge)
+        return self._scores(linear(features), self.att_edge)
 
     def _scores(self, x: Tensor, *atts: Tensor) -> Tensor:
         """The heads of x times each `att`. One matmul reads x once, and writes no copy of it."""
@@ -149,17 +172,20 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        reason = _matrix_obstacle(sources)
+        reason = ""
         if roots is None or (edge_attr is not None and self.lin_edge is None):
             reason = "it lacks the features of destinations, or a layer for those of edges"
-        if not self._serves(sources, edge_index, edge_attr, False, reason) or roots is None:
+        if (
+            not self._serves((sources, roots), edge_index, edge_attr, False, reason)
+            or roots is None
+        ):
             edges = as_edge_index(edge_index, sources)
             return super().forward(x, edges, edge_attr, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), None))
         x_src = self._by_heads(projected(self.lin_l, sources))
         x_dst = (
             x_src
-            if self.share_weights and roots is sources
+            if self.share_weights and isinstance(x, Tensor)
             else self._by_heads(projected(self.lin_r, roots))
         )
         wanted: Any = _wants_weights(return_attention_weights)
@@ -198,13 +224,13 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        reason = _matrix_obstacle(sources)
+        reason = ""
         if roots is None or (edge_attr is None) != (self.lin_edge is None):
             reason = (
                 "it lacks the features of destinations, or has only one of edge_attr and edge_dim"
             )
         if (
-            not self._serves(sources, edge_index, edge_attr, sources is roots, reason)
+            not self._serves((sources, roots), edge_index, edge_attr, sources is roots, reason)
             or roots is None
         ):
             edges = as_edge_index(edge_index, sources)

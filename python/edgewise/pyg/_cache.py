@@ -1,27 +1,26 @@
-"""What is derived from an edge_index, kept for as long as that lives and stays the same.
+"""What is derived from a tensor, kept for as long as that lives and holds the same values.
 
-PyTorch counts a tensor's changes in place. Where that count is missing (inference mode) or says
-nothing about the future (a capture is replayed on new contents), an entry lasts one forward pass.
-Compiled code derives everything afresh, and leaves it to the compiler to share it.
+A version counter misses writes through NumPy, by fused optimisers and by replayed CUDA graphs, so
+each use compares the tensor with a copy. Where nothing can be compared, under capture and in
+traced code, nothing is kept.
 """
 
 from __future__ import annotations
 
 import contextlib
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from torch.nn import Module
 
 from edgewise._graph import Graph
+from edgewise._place import current_check
 from edgewise._torch.tensors import unwrapped
 
 T = TypeVar("T")
-_UNKNOWN = "unknown"
+Values = dict[Hashable, Any]
 # Preparing costs about as much as so many layers, and a smaller graph fits the cache anyway.
 _PREPARING_USES = 8
 _PREPARING_EDGES = 1 << 16
@@ -29,19 +28,12 @@ _PREPARING_EDGES = 1 << 16
 
 class _Entry(NamedTuple):
     owner: weakref.ref[Any]
-    state: Hashable
-    values: dict[Hashable, Any]
+    #: None for a Graph, which cannot change.
+    contents: Tensor | None
+    values: Values
 
 
-class _Pass(threading.local):
-    depth = 0
-
-    def __init__(self) -> None:
-        self.entries: dict[int, _Entry] = {}
-
-
-_lasting: dict[int, _Entry] = {}
-_pass = _Pass()
+_entries: dict[Hashable, _Entry] = {}
 
 
 class CacheInfo(NamedTuple):
@@ -55,40 +47,31 @@ _misses = 0
 
 
 def cache_info() -> CacheInfo:
-    return CacheInfo(len(_lasting), _misses)
+    return CacheInfo(len(_entries), _misses)
 
 
 def clear_cache() -> None:
-    """Forgets every graph. Needed after a change that PyTorch cannot see, as through NumPy."""
-    _lasting.clear()
-    _pass.entries.clear()
+    """Frees the graphs that are kept. No result depends on it."""
+    _entries.clear()
 
 
 def _enter(*_: object) -> None:
-    if not torch.compiler.is_compiling():
-        _pass.depth += 1
+    """Pickled models of format 1 hold this hook."""
 
 
 def _leave(*_: object) -> None:
-    if not torch.compiler.is_compiling():
-        _pass.depth = max(_pass.depth - 1, 0)
-        if _pass.depth == 0:
-            _pass.entries.clear()
+    """Pickled models of format 1 hold this hook."""
 
 
-def watch_passes(model: Module) -> None:
-    if _enter not in model._forward_pre_hooks.values():
-        model.register_forward_pre_hook(_enter, prepend=True)
-        model.register_forward_hook(_leave, always_call=True)
+def _copy_of(source: object) -> Tensor | None:
+    return unwrapped(source).detach().clone() if isinstance(source, Tensor) else None
 
 
-def _state_of(owner: Any) -> Hashable:
-    if not isinstance(owner, Tensor):
-        return None
-    plain = owner if type(owner) is Tensor else unwrapped(owner)
-    if plain.is_inference() or owner.is_inference():
-        return _UNKNOWN
-    return owner._version, plain._version, plain.data_ptr(), plain.shape, plain.stride()
+def _still_holds(source: object, contents: Tensor | None) -> bool:
+    if contents is None or not isinstance(source, Tensor):
+        return contents is None and not isinstance(source, Tensor)
+    now = unwrapped(source)
+    return now.dtype == contents.dtype and now.device == contents.device and now.equal(contents)
 
 
 def _is_traced() -> bool:
@@ -100,6 +83,13 @@ def _is_traced() -> bool:
     )
 
 
+def can_read(device: torch.device) -> bool:
+    """Whether the host may look at the values of tensors there now."""
+    return not _is_traced() and not (
+        device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    )
+
+
 def _make_for_training(make: Callable[[], T]) -> T:
     """A later pass may train with it, which tensors from inference mode forbid."""
     if not torch.is_inference_mode_enabled():
@@ -108,42 +98,33 @@ def _make_for_training(make: Callable[[], T]) -> T:
         return make()
 
 
-def values_of(owner: object, on_gpu: bool) -> dict[Hashable, Any] | None:
-    """What is kept until `owner` changes or goes; None if nothing may be."""
-    if _is_traced():
+def values_of(owner: object, device: torch.device) -> Values | None:
+    """What is kept for the present contents of `owner`; None if nothing may be."""
+    if not can_read(device):
         return None
-    state = _state_of(owner)
-    entries = _lasting
-    if state == _UNKNOWN or (on_gpu and torch.cuda.is_current_stream_capturing()):
-        if _pass.depth == 0:
-            return None
-        entries = _pass.entries
-    identity = id(owner)
-    entry = entries.get(identity)
-    if entry is None or entry.state != state or entry.owner() is not owner:
-        entry = _Entry(weakref.ref(owner, lambda _: entries.pop(identity, None)), state, {})
-        entries[identity] = entry
+    # A tensor is ready only on the stream that made it, and a deferred check lets bad edges by.
+    stream = torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else None
+    key = id(owner), stream, current_check()
+    entry = _entries.get(key)
+    if entry is None or entry.owner() is not owner or not _still_holds(owner, entry.contents):
+        forget = _entries.pop
+        entry = _Entry(weakref.ref(owner, lambda _: forget(key, None)), _copy_of(owner), {})
+        _entries[key] = entry
     return entry.values
 
 
 def derived(
-    values: dict[Hashable, Any] | None,
-    key: Hashable,
-    make: Callable[[], T],
-    also: Tensor | None = None,
+    values: Values | None, key: Hashable, make: Callable[[], T], also: Tensor | None = None
 ) -> T:
-    """What `make` gives, kept among `values` until the tensor `also` changes or goes."""
+    """What `make` gives, kept among `values` while `also` has the same contents."""
     global _misses
     if values is None:
         return make()
-    state = _state_of(also)
-    if state == _UNKNOWN:
-        return make()
-    companion, known_state, value = values.get(key, (None, None, None))
-    if value is None or known_state != state or (companion and companion() is not also):
+    contents, value = values.get(key, (None, None))
+    if value is None or not _still_holds(also, contents):
         _misses += 1
         value = _make_for_training(make)
-        values[key] = (None if also is None else weakref.ref(also), state, value)
+        values[key] = _copy_of(also), value
     result: T = value
     return result
 

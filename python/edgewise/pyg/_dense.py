@@ -7,14 +7,14 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch.nn.modules import module
 
 import edgewise as ew
+from edgewise._torch.stock import is_stock
+from edgewise.pyg._obstacles import PYG
 
 #: In elements: rows that outgrow the caches, and a weight that stays in them.
 _TALL = 1 << 23
 _SMALL_WEIGHT = 1 << 16
-_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
 def _is_plain(x: Any) -> bool:
@@ -38,12 +38,6 @@ def _pays(x: Tensor, weight: Tensor) -> bool:
     )
 
 
-def _is_watched(linear: Any) -> bool:
-    return "forward" in linear.__dict__ or any(
-        getattr(linear, hooks) or getattr(module, "_global" + hooks) for hooks in _HOOKS
-    )
-
-
 def product(x: Tensor, weight: Tensor) -> Tensor:
     out: Tensor = ew.grouped_matmul([x], [weight])[0] if _pays(x, weight) else x @ weight
     return out
@@ -56,7 +50,7 @@ def projected(linear: Any, x: Tensor) -> Tensor:
         x.is_cpu
         and type(linear) is pyg.Linear
         and _pays(x, linear.weight)
-        and not _is_watched(linear)
+        and is_stock(linear, pyg.Linear, PYG)
     ):
         out = ew.grouped_matmul([x], [linear.weight.T], [linear.bias])[0]
     else:

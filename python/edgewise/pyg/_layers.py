@@ -11,56 +11,25 @@ from torch_geometric import EdgeIndex
 
 import edgewise as ew
 from edgewise.pyg._cache import counted
-from edgewise.pyg._graphs import Edges, graph_of, normalised
+from edgewise.pyg._graphs import Edges, ends_of, graph_of, normalised, without_padding
+from edgewise.pyg._obstacles import (
+    PYG,
+    REDUCTIONS,
+    input_obstacle,
+    message_obstacle,
+    patch_obstacle,
+    size_obstacle,
+    weight_obstacle,
+)
 
 Pair = tuple[Tensor, Tensor | None]
 Size = tuple[int | None, int | None] | None
-
-_REDUCTIONS: dict[type, Any] = {
-    pyg.aggr.SumAggregation: "sum",
-    pyg.aggr.MeanAggregation: "mean",
-    pyg.aggr.MaxAggregation: "max",
-    pyg.aggr.MinAggregation: "min",
-}
-_HOOKS = tuple(
-    f"_{step}_forward{when}_hooks"
-    for step in ("propagate", "message", "aggregate", "edge_update")
-    for when in ("_pre", "")
-)
-
-
-def _message_obstacle(layer: Any) -> str:
-    if type(layer.aggr_module) not in _REDUCTIONS:
-        return f"its aggregation is {layer.aggr}, not sum, mean, max or min"
-    if layer.explain:
-        return "an explainer masks its messages"
-    for hooks in _HOOKS:
-        if len(getattr(layer, hooks)) > 0:
-            return "it has hooks on its messages"
-    for method in ("forward", "message", "aggregate", "update", "edge_update"):
-        if method in layer.__dict__:
-            return f"its {method} has been replaced"
-    return ""
-
-
-def input_obstacle(x: Any, edges: Any, weights: Any) -> str:
-    if not isinstance(edges, ew.Graph) and (
-        not isinstance(edges, Tensor) or edges.layout != torch.strided
-    ):
-        return "it was given a sparse matrix instead of an edge_index"
-    if not isinstance(x, Tensor) or not x.is_floating_point() or x.dim() < 2:
-        return "its features are no floating-point matrix"
-    if x.device.type not in ("cpu", "cuda"):
-        return f"its features are on {x.device.type}"
-    if weights is not None and weights.is_complex():
-        return "its edge weights are complex"
-    return ""
 
 
 def as_edge_index(edges: Any, x: Any) -> Any:
     if not isinstance(edges, ew.Graph):
         return edges
-    src, dst = (torch.as_tensor(end, device=x.device) for end in edges.to_coo())
+    src, dst = ends_of(edges, x.device)
     if (src < 0).any():
         raise ew.ArgumentError("this call needs PyG's own code, which cannot take a padded Graph")
     return torch.stack([src, dst])
@@ -73,7 +42,7 @@ class Replacement:
     @staticmethod
     def obstacle(layer: Any) -> str:
         """What in a layer's own settings needs PyG's code, or ""."""
-        return "its forward has been replaced" if "forward" in layer.__dict__ else ""
+        return patch_obstacle(layer)
 
     def _accepts(self, reason: str) -> bool:
         if not torch.compiler.is_compiling() and reason != self._declined:
@@ -84,17 +53,39 @@ class Replacement:
 class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
     @staticmethod
     def obstacle(layer: Any) -> str:
-        return _message_obstacle(layer)
+        return message_obstacle(layer)
+
+    def _set_jittable_templates(self, *arguments: Any, **keywords: Any) -> None:
+        """Run for a subclass, it would make explainers take generated code, which ignores masks."""
+        own = self.__class__
+        self.__class__ = next(base for base in own.__mro__ if base.__module__.startswith(PYG))
+        try:
+            self._set_jittable_templates(*arguments, **keywords)
+        finally:
+            self.__class__ = own
+
+    def _call_obstacle(self, x: Pair, edges: Edges, edge_data: Tensor | None) -> str:
+        """Of inputs that are of the right kinds."""
+        if x[0].layout != torch.strided and not isinstance(self, GCNConv):
+            return "its features are sparse"
+        weighs = edge_data is not None or (isinstance(self, (GCNConv, LGConv)) and self.normalize)
+        return weight_obstacle(self, x[0], edges, edge_data) if weighs else ""
 
     def _serves(
         self,
-        x: Any,
+        x: Pair,
         edges: Any,
-        weights: Tensor | None = None,
+        edge_data: Tensor | None = None,
         one_side: bool = True,
         other_reason: str = "",
     ) -> bool:
-        reason = self.obstacle(self) or input_obstacle(x, edges, weights) or other_reason
+        reason = (
+            self.obstacle(self)
+            or input_obstacle(x[0], edges, edge_data)
+            or other_reason
+            or size_obstacle(self, edges, x)
+            or self._call_obstacle(x, edges, edge_data)
+        )
         if not reason and not one_side and self._reverses():
             # PyG's generated and generic code disagree on which of the two then sends.
             reason = "messages flow from target to source between two sets of features"
@@ -104,14 +95,12 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
         return bool(self.flow == "target_to_source")
 
     def _aggregate(self, graph: ew.Graph, x: Tensor, weights: Tensor | None) -> Tensor:
-        if x.layout != torch.strided:
-            x = x.to_dense()
         if weights is not None:
             dtype = torch.promote_types(x.dtype, weights.dtype)
             x = x if dtype == torch.float32 else x.to(dtype)
             weights = weights.reshape(-1).to(dtype)
         graph = counted(graph).T if self._reverses() else counted(graph)
-        reduce = _REDUCTIONS[type(self.aggr_module)]
+        reduce = REDUCTIONS[type(self.aggr_module)]
         axis = self.node_dim % x.dim()
         if axis == 0:
             return ew.spmm(graph, x, weights, reduce=reduce)
@@ -159,9 +148,9 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
 
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
         cached = self._cached_edge_index
-        if not self._serves(x, edge_index, edge_weight):
+        if not self._serves((x, x), edge_index, edge_weight):
             if cached is not None:
-                self._cached_edge_index = (as_edge_index(cached[0], x), cached[1])
+                self._cached_edge_index = without_padding(*cached)
             out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
         nodes = x.shape[self.node_dim]
@@ -184,7 +173,7 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
 
 class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
     def forward(self, x: Tensor, edge_index: Edges, edge_weight: Tensor | None = None) -> Tensor:
-        if not self._serves(x, edge_index, edge_weight):
+        if not self._serves((x, x), edge_index, edge_weight):
             out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
         if not self.normalize:
@@ -198,10 +187,12 @@ class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
 class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
         sources, roots = as_pair(x)
-        if not self._serves(sources, edge_index, None, sources is roots and not self.project):
+        if not self._serves(
+            (sources, roots), edge_index, None, sources is roots and not self.project
+        ):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
-        if self.project:
+        if self.project and hasattr(self, "lin"):
             sources = self.lin(sources).relu()
         out = self.lin_l(self._propagate(edge_index, (sources, roots), None, size))
         if self.root_weight and roots is not None:
@@ -218,7 +209,7 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
         size: Size = None,
     ) -> Tensor:
         sources, roots = as_pair(x)
-        if not self._serves(sources, edge_index, edge_weight, sources is roots):
+        if not self._serves((sources, roots), edge_index, edge_weight, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), edge_weight, size)
             return out
         mixed: Tensor = self.lin_rel(
@@ -230,7 +221,7 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
 class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
         sources, roots = as_pair(x)
-        if not self._serves(sources, edge_index, None, sources is roots):
+        if not self._serves((sources, roots), edge_index, None, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
         total = self._propagate(edge_index, (sources, roots), None, size)

@@ -10,10 +10,11 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 from torch_geometric.loader import NodeLoader
-from torch_geometric.sampler import BaseSampler, SamplerOutput
+from torch_geometric.sampler import BaseSampler, NumNeighbors, SamplerOutput
 
 import edgewise as ew
-from edgewise.pyg._cache import derived, values_of
+from edgewise.pyg._cache import derived
+from edgewise.pyg._graphs import kept_for
 
 _KINDS = ("directional", "bidirectional", "induced")
 
@@ -21,13 +22,13 @@ _KINDS = ("directional", "bidirectional", "induced")
 class NeighborSampler(BaseSampler):  # type: ignore[misc]
     """For PyG's NodeLoader. It samples on the device of `data.edge_index`.
 
-    Repeated seeds of a batch merge, and its `batch_size` and `input_id` count each once.
+    A seed that a batch repeats stays as often as it was given, each time with the same edges.
     """
 
     def __init__(
         self,
         data: Data,
-        num_neighbors: Sequence[int],
+        num_neighbors: Sequence[int] | NumNeighbors,
         subgraph_type: Any = "directional",
         replace: bool = False,
         weight_attr: str | None = None,
@@ -40,19 +41,21 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
         if weight_attr is not None and weight_attr not in data:
             raise ew.ArgumentError(f"weight_attr is {weight_attr!r}, but the data has none such")
         self.graph = ew.Graph.from_edge_index(data.edge_index, data.num_nodes)
+        if isinstance(num_neighbors, NumNeighbors):
+            num_neighbors = num_neighbors.get_values()
         self.num_neighbors, self.replace = num_neighbors, replace
-        self.weight = None if weight_attr is None else data[weight_attr].to(self.graph.device)
-        if self.weight is not None and not self.weight.is_floating_point():
-            self.weight = self.weight.double()
+        self.weight = None
+        if weight_attr is not None:
+            self.weight = data[weight_attr].detach().to(self.graph.device).flatten()
+            self.weight = self.weight if self.weight.is_floating_point() else self.weight.double()
         ew.sample_neighbors(self.graph, [], num_neighbors, weight=self.weight, rng_seed=0)
 
     def sample_from_nodes(self, index: Any, **_: Any) -> Any:
-        seeds, input_id = index.node.to(self.graph.device), index.input_id
+        seeds = index.node.to(self.graph.device)
         sample = ew.sample_neighbors(
             self.graph, seeds, self.num_neighbors, replace=self.replace, weight=self.weight
         )
-        if sample.num_nodes[0] < len(seeds) and input_id is not None:
-            input_id = input_id[_first_places(index.node).to(input_id.device)]
+        distinct = sample.num_nodes[0]
         counts: list[Any] = [sample.num_nodes, sample.num_edges]
         if self.subgraph_type == "induced":
             sample, counts = ew.subgraph(self.graph, sample.nodes), [None, None]
@@ -62,11 +65,13 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
             sample.all_edge_ids,
             num_sampled_nodes=counts[0],
             num_sampled_edges=counts[1],
-            metadata=(input_id, index.time),
+            metadata=(index.input_id, index.time),
         )
+        if distinct < len(seeds):
+            _repeat_seeds(out, seeds.long(), distinct)
         if self.subgraph_type == "bidirectional":
             return out.to_bidirectional()
-        if torch.utils.data.get_worker_info() is None:
+        if distinct == len(seeds) and torch.utils.data.get_worker_info() is None:
             out.ready = out.row, out.col, sample.graph
         return out
 
@@ -74,9 +79,29 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
         raise NotImplementedError("this sampler starts from nodes; a LinkLoader needs PyG's own")
 
 
-def _first_places(ids: Tensor) -> Tensor:
-    ordered, places = ids.sort(stable=True)
-    return places[ordered.diff(prepend=ordered[:1] - 1) != 0].sort().values
+def _repeat_seeds(out: Any, seeds: Tensor, distinct: int) -> None:
+    """Gives each of the seeds, which the sample has merged, a node with all of its seed's edges."""
+    places = torch.arange(len(seeds), device=seeds.device)
+    ordered, order = out.node[:distinct].sort()
+    labels = order[torch.searchsorted(ordered, seeds.contiguous())]
+    # Where each node goes: a seed to its first place, and the others after all seeds.
+    moved = torch.arange(len(out.node), device=seeds.device) + len(seeds) - distinct
+    moved.scatter_reduce_(0, labels, places, "amin", include_self=False)
+    # Edges are ordered by destination, so those into the seeds come first.
+    bounds = torch.searchsorted(out.col, places[: distinct + 1])
+    degrees, drawn = bounds.diff()[labels], int(bounds[-1])
+    takers = places.repeat_interleave(degrees)
+    edges = torch.arange(len(takers), device=seeds.device)
+    edges += (bounds[labels] + degrees - degrees.cumsum(0))[takers]
+    sources = torch.where(out.row[edges] == out.col[edges], takers, moved[out.row[edges]])
+    out.node = torch.cat([seeds, out.node[distinct:]])
+    out.row = torch.cat([sources, moved[out.row[drawn:]]])
+    out.col = torch.cat([takers, moved[out.col[drawn:]]])
+    out.edge = torch.cat([out.edge[edges], out.edge[drawn:]])
+    if out.num_sampled_nodes:
+        out.num_sampled_nodes[0] = len(seeds)
+    if out.num_sampled_edges:
+        out.num_sampled_edges[0] = len(takers)
 
 
 class NeighborLoader(NodeLoader):  # type: ignore[misc]
@@ -89,7 +114,7 @@ class NeighborLoader(NodeLoader):  # type: ignore[misc]
     def __init__(
         self,
         data: Data,
-        num_neighbors: Sequence[int],
+        num_neighbors: Sequence[int] | NumNeighbors,
         input_nodes: Any = None,
         input_time: Tensor | None = None,
         replace: bool = False,
@@ -116,11 +141,6 @@ class NeighborLoader(NodeLoader):  # type: ignore[misc]
             raise ew.ArgumentError(
                 "the graph is on a GPU, which forked workers cannot use; leave num_workers at 0"
             )
-        self._pinned = {
-            name: value
-            for name, value in data.items()
-            if on_gpu and _is_pinned_table(value) and data.is_node_attr(name)
-        }
         # Where NodeLoader keeps its own, which would run before the rows have been fetched.
         self._transform = transform
         super().__init__(
@@ -131,15 +151,22 @@ class NeighborLoader(NodeLoader):  # type: ignore[misc]
             filter_per_worker=filter_per_worker,
             **kwargs,
         )
-        if self._pinned:
-            self.data = copy.copy(data)
-            self.data.num_nodes = data.num_nodes
-            for name in self._pinned:
-                del self.data[name]
 
     def filter_fn(self, out: Any) -> Any:
-        batch = super().filter_fn(out)
-        for name, table in self._pinned.items():
+        data, loader = self.data, self
+        pinned = {
+            name: value
+            for name, value in data.items()
+            if out.node.is_cuda and _is_pinned_table(value) and data.is_node_attr(name)
+        }
+        if pinned:
+            loader = copy.copy(self)
+            loader.data = copy.copy(data)
+            loader.data.num_nodes = data.num_nodes
+            for name in pinned:
+                del loader.data[name]
+        batch = NodeLoader.filter_fn(loader, out)
+        for name, table in pinned.items():
             batch[name] = ew.fetch_rows(table, out.node)
         row, col, graph = getattr(out, "ready", (None, None, None))
         if (
@@ -148,13 +175,9 @@ class NeighborLoader(NodeLoader):  # type: ignore[misc]
             and col is out.col
             and not self.transform_sampler_output
         ):
-            kept = values_of(batch.edge_index, batch.edge_index.is_cuda)
-            derived(kept, (graph.num_src, graph.num_dst), lambda: graph)
+            derived(kept_for(batch.edge_index), (graph.num_src, graph.num_dst), lambda: graph)
         return batch if self._transform is None else self._transform(batch)
 
 
 def _is_pinned_table(value: object) -> bool:
-    if not isinstance(value, Tensor) or value.requires_grad or value.layout is not torch.strided:
-        return False
-    served = value.dtype in (torch.int32, torch.int64) or value.is_floating_point()
-    return served and value.element_size() > 1 and value.is_pinned()
+    return isinstance(value, Tensor) and value.layout is torch.strided and value.is_pinned()

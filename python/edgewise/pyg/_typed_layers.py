@@ -5,14 +5,16 @@ from __future__ import annotations
 from typing import Any
 
 import torch
+import torch_geometric
 import torch_geometric.nn as pyg
 from torch import Tensor
 
 import edgewise as ew
 from edgewise._torch.typed import mean_shares
 from edgewise.pyg._cache import derived, values_of
-from edgewise.pyg._graphs import Edges, graph_of
-from edgewise.pyg._layers import Accelerated, Replacement, as_edge_index, input_obstacle
+from edgewise.pyg._graphs import Edges, graph_among, graph_of, kept_for
+from edgewise.pyg._layers import Accelerated, Replacement, as_edge_index
+from edgewise.pyg._obstacles import input_obstacle, mode_obstacle
 
 
 class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
@@ -33,6 +35,13 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         reason = self.obstacle(self) or input_obstacle(
             self.weight if featureless else sources, edge_index, None
         )
+        if (
+            not reason
+            and sources is not None
+            and not featureless
+            and (sources.dim() != 2 or sources.layout != torch.strided)
+        ):
+            reason = "its features are no dense matrix"
         if not reason and self._reverses() and sources is not roots:
             reason = "messages flow from target to source between two sets of features"
         if (
@@ -63,7 +72,10 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             out = self._look_up(graph, table, mean)
         else:
             inward = graph.T if self._reverses() else graph
-            out = ew.relational_conv(inward, sources, weight, reduce="mean" if mean else "sum")
+            pooled = mean and isinstance(edge_index, Tensor) and self._pools_types(graph)
+            by_type = mean and not pooled
+            out = ew.relational_conv(inward, sources, weight, reduce="mean" if by_type else "sum")
+            out = out / inward.in_degrees().clamp(min=1)[:, None] if pooled else out
         # PyG starts from zeros of the default dtype.
         out = out.to(torch.promote_types(out.dtype, torch.get_default_dtype()))
         if self.root is not None and roots is None:
@@ -77,11 +89,39 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             raise ew.ArgumentError("edge_type is None, and the edges are no Graph with types")
         if types is None:
             return graph_of(edges, num_src, num_dst)
+        kept = kept_for(edges)
         return derived(
-            values_of(edges, self.weight.is_cuda),
+            kept,
             ("types", num_src, num_dst, self.num_relations),
-            lambda: graph_of(edges, num_src, num_dst).with_types(types, self.num_relations),
+            lambda: graph_among(kept, edges, num_src, num_dst).with_types(
+                types, self.num_relations
+            ),
             types,
+        )
+
+    def _pools_types(self, graph: ew.Graph) -> bool:
+        """Where PyG would hand over to pyg-lib, it takes one mean over the edges of all types."""
+        backend = torch_geometric.backend
+        plain = self.num_bases is None and self.num_blocks is None
+        if not plain or not torch_geometric.typing.WITH_SEGMM or torch.compiler.is_compiling():
+            return False
+        if backend.use_segment_matmul is not None:
+            return bool(backend.use_segment_matmul)
+        kept = kept_for(graph)
+
+        def largest() -> int:
+            return int(
+                ew.Index(graph.edge_types(), self.num_relations, ignore_index=-1)
+                .sort()[2]
+                .diff()
+                .max()
+            )
+
+        # Under capture, PyG could not count the edges either.
+        return kept is not None and bool(
+            backend.use_segment_matmul_heuristic(
+                self.num_relations, derived(kept, "largest type", largest), *self.weight.shape[1:]
+            )
         )
 
     def _look_up(self, graph: ew.Graph, table: Tensor, mean: bool) -> Tensor:
@@ -103,28 +143,22 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             links = ew.Graph.from_coo(rows, dst, types * sources, inward.num_dst, ignore_index=-1)
             return links, mean_shares(inward._structure, types, dtype, device) if mean else None
 
-        # Unlike a graph, a tensor is ready only on the stream that made it.
-        kept = values_of(graph, table.is_cuda)
-        stream = (
-            torch._C._cuda_getCurrentRawStream(device.index)
-            if kept is not None and table.is_cuda
-            else None
-        )
-        links, shares = derived(kept, ("rows", self._reverses(), mean, dtype, stream), link)
+        links, shares = derived(kept_for(graph), ("rows", self._reverses(), mean, dtype), link)
         return ew.spmm(links, table.flatten(0, 1), shares)
 
 
 class HeteroLinear(Replacement, pyg.HeteroLinear):  # type: ignore[misc]
     def forward(self, x: Tensor, type_vec: Tensor | ew.Index) -> Tensor:
-        served = x.is_floating_point() and x.dim() == 2 and x.device.type in ("cpu", "cuda")
-        if not self._accepts(
-            "" if served else "its input is no floating-point matrix on a CPU or GPU"
-        ):
+        served = x.is_floating_point() and x.dim() == 2 and x.layout == torch.strided
+        reason = self.obstacle(self) or mode_obstacle()
+        if not served or x.device.type not in ("cpu", "cuda"):
+            reason = "its input is no floating-point matrix on a CPU or GPU"
+        if not self._accepts(reason):
             out: Tensor = super().forward(x, type_vec)
             return out
         types = type_vec
         if not isinstance(types, ew.Index):
-            kept = values_of(type_vec, x.is_cuda)
+            kept = values_of(type_vec, type_vec.device)
             types = derived(
                 kept, ("index", self.num_types), lambda: ew.Index(type_vec, self.num_types)
             )

@@ -90,7 +90,8 @@ def index_sort(inputs: Tensor, max_value: int | None = None) -> tuple[Tensor, Te
 
 
 def softmax_csr(src: Tensor, ptr: Tensor, dim: int = 0) -> Tensor:
-    return ew.segment_softmax(src.movedim(dim, 0), ptr).movedim(0, dim).contiguous()
+    out = ew.segment_softmax(src.movedim(dim, 0), ptr).movedim(0, dim)
+    return (out.clone() if out.requires_grad else out).contiguous()
 
 
 def fused_scatter_reduce(
