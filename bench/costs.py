@@ -8,6 +8,7 @@ from __future__ import annotations
 import functools
 import statistics
 from collections.abc import Callable
+from typing import Literal
 from unittest import mock
 
 import torch
@@ -15,6 +16,8 @@ from suite import arguments, load, milliseconds
 from torch import Tensor
 
 import edgewise as ew
+
+_PRODUCTS: tuple[Literal["mul", "dot"], ...] = ("mul", "dot")
 
 
 def show(name: str, call: Callable[[], object], peer: str, other: Callable[[], object]) -> None:
@@ -85,7 +88,7 @@ def messages() -> None:
         g = ew.Graph.from_edge_index(pairs, nodes)
         for width in (1, 3, 8, 16):
             x, data = torch.randn(nodes, width), torch.randn(len(weights), width)
-            for op in ("mul", "dot"):
+            for op in _PRODUCTS:
                 show(
                     f"sddmm {op}, width {width}, {order} edges",
                     functools.partial(ew.sddmm, g, x_src=x, edge_data=data, op=op),

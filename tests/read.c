@@ -47,6 +47,7 @@ static const sample readable[] = {
      "0;1;0,5\n2;0;\xe2\x88\x92"
      "3\n",
      WEIGHTED},
+    {"a first edge that counts nothing", "2 2\n0 1\n1 2\n", "3x3 2>2 0>1 1>2"},
     {"header alone", "source,target\n", "0x0"},
     {"R's exponents", "1e+05 0\n", "100001x100001 100000>0"},
     {"R's row names", "\"from\" \"to\"\n\"1\" 0 1\n\"2\" 2 0\n", PLAIN},
@@ -106,6 +107,10 @@ static const sample refused[] = {
     {"typo in the first edge", "0 l\n2 0\n", "line 1: '0 l' is neither"},
     {"typo in the first source", "O,1\n2,0\n", "line 1: 'O,1' is neither"},
     {"named nodes first", "ann bob\nbob cy\n1 2\n", "line 1: 'ann bob' is neither"},
+    {"counts of nodes and edges", "# x\n3 2\n0 1\n1 2\n", "line 2: this may give the counts"},
+    {"counts, and ids from 1", "3 2\n1 2\n2 3\n", "put # before it"},
+    {"counts of pairs", "9 4\n0 1\n1 0\n1 2\n2 1\n2 3\n3 2\n3 4\n4 3\n", "may give the counts"},
+    {"a matrix without its banner", "2 2 2\n1 2 5\n2 1 7\n", "--columns 1,2,3"},
     {"count line", "3\n0 1\n", "line 1: '3' is neither"},
     {"sizes line", "3 2\n0 1 0.5\n", "line 2: '0 1 0.5' has 3 field(s)"},
     {"cut line", "0 1\n2", "line 2: '2' has 1 field(s)"},

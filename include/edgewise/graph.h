@@ -30,7 +30,8 @@ typedef struct ew_graph_args {
 
 /* Each makes a graph on the context's device from edges in any order, or fails with EW_ERROR_INDEX.
  * On a GPU that waits once. With deferred checks and device tensors nothing waits: an edge with a
- * bad index becomes padding, and bad offsets make every edge padding. */
+ * bad index becomes padding, and bad offsets make every edge padding. See ew_check for late checks
+ * and captures. */
 EW_API EW_MUST_USE ew_status ew_graph_from_coo(ew_context *context, const ew_graph_args *args,
                                                ew_graph **graph);
 EW_API EW_MUST_USE ew_status ew_graph_from_csr(ew_context *context, const ew_graph_args *args,

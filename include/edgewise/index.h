@@ -12,7 +12,7 @@ EW_BEGIN_DECLS
 typedef struct ew_index ew_index;
 
 /* Exactly one of the first three is given. A raw one is checked in each call, which on a GPU waits
- * once unless checks are deferred, and fails with EW_ERROR_INDEX. */
+ * once and fails with EW_ERROR_INDEX, unless ew_check says otherwise. */
 typedef struct ew_groups {
     const ew_tensor *index;   /* [rows], i32 or i64: each row's group, in any order */
     const ew_tensor *offsets; /* [groups + 1], i32 or i64, rising from 0 to rows */

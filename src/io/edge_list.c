@@ -136,6 +136,33 @@ static ew_status read_edge(reader *r, edge_store *store)
     return edges_add(store, src, dst, weight);
 }
 
+/* Whether the first edge reads as "NODES EDGES", or as "ROWS COLUMNS ENTRIES", for the rest. In a
+ * tiny file that happens by chance, so there the ids must just fill the count. */
+static bool starts_with_counts(const ew_edges *e, int64_t first_id)
+{
+    enum { TINY = 8 };
+    const int32_t *src = e->src.data;
+    const int32_t *dst = e->dst.data;
+    const int64_t rest = e->num_edges - 1;
+    if (rest < 2)
+        return false;
+    const double count =
+        e->weighted ? *(const double *)e->weights.data : (double)(dst[0] + first_id);
+    if (count != (double)rest && (rest < TINY || 2 * count != (double)rest))
+        return false;
+    int64_t least = INT32_MAX;
+    int64_t most = 0;
+    for (int64_t i = 1; i <= rest; i++) {
+        if (src[i] > src[0] || dst[i] > (e->weighted ? dst[0] : src[0]))
+            return false;
+        least = src[i] < least ? src[i] : least;
+        least = dst[i] < least ? dst[i] : least;
+        most = src[i] > most ? src[i] : most;
+        most = dst[i] > most ? dst[i] : most;
+    }
+    return rest >= TINY || (least + first_id <= 1 && src[0] + first_id == most - least + 1);
+}
+
 ew_status read_edge_list(lines *l, const ew_read_args *args, edge_store *store)
 {
     const int64_t num_nodes = args->num_nodes;
@@ -145,6 +172,7 @@ ew_status read_edge_list(lines *l, const ew_read_args *args, edge_store *store)
                 .largest = -1,
                 .counts_rows = true};
     TRY(find_edge_columns(l, args->columns, &r.columns));
+    const int64_t first_line = l->number;
     ew_edges *e = &store->edges;
     e->is_edge_list = true;
     e->weighted = r.columns.weight >= 0;
@@ -163,6 +191,12 @@ ew_status read_edge_list(lines *l, const ew_read_args *args, edge_store *store)
                     r.columns.promised_at, promised);
     if (r.columns.short_title_at && r.counts_rows)
         return refuse_row_numbers(&r.columns);
+    if (!args->columns && !r.columns.header[0] && starts_with_counts(e, r.first_id))
+        return FAIL(EW_ERROR_FORMAT,
+                    "line %" PRId64 ": this may give the counts of nodes and edges, since it fits "
+                    "the rest. If so, put # before it. If it is an edge, say so with --columns %s "
+                    "(in C and Python, columns)",
+                    first_line, e->weighted ? "1,2,3" : "1,2");
     if (r.doubt_at && !r.mark)
         return FAIL(EW_ERROR_FORMAT,
                     "line %" PRId64

@@ -69,6 +69,8 @@ class _Mix(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> Any:
+        if torch.is_grad_enabled():
+            raise NotImplementedError("edgewise.distributed has no second derivatives")
         ctx.mixture.whole = [ctx.saved_tensors] * sum(ctx.needs_input_grad)
         return None, grads[0], None, grads[0], None
 

@@ -158,7 +158,7 @@ class HeteroLinear(Replacement, pyg.HeteroLinear):  # type: ignore[misc]
             return out
         types = type_vec
         if not isinstance(types, ew.Index):
-            kept = values_of(type_vec, type_vec.device)
+            kept = values_of(type_vec, torch.device(type_vec.device))
             types = derived(
                 kept, ("index", self.num_types), lambda: ew.Index(type_vec, self.num_types)
             )
