@@ -16,6 +16,8 @@ cc = meson.get_compiler('c')
 add_project_arguments(
   '-D_GNU_SOURCE',
   cc.get_supported_arguments('-Wshadow', '-Wmissing-prototypes', '-Wvla', '-Wformat=2'),
+  # GCC 13 can derive a store's address from a local array's, and these passes then drop the store.
+  cc.get_supported_arguments('-fno-ipa-modref', '-fno-ipa-pure-const'),
   language: 'c',
 )
 

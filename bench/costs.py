@@ -42,7 +42,11 @@ def cache() -> None:
         optimiser.step()
 
     def trusting() -> None:
-        with mock.patch("edgewise.pyg._cache._still_holds", lambda *_: True):
+        with mock.patch.multiple(
+            "edgewise.pyg._cache",
+            _still_holds=lambda *_: True,
+            _queue_comparison=lambda *_: lambda: True,
+        ):
             step()
 
     for _ in range(10):

@@ -49,6 +49,10 @@ def _fresh_seed(operands: tuple[Any, ...]) -> tuple[int, Any]:
     return int(np.random.randint(2**62, dtype=np.int64)), None  # noqa: NPY002 (np.random.seed's)
 
 
+def _needs_gradient(number: Any) -> bool:
+    return not isinstance(number, (int, float)) and getattr(number, "requires_grad", False)
+
+
 def prepared(
     operands: dict[str, Any],
     factor: float | None,
@@ -61,7 +65,7 @@ def prepared(
     inputs = tuple([as_array(x) for x in operands.values()])
     for given, x in zip(operands, inputs, strict=True):
         rows_of(given, x)
-    if getattr(factor, "requires_grad", False) or getattr(dropout, "requires_grad", False):
+    if _needs_gradient(factor) or _needs_gradient(dropout):
         raise ArgumentError(
             "scale, negative_slope and dropout are numbers, and get no gradient; "
             "to learn a scale, multiply q by it"

@@ -113,7 +113,8 @@ static name parse_name(text rest)
         n.has_id |= strip_fillers(word);
         n.roles |= word[0] ? 1U << role_of_word(word) : 0;
         n.is_plain |= word[0] && lists(plain_ends, word);
-        strncat(n.stem, word, sizeof n.stem - 1 - strlen(n.stem));
+        const size_t used = strlen(n.stem);
+        memcpy(n.stem + used, word, strnlen(word, sizeof n.stem - 1 - used));
     }
     return n;
 }

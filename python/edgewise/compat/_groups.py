@@ -145,7 +145,7 @@ class ByIndex(Groups):
         if reduce == "mean":
             return self.divided(self.reduce(src, "sum"), self.counts(src))
         out = self._reduce_with_torch(widened(rows), reduce, int(reduce == "mul"))
-        return self._restored(out.to(src.dtype), self.size)
+        return self._restored(out.to(src.dtype, copy=out.requires_grad), self.size)
 
     def extreme(self, src: Tensor, reduce: Any) -> tuple[Tensor, Tensor]:
         rows = self._rows(src)

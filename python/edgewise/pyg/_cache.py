@@ -71,7 +71,24 @@ def _still_holds(source: object, contents: Tensor | None) -> bool:
     if contents is None or not isinstance(source, Tensor):
         return contents is None and not isinstance(source, Tensor)
     now = unwrapped(source)
-    return now.dtype == contents.dtype and now.device == contents.device and now.equal(contents)
+    return _is_alike(now, contents) and now.equal(contents)
+
+
+def _is_alike(a: Tensor, b: Tensor) -> bool:
+    return a.shape == b.shape and a.dtype == b.dtype and a.device == b.device
+
+
+def _queue_comparison(now: Tensor, contents: Tensor) -> Callable[[], bool]:
+    """On a GPU. What it returns waits for the comparison, and for nothing queued after it."""
+    differs = (now != contents).any().to("cpu", non_blocking=True)
+    done = torch.cuda.Event()
+    done.record(torch.cuda.current_stream(now.device))
+
+    def is_same() -> bool:
+        done.synchronize()
+        return not differs.item()
+
+    return is_same
 
 
 def _is_traced() -> bool:
@@ -98,19 +115,50 @@ def _make_for_training(make: Callable[[], T]) -> T:
         return make()
 
 
+def _key_of(owner: object, device: torch.device) -> Hashable:
+    """A tensor is ready only on the stream that made it, and a deferred check lets bad edges by."""
+    stream = torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else None
+    return id(owner), stream, current_check()
+
+
 def values_of(owner: object, device: torch.device) -> Values | None:
     """What is kept for the present contents of `owner`; None if nothing may be."""
     if not can_read(device):
         return None
-    # A tensor is ready only on the stream that made it, and a deferred check lets bad edges by.
-    stream = torch._C._cuda_getCurrentRawStream(device.index) if device.type == "cuda" else None
-    key = id(owner), stream, current_check()
+    key = _key_of(owner, device)
     entry = _entries.get(key)
     if entry is None or entry.owner() is not owner or not _still_holds(owner, entry.contents):
         forget = _entries.pop
         entry = _Entry(weakref.ref(owner, lambda _: forget(key, None)), _copy_of(owner), {})
         _entries[key] = entry
     return entry.values
+
+
+def with_values_of(owner: Any, device: torch.device, run: Callable[[Values | None], T]) -> T:
+    """`run(values_of(owner))`, where `run` has no effect but its result.
+
+    So that a GPU does not idle while the host waits, it runs on what is kept before the comparison
+    is known, and again if that fails.
+    """
+    if device.type != "cuda" or not isinstance(owner, Tensor) or not can_read(device):
+        return run(values_of(owner, device))
+    key, now = _key_of(owner, device), unwrapped(owner)
+    # Out of the cache until it has proved right, since `run` may add to it.
+    entry = _entries.pop(key, None)
+    if (
+        entry
+        and entry.owner() is owner
+        and entry.contents is not None
+        and _is_alike(now, entry.contents)
+    ):
+        is_same = _queue_comparison(now, entry.contents)
+        result = run(entry.values)
+        if is_same():
+            _entries[key] = entry
+            return result
+        del result
+    del entry
+    return run(values_of(owner, device))
 
 
 def derived(

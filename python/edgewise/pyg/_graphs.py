@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
 import edgewise as ew
 from edgewise._torch.higher import inverse_power
 from edgewise._torch.tensors import plain_index
-from edgewise.pyg._cache import Values, derived, values_of
+from edgewise.pyg._cache import Values, derived, values_of, with_values_of
 
 Edges = Tensor | ew.Graph
+T = TypeVar("T")
 
 
 def kept_for(edges: Edges) -> Values | None:
     return values_of(edges, torch.device(edges.device))
+
+
+def with_kept(edges: Edges, run: Callable[[Values | None], T]) -> T:
+    return with_values_of(edges, torch.device(edges.device), run)
 
 
 def graph_among(kept: Values | None, edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
@@ -79,6 +87,7 @@ def _loop_weights(edges: Edges, given: Tensor, nodes: int, fill: float) -> Tenso
 
 
 def normalised(
+    kept: Values | None,
     edges: Edges,
     given: Tensor | None,
     x: Tensor,
@@ -88,7 +97,6 @@ def normalised(
 ) -> tuple[ew.Graph, Tensor]:
     """PyG's gcn_norm, which divides by the in-degrees of both ends. None adds no loops."""
     dtype = torch.promote_types(x.dtype if given is None else given.dtype, torch.float32)
-    kept = kept_for(edges)
     graph = (graph_among if loop_weight is None else with_fresh_loops)(kept, edges, nodes, nodes)
 
     def weigh() -> Tensor:

@@ -10,8 +10,16 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 import edgewise as ew
-from edgewise.pyg._cache import counted
-from edgewise.pyg._graphs import Edges, ends_of, graph_of, normalised, without_padding
+from edgewise.pyg._cache import Values, counted
+from edgewise.pyg._graphs import (
+    Edges,
+    ends_of,
+    graph_among,
+    graph_of,
+    normalised,
+    with_kept,
+    without_padding,
+)
 from edgewise.pyg._obstacles import (
     PYG,
     REDUCTIONS,
@@ -129,8 +137,23 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
         return sizes[0], sizes[0] if sizes[1] is None else sizes[1]
 
     def _propagate(self, edges: Edges, x: Pair, weights: Tensor | None, size: Size) -> Tensor:
-        graph = graph_of(edges, *self._sizes(edges, x, size))
-        return _promoted(self._aggregate(graph, x[0], weights), weights)
+        sizes = self._sizes(edges, x, size)
+        out = with_kept(
+            edges, lambda kept: self._aggregate(graph_among(kept, edges, *sizes), x[0], weights)
+        )
+        return _promoted(out, weights)
+
+    def _normalised(
+        self, edges: Edges, x: Tensor, given: Tensor | None, like: Tensor, loop_weight: float | None
+    ) -> tuple[Tensor, tuple[ew.Graph, Tensor]]:
+        """The aggregate of x under gcn_norm in the precision of `like`; its graph and weights."""
+        nodes, reverses = x.shape[self.node_dim], self._reverses()
+
+        def run(kept: Values | None) -> tuple[Tensor, tuple[ew.Graph, Tensor]]:
+            graph, weights = normalised(kept, edges, given, like, nodes, reverses, loop_weight)
+            return self._aggregate(graph, x, weights), (graph, weights)
+
+        return with_kept(edges, run)
 
 
 def _promoted(out: Tensor, weights: Tensor | None) -> Tensor:
@@ -153,20 +176,17 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
                 self._cached_edge_index = without_padding(*cached)
             out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
-        nodes = x.shape[self.node_dim]
-        weights = edge_weight
+        rows = self.lin(x)
         if not self.normalize:
-            graph = graph_of(edge_index, nodes, nodes)
+            out = self._propagate(edge_index, (rows, rows), edge_weight, None)
         elif cached is not None:
-            graph, weights = graph_of(cached[0], nodes, nodes), cached[1]
+            nodes = x.shape[self.node_dim]
+            out = self._aggregate(graph_of(cached[0], nodes, nodes), rows, cached[1])
         else:
             loop_weight = (2.0 if self.improved else 1.0) if self.add_self_loops else None
-            graph, weights = normalised(
-                edge_index, edge_weight, x, nodes, self._reverses(), loop_weight
-            )
+            out, weighted = self._normalised(edge_index, rows, edge_weight, x, loop_weight)
             if self.cached:
-                self._cached_edge_index = (graph, weights)
-        out = self._aggregate(graph, self.lin(x), weights)
+                self._cached_edge_index = weighted
         out = _promoted(out, x if self.normalize and edge_weight is None else edge_weight)
         return out if self.bias is None else out + self.bias
 
@@ -178,10 +198,7 @@ class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
             return out
         if not self.normalize:
             return self._propagate(edge_index, (x, x), edge_weight, None)
-        graph, weights = normalised(
-            edge_index, edge_weight, x, x.shape[self.node_dim], self._reverses(), None
-        )
-        return _promoted(self._aggregate(graph, x, weights), edge_weight)
+        return _promoted(self._normalised(edge_index, x, edge_weight, x, None)[0], edge_weight)
 
 
 class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
