@@ -89,6 +89,13 @@ need_conda() {
     touch "$prefix/.complete"
 }
 
+# Installs into the conda environment .dev/NAME, unless that has the module.
+need_from_pypi() {
+    compgen -G "$tools/$1/lib/python3*/site-packages/$2" >/dev/null ||
+        "$tools/$1/bin/python" -m pip install --quiet --no-compile --root-user-action=ignore "${@:3}" >&2 ||
+        die "pip could not install: ${*:3}"
+}
+
 # Unpacks packages of a Debian release and architecture into .dev/NAME, without installing them.
 need_unpacked() {
     local prefix=$tools/$1 release=$2 architecture=$3
@@ -125,7 +132,7 @@ need_python() {
     elif has micromamba || has mamba || has conda; then
         need_conda python python=3.12 'pytorch-cpu=2.7.1=cpu_mkl*' pytorch_geometric pytorch_scatter pytorch_sparse \
             pyg-lib scipy pytest pytest-xdist mypy pip
-        "$python" -m pip install --quiet --root-user-action=ignore 'pykeen>=1.11' >&2 || die "pip could not install PyKEEN"
+        need_from_pypi python pykeen 'pykeen>=1.11'
         # Its PyTorch compiles against headers there.
         export CONDA_PREFIX=$tools/python
     elif [[ ! -f $tools/python/.complete ]]; then
@@ -144,11 +151,43 @@ has_python_headers() {
 need_python_headers() {
     python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || die "the Python package needs Python 3.10 or later"
     has_python_headers || install_packages python3-dev
+    python3 "$root/python/find_dlpack.py" &>/dev/null || install_python_tools --no-deps apache-tvm-ffi
+}
+
+# Configures and compiles build/; arguments are options that the build must have.
+compile() {
+    if [[ ! -f $root/build/build.ninja ]]; then
+        local options=(-Dbackends=cpu) extra
+        if nvidia-smi -L >/dev/null 2>&1; then
+            options=(-Dbackends=auto -Dnvidia_archs=native)
+        elif [[ -e /dev/kfd ]]; then
+            options=(-Dbackends=auto -Damd_archs=native)
+        fi
+        read -ra extra <<<"${EDGEWISE_SETUP:-}"
+        # A card that the toolkit does not know still leaves the CPU.
+        meson setup "$root/build" "$root" "${options[@]}" -Dcpu_isa=native -Dtests=disabled "$@" "${extra[@]}" >&2 || {
+            [[ ${options[0]} == -Dbackends=auto ]] || exit 1
+            echo "dev: the GPU backend cannot be built (see above), so the CPU is used" >&2
+            meson setup --wipe "$root/build" "$root" -Dcpu_isa=native -Dtests=disabled "$@" "${extra[@]}" -Dbackends=cpu >&2
+        }
+    elif (($#)); then
+        meson configure "$root/build" "$@" >&2
+    fi
+    ninja -C "$root/build" >&2
 }
 
 # Runs an interpreter, the first argument, on the package in build/.
 with_package() {
     PYTHONPATH=$root/build/python/site PYTHONPYCACHEPREFIX=$tools/pycache "$@"
+}
+
+# Runs pytest with an interpreter and the path of its report, on up to eight workers if it can.
+run_pytest() {
+    local workers=()
+    ! "$1" -c 'import xdist' 2>/dev/null || workers=(-n "$(($(nproc) < 8 ? $(nproc) : 8))" --dist worksteal)
+    rm -f "$2"
+    # Workers share the cores, so a thread that spins takes one from another.
+    (cd "$root" && OMP_WAIT_POLICY=passive with_package "$1" -m pytest -q --junitxml "$2" "${workers[@]}" "${@:3}")
 }
 
 check_python() {

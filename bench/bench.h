@@ -61,12 +61,20 @@ double measure(const settings *s, void (*run)(const void *job), const void *job)
 void must_agree(const settings *s, const ew_tensor *ours, const ew_tensor *theirs,
                 const char *peer);
 
+enum { MOST_CASES = 400, CASE_BYTES = 40 };
+
 typedef struct ratios {
     int count;
-    double log_sum, least, most;
+    double values[MOST_CASES];
+    char cases[MOST_CASES][CASE_BYTES];
 } ratios;
 
+/* Names the case of the ratios that follow. */
+void start_case(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void ratios_add(ratios *r, double ratio);
+
+/* A row of a Markdown table: the geometric mean and the extremes. With a speedup over the peer, it
+ * names every loss. */
 void ratios_print(const ratios *r, const char *what);
 
 /* Starts a line for each graph and width, which `measure_case` ends with these columns. */

@@ -101,6 +101,7 @@ static void measure_shape(const settings *s, const int64_t *shape, ratios *resul
     const double of_weight = measure(s, run_backward, &job);
     printf("%8" PRId64 " %4" PRId64 " %4" PRId64 " %5" PRId64 " %9.4f %9.4f %9.4f %9.4f %6.2f",
            rows, depth, width, types, linear, forward, of_input, of_weight, of_weight / forward);
+    start_case("%" PRId64 " x %" PRId64 " x %" PRId64, rows, depth, width);
     ratios_add(&results[1], of_weight / forward);
     if (dense > 0) {
         printf(" %9.4f %6.2f", dense, forward / dense);

@@ -1,8 +1,10 @@
 #include "bench.h"
 
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 
 enum { LEAST_BATCHES = 3, MOST_BATCHES = 15, COMPARED_ELEMENTS = 1 << 22 };
@@ -95,17 +97,43 @@ void must_agree(const settings *s, const ew_tensor *ours, const ew_tensor *their
     exit(1);
 }
 
+static char current_case[CASE_BYTES];
+
+void start_case(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(current_case, sizeof current_case, format, arguments);
+    va_end(arguments);
+}
+
 void ratios_add(ratios *r, double ratio)
 {
-    r->least = r->count ? fmin(r->least, ratio) : ratio;
-    r->most = fmax(r->most, ratio);
-    r->log_sum += log(ratio);
-    r->count++;
+    if (r->count == MOST_CASES)
+        return;
+    memcpy(r->cases[r->count], current_case, sizeof current_case);
+    r->values[r->count++] = ratio;
 }
 
 void ratios_print(const ratios *r, const char *what)
 {
-    if (r->count)
-        printf("%s: geometric mean %.2f, from %.2f to %.2f, over %d cases\n", what,
-               exp(r->log_sum / r->count), r->least, r->most, r->count);
+    if (r->count == 0)
+        return;
+    double log_sum = 0;
+    int least = 0;
+    int most = 0;
+    for (int i = 0; i < r->count; i++) {
+        log_sum += log(r->values[i]);
+        least = r->values[i] < r->values[least] ? i : least;
+        most = r->values[i] > r->values[most] ? i : most;
+    }
+    printf("| %s | %.2f | %.2f (%s) | %.2f (%s) |", what, exp(log_sum / r->count), r->values[least],
+           r->cases[least], r->values[most], r->cases[most]);
+    const char *separator = " ";
+    for (int i = 0; strstr(what, "over the peer") && i < r->count; i++)
+        if (r->values[i] < 0.995) {
+            printf("%s%s: %.2f", separator, r->cases[i], r->values[i]);
+            separator = "; ";
+        }
+    printf(" |\n");
 }

@@ -217,6 +217,7 @@ void for_each_case(const settings *s, const char *columns,
         free_pattern(&p);
         for (int i = 0; i < s->width_count; i++) {
             printf("%-14s %5lld ", name, (long long)s->widths[i]);
+            start_case("%s, %lld", name, (long long)s->widths[i]);
             measure_case(s, &w, s->widths[i], results);
             fflush(stdout);
         }

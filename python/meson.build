@@ -4,6 +4,11 @@ python = import('python').find_installation(pure: false)
 package = python.get_install_dir() / 'edgewise'
 native = package / 'native'
 
+dlpack = run_command(python, files('find_dlpack.py'), check: false)
+if dlpack.returncode() != 0
+  error(dlpack.stderr())
+endif
+
 extension = python.extension_module(
   '_core',
   'binding/arrays.c',
@@ -17,6 +22,7 @@ extension = python.extension_module(
   'binding/module.c',
   'binding/sample_calls.c',
   'binding/typed_calls.c',
+  c_args: ['-idirafter', dlpack.stdout().strip()],
   dependencies: [edgewise_dep, threads],
   limited_api: '3.10',
   subdir: 'edgewise',

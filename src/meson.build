@@ -3,10 +3,10 @@ core_sources = files(
   'graph/graph.c',
   'graph/import.c',
   'graph/index.c',
+  'graph/listing.c',
   'graph/pairs.c',
   'graph/sample.c',
   'graph/schedule.c',
-  'graph/side.c',
   'graph/tools.c',
   'graph/types.c',
   'io/column_names.c',
@@ -62,7 +62,7 @@ core = static_library(
   'core',
   core_sources,
   cpu_sources,
-  c_args: [
+  c_args: cpu_flags + [
     '-DEW_VERSION_STRING="@0@"'.format(meson.project_version()),
     '-DEW_HAVE_ZLIB=@0@'.format(zlib.found().to_int()),
   ],

@@ -1,8 +1,9 @@
-/* Streams, devices, threads, captures and forks, for each row of operations.c. */
+/* Streams, devices, threads, captures and forks, for each operation and each route. */
 #include "support/scene.h"
 #include "support/streams.h"
 
 #include <pthread.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -61,10 +62,11 @@ START_TEST(never_waits_once_warm)
 END_TEST
 
 /* Queues the building of the scenes' graph, or of a decoy of the same size, without any wait. */
-static ew_graph *queue_graph(ew_context *context, const array *src, const array *dst)
+static ew_graph *queue_graph(ew_context *context, const edge_set *sizes, const array *src,
+                             const array *dst)
 {
-    const ew_graph_args args = {sizeof args,  SOURCES, DESTINATIONS, &src->tensor,
-                                &dst->tensor, NULL,    NULL};
+    const ew_graph_args args = {
+        sizeof args, sizes->num_src, sizes->num_dst, &src->tensor, &dst->tensor, NULL, NULL};
     ew_graph *graph = NULL;
     OK(ew_graph_from_coo(context, &args, &graph));
     return graph;
@@ -79,16 +81,17 @@ START_TEST(graph_is_made_on_one_stream_and_used_and_freed_on_another)
     void *using = test_stream();
     ew_context *maker = context_on(making, EW_CHECK_DEFERRED);
     scene s = *warm_scene(op, context_on(using, EW_CHECK_IMMEDIATE));
-    const edge_set edges = scene_edges();
-    const array *src = array_of_indices(maker, EW_I32, DENSE, EDGES, edges.src);
-    const array *dst = array_of_indices(maker, EW_I32, DENSE, EDGES, edges.dst);
-    ew_graph_free(queue_graph(maker, dst, dst));
+    const edge_set edges = scene_edges(op);
+    const array *src = array_of_indices(maker, EW_I32, DENSE, edges.count, edges.src);
+    const array *dst = array_of_indices(maker, EW_I32, DENSE, edges.count, edges.dst);
+    scene_tune(op, maker);
+    ew_graph_free(queue_graph(maker, &edges, dst, dst));
     OK(ew_synchronize(maker));
 
     /* The use must wait for the making. */
     rig()->delay(making);
-    s.graph = queue_graph(maker, src, dst);
-    OK(scene_types(op, maker, &s.graph));
+    s.graph = queue_graph(maker, &edges, src, dst);
+    OK(scene_complete(op, maker, &s.graph));
     OK(scene_run(&s));
     scene_verify(&s, scene_solved(op, 1));
 
@@ -96,7 +99,7 @@ START_TEST(graph_is_made_on_one_stream_and_used_and_freed_on_another)
     rig()->delay(using);
     OK(scene_run(&s));
     ew_graph_free(s.graph);
-    own_graph(queue_graph(maker, dst, dst));
+    own_graph(queue_graph(maker, &edges, dst, dst));
     OK(ew_synchronize(maker));
     scene_verify(&s, scene_solved(op, 1));
 }
@@ -322,19 +325,32 @@ START_TEST(graph_outlives_its_context_and_its_stream)
 }
 END_TEST
 
+START_TEST(each_route_is_reached)
+{
+    for (int i = 0; i < route_operation_count; i++) {
+        const route *r = route_operations[i].route;
+        const char *wanted = tested.is_cpu || !tested.info->usable ? r->cpu_kernel : r->gpu_kernel;
+        const char *kernel =
+            ew_context_last_kernel(warm_scene(&route_operations[i], plain_context())->context);
+        REQUIRE(strstr(kernel, wanted), "%s: %s", route_operations[i].name, kernel);
+    }
+}
+END_TEST
+
 const test_entry contract_tests[] = {
     {&sets_up_no_other_device, NULL, NULL},
-    EACH_OPERATION(follows_its_stream_while_the_default_one_is_blocked),
-    EACH_OPERATION(never_waits_once_warm),
-    EACH_OPERATION(graph_is_made_on_one_stream_and_used_and_freed_on_another),
-    EACH_OPERATION(eight_threads_share_one_graph),
-    EACH_OPERATION(context_moves_between_streams_and_threads),
-    EACH_OPERATION(replays_from_a_capture),
-    EACH_OPERATION(plan_first_made_under_capture_is_not_kept),
+    {&each_route_is_reached, NULL, NULL},
+    EACH_OPERATION_AND_ROUTE(follows_its_stream_while_the_default_one_is_blocked),
+    EACH_OPERATION_AND_ROUTE(never_waits_once_warm),
+    EACH_OPERATION_AND_ROUTE(graph_is_made_on_one_stream_and_used_and_freed_on_another),
+    EACH_OPERATION_AND_ROUTE(eight_threads_share_one_graph),
+    EACH_OPERATION_AND_ROUTE(context_moves_between_streams_and_threads),
+    EACH_OPERATION_AND_ROUTE(replays_from_a_capture),
+    EACH_OPERATION_AND_ROUTE(plan_first_made_under_capture_is_not_kept),
     {&what_reads_a_size_back_refuses_a_capture, NULL, NULL},
-    EACH_OPERATION(leaves_a_capture_on_another_stream_unspoiled),
-    EACH_OPERATION(device_1_works_while_device_0_is_current),
-    EACH_OPERATION(forked_child_computes_on_the_cpu),
-    EACH_OPERATION(graph_outlives_its_context_and_its_stream),
+    EACH_OPERATION_AND_ROUTE(leaves_a_capture_on_another_stream_unspoiled),
+    EACH_OPERATION_AND_ROUTE(device_1_works_while_device_0_is_current),
+    EACH_OPERATION_AND_ROUTE(forked_child_computes_on_the_cpu),
+    EACH_OPERATION_AND_ROUTE(graph_outlives_its_context_and_its_stream),
     {0},
 };

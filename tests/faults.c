@@ -247,7 +247,7 @@ static ew_status take_step(step next, scene *s, const edge_set *edges,
     if (next == RUN)
         return scene_run(s);
     if (next == ADD_TYPES)
-        return scene_types(s->op, s->context, &s->graph);
+        return scene_complete(s->op, s->context, &s->graph);
     const ew_tensor src = ew_vector(edges->src, ew_cpu(), EW_I64, EDGES);
     const ew_tensor dst = ew_vector(edges->dst, ew_cpu(), EW_I64, EDGES);
     const ew_graph_args args = {sizeof args, SOURCES, DESTINATIONS, &src, &dst, NULL, NULL};
@@ -259,7 +259,7 @@ static ew_status take_step(step next, scene *s, const edge_set *edges,
 static bool run_short_of(supply which, int64_t allowed, step first, const scene *inputs,
                          test_allocator *allocator)
 {
-    const edge_set edges = scene_edges();
+    const edge_set edges = scene_edges(inputs->op);
     scene s = *inputs;
     bool failed = false;
     for (step next = MAKE_CONTEXT; next < STEPS;) {

@@ -112,7 +112,7 @@ START_TEST(graph_of_bad_edges_spoils_every_operation)
     SKIP_IF(!op->uses_graph, "it takes no graph");
     void *stream = test_stream();
     scene *s = scene_new(op, context_on(stream, EW_CHECK_IMMEDIATE), 1);
-    const edge_set edges = scene_edges();
+    const edge_set edges = scene_edges(op);
     array *src = array_of_indices(s->context, EW_I32, DENSE, EDGES, edges.src);
     const array *dst = array_of_indices(s->context, EW_I32, DENSE, EDGES, edges.dst);
     const ew_graph_args args = {sizeof args, SOURCES, DESTINATIONS, &src->tensor, &dst->tensor};
@@ -123,7 +123,7 @@ START_TEST(graph_of_bad_edges_spoils_every_operation)
     overwrite(src, 5, SOURCES);
     rig()->replay(captured, stream);
     FAILS(ew_synchronize(s->context), EW_ERROR_INDEX, "graph_from_coo: src[5] is 13");
-    OK(scene_types(op, s->context, &s->graph));
+    OK(scene_complete(op, s->context, &s->graph));
     own_graph(s->graph);
     OK(scene_run(s));
     expect_spoiled_outputs(s);

@@ -47,6 +47,7 @@ test_program = executable(
   'reference/softmax.c',
   'reference/spmm.c',
   'relational.c',
+  'route_operations.c',
   'runtime.c',
   'sample.c',
   'sample_operations.c',

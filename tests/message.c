@@ -31,7 +31,7 @@ typedef struct problem {
     ew_dtype dtype, real;
     reference_combination k;
     int count;        /* of operands */
-    array *inputs[3]; /* by reference_place */
+    array *inputs[3]; /* by reference_site */
     array *gradients[3];
     array *out, *arg, *upstream;
     int64_t width, fold;
@@ -59,7 +59,7 @@ static array *randomized(array *a)
     return array_upload(a);
 }
 
-static void add_operand(problem *p, reference_place at, int32_t ndim, const int64_t *axes)
+static void add_operand(problem *p, reference_site at, int32_t ndim, const int64_t *axes)
 {
     const int64_t rows[] = {p->edges->num_src, p->edges->num_dst, p->edges->count};
     const bool second_on_edges = at == AT_EDGE && p->count == 1;
@@ -87,7 +87,7 @@ static void set_up(problem *p, int shape, ew_op op)
     const int alone = p->k.op == EW_OP_COPY ? (left_out + 1 + (int)random_below(2)) % 3 : -1;
     for (int at = AT_SOURCE; at <= AT_EDGE; at++)
         if (alone < 0 ? at != left_out : at == alone)
-            add_operand(p, (reference_place)at, ndim, shapes[shape].axes[p->count]);
+            add_operand(p, (reference_site)at, ndim, shapes[shape].axes[p->count]);
     p->width = p->k.axes[0] * p->k.axes[1] * p->k.axes[2];
     p->fold = p->k.op == EW_OP_DOT ? p->k.axes[ndim - 2] : 1;
     const int64_t rows = p->is_spmm ? p->edges->num_dst : p->edges->count;

@@ -1,7 +1,7 @@
 /* What needs no device: names, options, logging, and the reference itself. */
 #include "support/cases.h"
 
-#include "cpu/host.h"
+#include "cpu/device/host.h"
 #include "hip/targets.h"
 
 #include <math.h>

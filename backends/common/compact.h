@@ -18,7 +18,7 @@ PORTABLE_FUNCTION bool pair_stays(const ew_compact_job *job, int64_t i)
 }
 
 /* `kept` counts those that stay, up to and with this one. */
-PORTABLE_FUNCTION void place_pair(const ew_compact_job *job, int64_t i, int64_t kept)
+PORTABLE_FUNCTION void position_pair(const ew_compact_job *job, int64_t i, int64_t kept)
 {
     job->new_ids[job->ids ? job->ids[i] : i] = pair_vanishes(job, i) ? -1 : kept - 1;
     if (pair_stays(job, i)) {

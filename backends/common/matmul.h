@@ -11,7 +11,7 @@
 typedef struct stretch {
     int64_t segment; /* -1 for a hole */
     int64_t begin, end;
-    int64_t slot; /* for its partial result, or -1 if it is the whole segment */
+    int64_t shelf; /* for its partial result, or -1 if it is the whole segment */
 } stretch;
 
 PORTABLE_FUNCTION int64_t stretch_count(const ew_matmul_job *job, int length_log2)
@@ -19,8 +19,8 @@ PORTABLE_FUNCTION int64_t stretch_count(const ew_matmul_job *job, int length_log
     return (job->count >> length_log2) + (job->offsets ? job->segments + 1 : 1);
 }
 
-/* A segment of d > 2^n positions has at most 2 d / 2^n stretches, so none share a slot. */
-PORTABLE_FUNCTION int64_t stretch_slots(const ew_matmul_job *job, int length_log2)
+/* A segment of d > 2^n positions has at most 2 d / 2^n stretches, so none share a shelf. */
+PORTABLE_FUNCTION int64_t stretch_shelves(const ew_matmul_job *job, int length_log2)
 {
     return job->count > (int64_t)1 << length_log2 ? 2 * job->count >> length_log2 : 0;
 }
@@ -57,7 +57,7 @@ PORTABLE_FUNCTION stretch stretch_within(stretch s, int length_log2, int64_t num
     const int64_t length = (int64_t)1 << length_log2;
     const int64_t own = number - (s.begin >> length_log2) - s.segment;
     if (s.end - s.begin > length)
-        s.slot = (2 * s.begin >> length_log2) + own;
+        s.shelf = (2 * s.begin >> length_log2) + own;
     s.begin += own * length;
     s.end = min64(s.end, s.begin + length);
     if (own > 0 && s.begin >= s.end)
@@ -70,13 +70,13 @@ PORTABLE_FUNCTION stretch stretch_at(const ew_matmul_job *job, int length_log2, 
     return stretch_within(find_segment(job, length_log2, 1, number), length_log2, number);
 }
 
-/* The whole of a segment that is cut, with its first slot, if its first multiple of 2^n is the one
+/* The whole of a segment that is cut, with its first shelf, if its first multiple of 2^n is the one
  * with this number; else a hole. */
 PORTABLE_FUNCTION stretch cut_segment_at(const ew_matmul_job *job, int length_log2, int64_t number)
 {
     const int64_t length = (int64_t)1 << length_log2;
     stretch s = find_segment(job, 0, 0, number * length);
-    s.slot = 2 * s.begin >> length_log2;
+    s.shelf = 2 * s.begin >> length_log2;
     if (s.segment == job->segments || s.end - s.begin <= length ||
         number * length - s.begin >= length)
         s.segment = -1;
@@ -109,13 +109,13 @@ PORTABLE_FUNCTION ew_rows matrix_of(const ew_matrices *m, int64_t segment, int64
     return rows_from(m->rows, segment * m->segment_stride + batch * m->batch_stride);
 }
 
-/* Where a stretch leaves its part of a weight gradient. Partials are [slots, batches, depth, width]
- * in the type that sums are kept in. */
-PORTABLE_FUNCTION ew_rows partial_of(const ew_matmul_job *job, void *partials, int64_t slot,
+/* Where a stretch leaves its part of a weight gradient. Partials are [shelves, batches, depth,
+ * width] in the type that sums are kept in. */
+PORTABLE_FUNCTION ew_rows partial_of(const ew_matmul_job *job, void *partials, int64_t shelf,
                                      int64_t batch)
 {
     const ew_rows all = {partials, job->width, job->x.rows.dtype == EW_F64 ? EW_F64 : EW_F32};
-    return rows_from(all, (slot * job->batches + batch) * job->depth * job->width);
+    return rows_from(all, (shelf * job->batches + batch) * job->depth * job->width);
 }
 
 #endif

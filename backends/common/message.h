@@ -5,9 +5,9 @@
 #include "common/convert.h"
 #include "common/layout.h"
 
-PORTABLE_FUNCTION int64_t at_place(ew_place place, int64_t row, int64_t column, int64_t id)
+PORTABLE_FUNCTION int64_t at_site(ew_site site, int64_t row, int64_t column, int64_t id)
 {
-    return place == EW_AT_EDGE ? id : place == EW_AT_ROW ? row : column;
+    return site == EW_AT_EDGE ? id : site == EW_AT_ROW ? row : column;
 }
 
 /* The element of its row that a term gives to a column of the message. */
@@ -21,17 +21,17 @@ PORTABLE_FUNCTION int64_t degree_of(const int64_t *offsets, int64_t node)
     return offsets[node + 1] - offsets[node];
 }
 
-PORTABLE_FUNCTION bool is_whole(const ew_term *t, ew_place place)
+PORTABLE_FUNCTION bool is_whole(const ew_term *t, ew_site site)
 {
-    return t->rows.data && t->place == place && t->repeat == 1 && !t->map;
+    return t->rows.data && t->site == site && t->repeat == 1 && !t->map;
 }
 
-/* Whether it has at most two terms and, if it has winners, 32-bit ones at this place. */
-PORTABLE_FUNCTION bool is_plain(const ew_layout *layout, const ew_message *m, ew_place winners)
+/* Whether it has at most two terms and, if it has winners, 32-bit ones at this site. */
+PORTABLE_FUNCTION bool is_plain(const ew_layout *layout, const ew_message *m, ew_site winners)
 {
     return !m->c.rows.data && !m->members &&
            (!m->winners.rows.data ||
-            (m->winners.place == winners && layout->num_edges <= INT32_MAX &&
+            (m->winners.site == winners && layout->num_edges <= INT32_MAX &&
              m->winners.rows.dtype == EW_I32 && !layout->wide_edge_ids));
 }
 
@@ -48,16 +48,16 @@ PORTABLE_FUNCTION bool as_weighted_rows(const ew_reduce_job *job, weighted_rows 
 {
     const ew_message *m = &job->message;
     const bool weighted = m->formula == EW_A_TIMES_B;
-    const bool b_weighs = !weighted || (m->b.place == EW_AT_EDGE && m->b.repeat >= m->a.repeat);
+    const bool b_weighs = !weighted || (m->b.site == EW_AT_EDGE && m->b.repeat >= m->a.repeat);
     const ew_term *w = b_weighs ? &m->b : &m->a;
     form->x = b_weighs ? m->a : m->b;
     form->weights = w->rows;
     form->heads = weighted ? job->width / w->repeat : 1;
     if (m->fold != 1 || !is_plain(job->layout, m, EW_AT_COLUMN) ||
         (!weighted && m->formula != EW_A) || form->x.rows.dtype != m->dtype ||
-        (m->mean_offsets && m->mean_place != EW_AT_COLUMN))
+        (m->mean_offsets && m->mean_site != EW_AT_COLUMN))
         return false;
-    if (weighted && (w->place != EW_AT_EDGE || w->map || (form->heads > 1 && w->repeat < 4)))
+    if (weighted && (w->site != EW_AT_EDGE || w->map || (form->heads > 1 && w->repeat < 4)))
         return false;
     if (m->winners.rows.data)
         return is_whole(&form->x, EW_AT_COLUMN) && job->reduce == EW_REDUCE_SUM;
@@ -94,13 +94,13 @@ typedef struct end_products {
 PORTABLE_FUNCTION bool as_end_products(const ew_map_job *job, end_products *form)
 {
     const ew_message *m = &job->message;
-    const ew_term *column = m->a.place == EW_AT_COLUMN ? &m->a : &m->b;
-    const ew_term *row = m->a.place == EW_AT_COLUMN ? &m->b : &m->a;
+    const ew_term *column = m->a.site == EW_AT_COLUMN ? &m->a : &m->b;
+    const ew_term *row = m->a.site == EW_AT_COLUMN ? &m->b : &m->a;
     form->by_column = column->rows;
     form->by_row = row->rows;
     return m->formula == EW_A_TIMES_B && m->fold > 1 && is_plain(job->layout, m, EW_AT_ROW) &&
            !m->negate && is_whole(column, EW_AT_COLUMN) && is_whole(row, EW_AT_ROW) &&
-           (!m->mean_offsets || m->mean_place == EW_AT_ROW);
+           (!m->mean_offsets || m->mean_site == EW_AT_ROW);
 }
 
 #endif

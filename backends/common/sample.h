@@ -1,5 +1,5 @@
 /* One hop of sampling, a node or an edge at a time. The draws of a node depend on the seed and its
- * id alone. Until `fetch_edge` runs, an edge's slot in edge_ids holds its rank in its row.
+ * id alone. Until `fetch_edge` runs, an edge's entry in edge_ids holds its rank in its row.
  *
  * With weights, a node's edges form chunks. Their sums are the leaves of a tree, in which entry n
  * is the sum of 2n and 2n + 1. Taking an edge out adds up its chunk and the path above it afresh,
@@ -175,11 +175,11 @@ PORTABLE_FUNCTION bool needs_seen(const ew_hop_job *job)
 /* Puts a rank into a table that is at most half full, and returns whether it was there. */
 PORTABLE_FUNCTION bool was_seen(int64_t *table, int64_t size, int64_t rank)
 {
-    int64_t slot = random_below(0, (uint64_t)rank, size);
-    while (table[slot] && table[slot] != rank + 1)
-        slot = slot + 1 < size ? slot + 1 : 0;
-    const bool seen = table[slot] != 0;
-    table[slot] = rank + 1;
+    int64_t bucket = random_below(0, (uint64_t)rank, size);
+    while (table[bucket] && table[bucket] != rank + 1)
+        bucket = bucket + 1 < size ? bucket + 1 : 0;
+    const bool seen = table[bucket] != 0;
+    table[bucket] = rank + 1;
     return seen;
 }
 
@@ -266,14 +266,14 @@ PORTABLE_FUNCTION node_table table_for(const ew_relabel_job *job)
     return table;
 }
 
-PORTABLE_FUNCTION int64_t first_slot(const node_table *table, int32_t node)
+PORTABLE_FUNCTION int64_t first_bucket(const node_table *table, int32_t node)
 {
     return table->shift ? (uint32_t)node * UINT32_C(0x9e3779b9) >> table->shift : (uint32_t)node;
 }
 
-PORTABLE_FUNCTION int64_t next_slot(const node_table *table, int64_t slot)
+PORTABLE_FUNCTION int64_t next_bucket(const node_table *table, int64_t bucket)
 {
-    return (slot + 1) & (table->size - 1);
+    return (bucket + 1) & (table->size - 1);
 }
 
 PORTABLE_FUNCTION unsigned long long entry_of(int32_t node, uint32_t value)
@@ -289,10 +289,10 @@ PORTABLE_FUNCTION bool is_taken_by_another(unsigned long long entry, int32_t nod
 /* The node's entry, or the free one where it belongs. */
 PORTABLE_FUNCTION unsigned long long *find_entry(const node_table *table, int32_t node)
 {
-    int64_t slot = first_slot(table, node);
-    while (table->shift && is_taken_by_another(table->entries[slot], node))
-        slot = next_slot(table, slot);
-    return table->entries + slot;
+    int64_t bucket = first_bucket(table, node);
+    while (table->shift && is_taken_by_another(table->entries[bucket], node))
+        bucket = next_bucket(table, bucket);
+    return table->entries + bucket;
 }
 
 #endif

@@ -1,4 +1,4 @@
-#include "cpu.h"
+#include "cpu/cpu.h"
 
 const ew_backend *ew_backend_table(void)
 {

@@ -59,7 +59,7 @@ typedef struct cpu_plan {
 int64_t cpu_plan_bytes(ew_exec *exec, ew_layout *layout);
 ew_status cpu_make_plan(ew_exec *exec, const ew_layout *layout);
 
-/* ---- The table's slots ---- */
+/* ---- The table's entries ---- */
 
 extern const ew_device_ops cpu_device_ops;
 extern const ew_graph_ops cpu_graph_ops;

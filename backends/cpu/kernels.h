@@ -3,7 +3,7 @@
 #define EW_CPU_KERNELS_H
 
 #include "common/message.h"
-#include "cpu.h"
+#include "cpu/cpu.h"
 
 /* One task's edges: the rows of a range that have no pieces, or one piece of the plan. */
 typedef struct span {
@@ -47,8 +47,8 @@ bool follows_schedule(const ew_exec *exec, const ew_layout *layout, int64_t gath
 
 static inline int64_t gathered_bytes_of(const ew_message *m, int64_t width)
 {
-    const bool gathers = (m->a.rows.data && m->a.place == EW_AT_COLUMN) ||
-                         (m->b.rows.data && m->b.place == EW_AT_COLUMN);
+    const bool gathers = (m->a.rows.data && m->a.site == EW_AT_COLUMN) ||
+                         (m->b.rows.data && m->b.site == EW_AT_COLUMN);
     return gathers ? width * m->fold * dtype_bytes(m->dtype) : 0;
 }
 
@@ -58,17 +58,17 @@ void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_p
                    bool scheduled, span_body body, const void *shared);
 
 /* A range of columns of one reduction. */
-typedef struct panel {
+typedef struct band {
     const ew_layout *layout;
     const ew_message *message;
     int64_t first_column, width;
-    ew_rows out, arg; /* from the panel's first column */
+    ew_rows out, arg; /* from the band's first column */
     ew_reduce reduce;
     bool accumulate;
     void *partials;        /* [pieces][width] reals */
     int64_t *partial_args; /* likewise, positions; NULL without arg */
     /* For weighted rows, of which the width fills a vector: */
-    ew_rows x;              /* from the panel's first column */
+    ew_rows x;              /* from the band's first column */
     ew_rows winners;        /* likewise */
     const int32_t *sources; /* by position and padded like columns, or NULL for the columns */
     const void *weights;    /* reals by position, or NULL */
@@ -76,9 +76,9 @@ typedef struct panel {
     int32_t tile_vectors;   /* 0 for as many as fit the registers */
     bool is_near;           /* x is small enough to stay in the caches */
     bool stream;            /* out is too large for the cache, and its rows are whole cache lines */
-} panel;
+} band;
 
-/* Each reduces a span of a panel. */
+/* Each reduces a span of a band. */
 typedef struct spmm_kernels {
     span_body reduce;
 } spmm_kernels;
@@ -91,9 +91,9 @@ typedef struct narrow_map {
 
 typedef struct message_kernels {
     span_body reduce;
-    void (*merge)(const panel *p, int64_t piece); /* finishes the row whose first piece this is */
-    span_body map;                                /* of an ew_map_job */
-    range_body narrow;                            /* on the edge ids of a narrow_map */
+    void (*merge)(const band *p, int64_t piece); /* finishes the row whose first piece this is */
+    span_body map;                               /* of an ew_map_job */
+    range_body narrow;                           /* on the edge ids of a narrow_map */
 } message_kernels;
 
 /* Of an ew_map_job of end products, each of which fills a vector. */

@@ -3,7 +3,7 @@
 // Slabs 64 bytes deep stream into a ring in shared memory by asynchronous copies, as they lie in
 // memory. Each warp sums a patch of the tile from fragments of 16 by 32 bytes, and at the end
 // passes it through shared memory, 16 rows at a time, to write whole vectors.
-#include "gpu/matmul.h"
+#include "gpu/matmul/matmul.h"
 
 namespace gpu {
 
@@ -42,10 +42,12 @@ public:
         source_.read(
             depth,
             [&](int i, const Chunk *from, bool exists) {
-                vendor::start_copy(slab + place(Source::row(i), Source::column()), from, exists);
+                vendor::start_copy(slab + offset_of(Source::row(i), Source::column()), from,
+                                   exists);
             },
             [&](int i, const Chunk &chunk) {
-                *reinterpret_cast<Chunk *>(slab + place(Source::row(i), Source::column())) = chunk;
+                *reinterpret_cast<Chunk *>(slab + offset_of(Source::row(i), Source::column())) =
+                    chunk;
             });
     }
 
@@ -63,16 +65,16 @@ public:
         Fragment f;
         if constexpr (Lengthwise) {
             vendor::load_matrices<false>(
-                f.at, slab + place(extent_of(lane / 8) + lane % 8, depth_of(lane / 8)));
+                f.at, slab + offset_of(extent_of(lane / 8) + lane % 8, depth_of(lane / 8)));
         } else if constexpr (sizeof(T) == 2) {
             vendor::load_matrices<true>(
-                f.at, slab + place(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8));
+                f.at, slab + offset_of(depth_of(lane / 8) * 8 + lane % 8, extent_of(lane / 8) / 8));
         } else {
             GPU_UNROLL
             for (int i = 0; i < 4; i++)
                 f.at[i] = reinterpret_cast<const uint32_t *>(
-                    slab +
-                    place(depth_of(i) * 4 + lane % 4, extent_of(i) / 4 + lane / 16))[lane / 4 % 4];
+                    slab + offset_of(depth_of(i) * 4 + lane % 4,
+                                     extent_of(i) / 4 + lane / 16))[lane / 4 % 4];
         }
         if constexpr (sizeof(T) == 4) {
             GPU_UNROLL
@@ -84,7 +86,7 @@ public:
 
 private:
     // Single words of TF32 are read from four rows and two chunks.
-    static GPU_FUNCTION int place(int row, int chunk)
+    static GPU_FUNCTION int offset_of(int row, int chunk)
     {
         constexpr int across = Source::across;
         return sizeof(T) == 4 && !Lengthwise && across >= 8 ? row * across + (chunk ^ row % 4 * 2)

@@ -4,7 +4,7 @@
 // Each warp keeps 32 columns of the weight in registers, and a whole stretch of rows passes through
 // a ring in shared memory. The columns are dealt to the instructions so that a lane ends up with
 // eight neighbours, which it writes at once. Sums run as in matmul_mma.cu, and give the same bits.
-#include "gpu/matmul.h"
+#include "gpu/matmul/matmul.h"
 
 namespace gpu {
 

@@ -2,7 +2,7 @@
 #ifndef EW_CUDA_NVIDIA_H
 #define EW_CUDA_NVIDIA_H
 
-#include "gpu/qualifiers.h"
+#include "gpu/device/qualifiers.h"
 
 // A Turing multiprocessor holds only 1,024 threads.
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ == 750

@@ -3,7 +3,7 @@
 #ifndef EW_CUDA_TENSOR_CORES_H
 #define EW_CUDA_TENSOR_CORES_H
 
-#include "gpu/qualifiers.h"
+#include "gpu/device/qualifiers.h"
 
 namespace vendor {
 

@@ -26,6 +26,6 @@ inline cudaError_t release_mapped(void *memory)
 
 } // namespace vendor
 
-#include "gpu/real_device.h"
+#include "gpu/device/real_device.h"
 
 #endif

@@ -147,7 +147,7 @@ inline int log2_up(int64_t value)
 // overwritten, and the pointers move to wherever the result is.
 ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits);
 
-// The table's slots.
+// The table's entries.
 const ew_device_ops *device_ops();
 const ew_stream_ops *stream_ops();
 const ew_graph_ops *graph_ops();

@@ -3,7 +3,7 @@
 #ifndef EW_HIP_AMD_H
 #define EW_HIP_AMD_H
 
-#include "gpu/qualifiers.h"
+#include "gpu/device/qualifiers.h"
 
 #define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads)
 

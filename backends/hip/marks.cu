@@ -1,6 +1,6 @@
-// Marks, as gpu/events.cu describes them. A stream raises one or waits for it with a kernel of one
-// thread. What raises a mark is always queued before what waits for it, so streams that share a
-// queue of the hardware cannot deadlock.
+// Marks, as gpu/device/events.cu describes them. A stream raises one or waits for it with a kernel
+// of one thread. What raises a mark is always queued before what waits for it, so streams that
+// share a queue of the hardware cannot deadlock.
 #include "gpu/gpu.h"
 
 #include <algorithm>

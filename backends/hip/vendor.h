@@ -29,6 +29,6 @@ inline hipError_t release_mapped(void *memory)
 
 } // namespace vendor
 
-#include "gpu/real_device.h"
+#include "gpu/device/real_device.h"
 
 #endif

@@ -205,7 +205,7 @@ class Graph:
         """Builds now what would be built on first need, and returns the graph.
 
         Operations then take rows community by community, which changes no bit of a result.
-        `reorder` permits a change in the order of sums. No kernel makes use of that.
+        `reorder` has no effect.
         """
         self._apply("prepare")
         return self

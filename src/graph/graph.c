@@ -15,29 +15,29 @@ ew_status graph_check(const call *c, const ew_graph *graph)
     return EW_OK;
 }
 
-ew_status graph_from_side(call *c, ew_status built, graph_side *side, ew_graph **graph)
+ew_status graph_from_listing(call *c, ew_status built, graph_listing *listing, ew_graph **graph)
 {
     if (built != EW_OK) {
-        side_discard(c, side);
+        listing_discard(c, listing);
         return built;
     }
     ew_graph *g = malloc(sizeof *g);
     graph_storage *storage = malloc(sizeof *storage);
-    graph_side *kept = malloc(sizeof *kept);
+    graph_listing *kept = malloc(sizeof *kept);
     if (!g || !storage || !kept) {
         free(g);
         free(storage);
         free(kept);
-        side_discard(c, side);
+        listing_discard(c, listing);
         return error_host_memory();
     }
-    *kept = *side;
+    *kept = *listing;
     *storage = (graph_storage){.references = 1,
                                .device = c->context->device,
-                               .num_rows = {side->layout.num_rows, side->layout.num_columns},
-                               .num_edges = side->layout.num_edges,
+                               .num_rows = {listing->layout.num_rows, listing->layout.num_columns},
+                               .num_edges = listing->layout.num_edges,
                                .replayed = c->capture != 0,
-                               .sides = {kept, NULL}};
+                               .listings = {kept, NULL}};
     *g = (ew_graph){.storage = storage};
     *graph = g;
     return EW_OK;
@@ -62,29 +62,30 @@ ew_status graph_making_call(ew_context *context, const char *name,
 }
 
 /* Starts from the edges in the caller's order, so that edge ids rise within a row here too. */
-static ew_status build_by_source(call *c, const graph_storage *storage, bool keep, graph_side *side)
+static ew_status build_by_source(call *c, const graph_storage *storage, bool keep,
+                                 graph_listing *listing)
 {
     ew_layout forward;
-    TRY(side_use(c, atomic_load(&storage->sides[BY_DESTINATION]), &forward));
+    TRY(listing_use(c, atomic_load(&storage->listings[BY_DESTINATION]), &forward));
     const ew_layout sizes = {.num_rows = forward.num_columns,
                              .num_columns = forward.num_rows,
                              .num_edges = forward.num_edges,
                              .may_pad = forward.may_pad};
     ew_pairs pairs;
-    TRY(side_begin(c, side, keep, &sizes, &pairs));
+    TRY(listing_begin(c, listing, keep, &sizes, &pairs));
     TRY(c->backend->graph->expand(&c->exec, &forward, pairs.columns, pairs.rows));
-    return side_finish(c, side, &pairs, ORDER_UNKNOWN);
+    return listing_finish(c, listing, &pairs, ORDER_UNKNOWN);
 }
 
 static ew_status cache_by_source(call *c, graph_storage *storage)
 {
-    graph_side *side = calloc(1, sizeof *side);
-    if (!side)
+    graph_listing *listing = calloc(1, sizeof *listing);
+    if (!listing)
         return error_host_memory();
     const memory_block *mark = c->scratch;
-    const ew_status status = build_by_source(c, storage, true, side);
+    const ew_status status = build_by_source(c, storage, true, listing);
     call_release_to(c, mark);
-    return side_install(c, status, side, &storage->sides[BY_SOURCE]);
+    return listing_install(c, status, listing, &storage->listings[BY_SOURCE]);
 }
 
 static bool may_cache(const call *c, const graph_storage *storage)
@@ -95,20 +96,20 @@ static bool may_cache(const call *c, const graph_storage *storage)
 ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout)
 {
     graph_storage *storage = graph->storage;
-    _Atomic(graph_side *) *slot = &storage->sides[by ^ graph->transposed];
-    const graph_side *first = atomic_load(&storage->sides[BY_DESTINATION]);
-    TRY(first->verdict ? side_use(c, first, layout) : EW_OK);
-    if (!atomic_load(slot) && !may_cache(c, storage)) {
-        graph_side passing = {0};
+    _Atomic(graph_listing *) *holder = &storage->listings[by ^ graph->transposed];
+    const graph_listing *first = atomic_load(&storage->listings[BY_DESTINATION]);
+    TRY(first->verdict ? listing_use(c, first, layout) : EW_OK);
+    if (!atomic_load(holder) && !may_cache(c, storage)) {
+        graph_listing passing = {0};
         TRY(build_by_source(c, storage, false, &passing));
         *layout = passing.layout;
         return EW_OK;
     }
-    if (!atomic_load(slot))
+    if (!atomic_load(holder))
         TRY(cache_by_source(c, storage));
-    TRY(side_use(c, atomic_load(slot), layout));
-    const graph_side *scheduled = atomic_load(&storage->schedules[by ^ graph->transposed]);
-    return scheduled && scheduled->memory ? side_use(c, scheduled, layout) : EW_OK;
+    TRY(listing_use(c, atomic_load(holder), layout));
+    const graph_listing *scheduled = atomic_load(&storage->schedules[by ^ graph->transposed]);
+    return scheduled && scheduled->memory ? listing_use(c, scheduled, layout) : EW_OK;
 }
 
 static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *given)
@@ -151,12 +152,12 @@ ew_status ew_graph_transpose(const ew_graph *graph, ew_graph **transposed)
     return *transposed ? EW_OK : error_prefix(error_host_memory(), "graph_transpose");
 }
 
-/* The two sides and then their schedules; each may be NULL. */
+/* The two listings and then their schedules; each may be NULL. */
 enum { PARTS = 4 };
 
-static graph_side *part_of(graph_storage *storage, int part)
+static graph_listing *part_of(graph_storage *storage, int part)
 {
-    return atomic_load(part < 2 ? &storage->sides[part] : &storage->schedules[part - 2]);
+    return atomic_load(part < 2 ? &storage->listings[part] : &storage->schedules[part - 2]);
 }
 
 void ew_graph_free(ew_graph *graph)
@@ -170,10 +171,10 @@ void ew_graph_free(ew_graph *graph)
         return;
     holdings_collect(NULL);
     for (int part = 0; part < PARTS; part++) {
-        graph_side *side = part_of(storage, part);
-        if (side)
-            holding_retire(side->memory);
-        free(side);
+        graph_listing *listing = part_of(storage, part);
+        if (listing)
+            holding_retire(listing->memory);
+        free(listing);
     }
     free(storage);
 }
@@ -199,8 +200,8 @@ int64_t ew_graph_bytes(const ew_graph *graph)
         return -1;
     int64_t bytes = types_bytes(graph->types);
     for (int part = 0; part < PARTS; part++) {
-        const graph_side *side = part_of(graph->storage, part);
-        bytes += side && side->memory ? holding_bytes(side->memory) : 0;
+        const graph_listing *listing = part_of(graph->storage, part);
+        bytes += listing && listing->memory ? holding_bytes(listing->memory) : 0;
     }
     return bytes;
 }

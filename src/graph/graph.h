@@ -8,11 +8,11 @@
 typedef enum grouping { BY_DESTINATION, BY_SOURCE } grouping;
 
 /* A layout and the memory that it lives in: a holding, or the call's scratch if that is NULL. */
-typedef struct graph_side {
+typedef struct graph_listing {
     ew_layout layout;
     holding *memory;
     int32_t *verdict; /* of the late checks of what it was made from, or NULL */
-} graph_side;
+} graph_listing;
 
 /* What a graph and its transposes share. */
 typedef struct graph_storage {
@@ -20,10 +20,10 @@ typedef struct graph_storage {
     device_record *device;
     int64_t num_rows[2]; /* by grouping */
     int64_t num_edges;
-    bool replayed;                  /* built under capture, so that each replay rewrites it */
-    _Atomic(graph_side *) sides[2]; /* by grouping; the second is built on first need */
+    bool replayed;                        /* built under capture, so that each replay rewrites it */
+    _Atomic(graph_listing *) listings[2]; /* by grouping; the second is built on first need */
     /* Of a prepared graph: those layouts with other plans, which are all that these hold. */
-    _Atomic(graph_side *) schedules[2];
+    _Atomic(graph_listing *) schedules[2];
 } graph_storage;
 
 typedef struct graph_types graph_types;
@@ -48,10 +48,10 @@ ew_status graph_making_call(ew_context *context, const char *name,
                             ew_status (*body)(call *c, const void *request, ew_graph **graph),
                             const void *request, ew_graph **graph);
 
-/* Makes a graph of a side whose building gave `built`. Takes the side over in any case. */
-ew_status graph_from_side(call *c, ew_status built, graph_side *side, ew_graph **graph);
+/* Makes a graph of a listing whose building gave `built`. Takes the listing over in any case. */
+ew_status graph_from_listing(call *c, ew_status built, graph_listing *listing, ew_graph **graph);
 
-/* ---- side.c ---- */
+/* ---- listing.c ---- */
 
 /* What is known of the order of pairs. */
 typedef enum pair_order {
@@ -60,28 +60,30 @@ typedef enum pair_order {
     ORDER_CHECKED, /* unknown, but the one wait for the caller's checks can tell */
 } pair_order;
 
-/* side_begin gives the pairs for the caller to fill, in edge order and with -1 for padding, and
- * side_finish sorts and plans them. After a failure of any step, side_discard. */
-ew_status side_begin(call *c, graph_side *side, bool keep, const ew_layout *sizes, ew_pairs *pairs);
-ew_status side_finish(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
-void side_discard(call *c, graph_side *side);
+/* listing_begin gives the pairs for the caller to fill, in edge order and with -1 for padding, and
+ * listing_finish sorts and plans them. After a failure of any step, listing_discard. */
+ew_status listing_begin(call *c, graph_listing *listing, bool keep, const ew_layout *sizes,
+                        ew_pairs *pairs);
+ew_status listing_finish(call *c, graph_listing *listing, const ew_pairs *pairs, pair_order order);
+void listing_discard(call *c, graph_listing *listing);
 
 /* Their steps: room for the offsets alone, the sort that fills them, and the plan. */
-ew_status side_keep(call *c, graph_side *side); /* gives it a holding */
-ew_status side_open(call *c, graph_side *side, bool keep, const ew_layout *sizes);
-ew_status side_sort(call *c, graph_side *side, const ew_pairs *pairs, pair_order order);
-ew_status side_plan(call *c, graph_side *side);
+ew_status listing_keep(call *c, graph_listing *listing); /* gives it a holding */
+ew_status listing_open(call *c, graph_listing *listing, bool keep, const ew_layout *sizes);
+ew_status listing_sort(call *c, graph_listing *listing, const ew_pairs *pairs, pair_order order);
+ew_status listing_plan(call *c, graph_listing *listing);
 
-/* For the side that a new graph or index starts with, after its checks and before its plan. */
-ew_status side_keep_verdict(call *c, graph_side *side);
+/* For the listing that a new graph or index starts with, after its checks and before its plan. */
+ew_status listing_keep_verdict(call *c, graph_listing *listing);
 
-/* Puts a side from malloc, whose building gave `built`, into an empty slot. Takes it over in any
- * case. Threads that race each build one, and all but one discard theirs: a lock would be held
+/* Puts a listing from malloc, whose building gave `built`, into an empty holder. Takes it over in
+ * any case. Threads that race each build one, and all but one discard theirs: a lock would be held
  * while a backend runs. */
-ew_status side_install(call *c, ew_status built, graph_side *side, _Atomic(graph_side *) *slot);
+ew_status listing_install(call *c, ew_status built, graph_listing *listing,
+                          _Atomic(graph_listing *) *holder);
 
-/* Gives the layout of a kept side, ready for the call's stream. */
-ew_status side_use(call *c, const graph_side *side, ew_layout *layout);
+/* Gives the layout of a kept listing, ready for the call's stream. */
+ew_status listing_use(call *c, const graph_listing *listing, ew_layout *layout);
 
 /* These three work in scratch. A flat layout has one row of edges in order, and no columns. */
 ew_status flat_layout(call *c, int64_t edges, ew_layout *layout);
@@ -92,7 +94,7 @@ ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_
 
 /* ---- schedule.c ---- */
 
-/* Both sides have been built. */
+/* Both listings have been built. */
 ew_status schedules_prepare(call *c, graph_storage *storage);
 
 /* ---- export.c ---- */

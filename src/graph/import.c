@@ -42,18 +42,18 @@ static ew_status read_end(call *c, const edge_end *end, int64_t edges, const int
 }
 
 static ew_status build(call *c, const edge_end *src, const edge_end *dst, const int64_t *ignored,
-                       graph_side *side)
+                       graph_listing *listing)
 {
     const ew_layout sizes = {.num_rows = dst->nodes,
                              .num_columns = src->nodes,
                              .num_edges = (src->compressed ? dst : src)->tensor->shape[0],
                              .may_pad = ignored || call_defers_checks(c)};
     ew_pairs pairs;
-    TRY(side_begin(c, side, true, &sizes, &pairs));
+    TRY(listing_begin(c, listing, true, &sizes, &pairs));
     TRY(read_end(c, src, sizes.num_edges, ignored, pairs.columns));
     TRY(read_end(c, dst, sizes.num_edges, ignored, pairs.rows));
-    TRY(side_keep_verdict(c, side));
-    return side_finish(c, side, &pairs, ORDER_CHECKED);
+    TRY(listing_keep_verdict(c, listing));
+    return listing_finish(c, listing, &pairs, ORDER_CHECKED);
 }
 
 typedef struct request {
@@ -80,8 +80,9 @@ static ew_status import(call *c, const void *asked, ew_graph **graph)
     if (from == FORMAT_COO)
         TRY(tensor_expect_vector("dst", args.dst, args.src->shape[0], "as many as src"));
 
-    graph_side side = {0};
-    return graph_from_side(c, build(c, &src, &dst, args.ignore_index, &side), &side, graph);
+    graph_listing listing = {0};
+    return graph_from_listing(c, build(c, &src, &dst, args.ignore_index, &listing), &listing,
+                              graph);
 }
 
 ew_status ew_graph_from_coo(ew_context *context, const ew_graph_args *args, ew_graph **graph)

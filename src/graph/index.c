@@ -5,7 +5,7 @@
 
 struct ew_index {
     device_record *device;
-    graph_side side;
+    graph_listing listing;
 };
 
 ew_status groups_count(const ew_groups *groups, int64_t *count)
@@ -51,7 +51,7 @@ ew_status groups_check(call *c, const ew_groups *groups, int64_t rows, int64_t c
                     rows, count, INT32_MAX);
     if (groups->checked) {
         TRY(check_checked(c, groups->checked));
-        const ew_layout *layout = &groups->checked->side.layout;
+        const ew_layout *layout = &groups->checked->listing.layout;
         if (layout->num_edges == rows && layout->num_rows == count)
             return EW_OK;
         return FAIL(EW_ERROR_ARGUMENT,
@@ -82,34 +82,34 @@ static ew_status check_offsets(call *c, const ew_groups *groups, const ew_layout
 }
 
 static ew_status build(call *c, const ew_groups *groups, int64_t rows, int64_t count, bool keep,
-                       graph_side *side)
+                       graph_listing *listing)
 {
     const ew_layout sizes = {.num_rows = count,
                              .num_edges = rows,
                              .may_pad = groups->ignore_index || call_defers_checks(c)};
-    TRY(side_open(c, side, keep, &sizes));
+    TRY(listing_open(c, listing, keep, &sizes));
     if (groups->offsets) {
-        TRY(check_offsets(c, groups, &side->layout));
-        TRY(side_keep_verdict(c, side));
-        TRY(side_plan(c, side));
+        TRY(check_offsets(c, groups, &listing->layout));
+        TRY(listing_keep_verdict(c, listing));
+        TRY(listing_plan(c, listing));
         return call_verdict(c);
     }
     ew_pairs pairs;
     TRY(allocate_pairs(c, rows, count, &pairs));
     TRY(c->backend->device->zero(&c->exec, pairs.columns, (size_t)rows * sizeof *pairs.columns));
     TRY(check_index(c, groups, count, pairs.rows));
-    TRY(side_keep_verdict(c, side));
-    return side_finish(c, side, &pairs, ORDER_CHECKED);
+    TRY(listing_keep_verdict(c, listing));
+    return listing_finish(c, listing, &pairs, ORDER_CHECKED);
 }
 
 ew_status groups_layout(call *c, const ew_groups *groups, int64_t rows, int64_t count,
                         ew_layout *layout)
 {
     if (groups->checked)
-        return side_use(c, &groups->checked->side, layout);
-    graph_side side;
-    TRY(build(c, groups, rows, count, false, &side));
-    *layout = side.layout;
+        return listing_use(c, &groups->checked->listing, layout);
+    graph_listing listing;
+    TRY(build(c, groups, rows, count, false, &listing));
+    *layout = listing.layout;
     return EW_OK;
 }
 
@@ -123,7 +123,7 @@ ew_status groups_of_rows(call *c, const ew_groups *groups, int64_t rows, int64_t
     }
     ew_layout layout = {.num_rows = count, .num_edges = rows};
     if (groups->checked) {
-        TRY(side_use(c, &groups->checked->side, &layout));
+        TRY(listing_use(c, &groups->checked->listing, &layout));
     } else {
         TRY(call_allocate(c, NULL, count + 1, sizeof *layout.offsets, (void *)&layout.offsets));
         TRY(check_offsets(c, groups, &layout));
@@ -145,7 +145,7 @@ static ew_status create(call *c, const ew_groups *raw, int64_t rows, int64_t cou
     if (!*index)
         return error_host_memory();
     (*index)->device = c->context->device;
-    return build(c, raw, rows, count, true, &(*index)->side);
+    return build(c, raw, rows, count, true, &(*index)->listing);
 }
 
 ew_status ew_index_create(ew_context *context, const ew_groups *raw, int64_t num_rows,
@@ -169,18 +169,18 @@ void ew_index_free(ew_index *index)
     if (!index)
         return;
     holdings_collect(NULL);
-    holding_retire(index->side.memory);
+    holding_retire(index->listing.memory);
     free(index);
 }
 
 int64_t ew_index_num_rows(const ew_index *index)
 {
-    return index ? index->side.layout.num_edges : -1;
+    return index ? index->listing.layout.num_edges : -1;
 }
 
 int64_t ew_index_num_groups(const ew_index *index)
 {
-    return index ? index->side.layout.num_rows : -1;
+    return index ? index->listing.layout.num_rows : -1;
 }
 
 static ew_status sort(call *c, const ew_index *index, const ew_tensor *sorted,
@@ -193,7 +193,7 @@ static ew_status sort(call *c, const ew_index *index, const ew_tensor *sorted,
     TRY(declare_indices(c, "offsets", offsets, ew_index_num_groups(index) + 1,
                         "one more than the groups", rows));
     ew_layout layout;
-    TRY(side_use(c, &index->side, &layout));
+    TRY(listing_use(c, &index->listing, &layout));
     TRY(call_store(c, offsets, layout.offsets, EW_I64));
     TRY(store_edge_ids(c, &layout, permutation));
     if (!sorted)

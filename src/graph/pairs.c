@@ -35,9 +35,9 @@ static ew_status sort_edges(call *c, const ew_graph *graph, grouping near, sorte
 }
 
 /* Replaces ids within the tile by the graph's. */
-static ew_status name_edges(call *c, graph_side *side, const int64_t *ids, bool wide)
+static ew_status name_edges(call *c, graph_listing *listing, const int64_t *ids, bool wide)
 {
-    ew_layout *layout = &side->layout;
+    ew_layout *layout = &listing->layout;
     const int64_t edges = layout->num_edges;
     int64_t *named = NULL;
     if (layout->edge_ids) {
@@ -46,26 +46,26 @@ static ew_status name_edges(call *c, graph_side *side, const int64_t *ids, bool 
                           layout->wide_edge_ids ? EW_I64 : EW_I32, edges));
     }
     if (!layout->edge_ids || wide != layout->wide_edge_ids)
-        TRY(call_allocate(c, side->memory, edges, wide ? 8 : 4, (void *)&layout->edge_ids));
+        TRY(call_allocate(c, listing->memory, edges, wide ? 8 : 4, (void *)&layout->edge_ids));
     layout->wide_edge_ids = wide;
     return vector_copy(c, layout->edge_ids, wide ? EW_I64 : EW_I32, named ? named : ids, EW_I64,
                        edges);
 }
 
-/* The side of a tile's edges whose rows are pairs, or else far nodes. */
+/* The listing of a tile's edges whose rows are pairs, or else far nodes. */
 static ew_status link_edges(call *c, const sorted_edges *e, int64_t first, const ew_layout *sizes,
-                            const int64_t *pair_of_edge, bool by_pair, graph_side *side)
+                            const int64_t *pair_of_edge, bool by_pair, graph_listing *listing)
 {
     ew_pairs ends;
-    TRY(side_begin(c, side, e->keep, sizes, &ends));
+    TRY(listing_begin(c, listing, e->keep, sizes, &ends));
     TRY(vector_copy(c, by_pair ? ends.rows : ends.columns, EW_I32, pair_of_edge, EW_I64,
                     ends.count));
     TRY(vector_copy(c, by_pair ? ends.columns : ends.rows, EW_I32, e->far + first, EW_I32,
                     ends.count));
-    TRY(side_sort(c, side, &ends, by_pair ? ORDER_SORTED : ORDER_UNKNOWN));
-    TRY(name_edges(c, side, e->ids + first,
+    TRY(listing_sort(c, listing, &ends, by_pair ? ORDER_SORTED : ORDER_UNKNOWN));
+    TRY(name_edges(c, listing, e->ids + first,
                    e->keys.count > INT32_MAX || c->exec.tuning.wide_edge_ids));
-    return side_plan(c, side);
+    return listing_plan(c, listing);
 }
 
 static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64_t edges,
@@ -75,7 +75,7 @@ static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64
     const int64_t types = e->keys.num_rows;
     ew_compact_job job = {.from = {e->keys.rows + first, e->keys.columns + first, edges, types}};
     ew_pairs owners;
-    TRY(side_open(
+    TRY(listing_open(
         c, &tile->summing, e->keep,
         &(ew_layout){.num_rows = e->near_nodes, .num_edges = tile->count, .may_pad = true}));
     holding *memory = tile->summing.memory;
@@ -91,7 +91,7 @@ static ew_status build_tile(call *c, const sorted_edges *e, int64_t first, int64
     TRY(ops->compact(&c->exec, &job));
     TRY(ops->find_offsets(&c->exec, &job.to, tile->type_offsets));
     TRY(vector_copy(c, owners.rows, EW_I32, tile->nodes, EW_I32, tile->count));
-    TRY(side_finish(c, &tile->summing, &owners, ORDER_UNKNOWN));
+    TRY(listing_finish(c, &tile->summing, &owners, ORDER_UNKNOWN));
 
     ew_layout sizes = {
         .num_rows = tile->count, .num_columns = e->far_nodes, .num_edges = edges, .may_pad = true};
@@ -172,9 +172,9 @@ ew_status pair_plan_use(call *c, const ew_graph *graph, grouping near, const pai
     *plan = atomic_load(&p->plan);
     ew_layout unused;
     for (int64_t t = 0; t < (*plan)->count; t++) {
-        TRY(side_use(c, &(*plan)->tiles[t].collecting, &unused));
-        TRY(side_use(c, &(*plan)->tiles[t].spreading, &unused));
-        TRY(side_use(c, &(*plan)->tiles[t].summing, &unused));
+        TRY(listing_use(c, &(*plan)->tiles[t].collecting, &unused));
+        TRY(listing_use(c, &(*plan)->tiles[t].spreading, &unused));
+        TRY(listing_use(c, &(*plan)->tiles[t].summing, &unused));
     }
     return EW_OK;
 }

@@ -5,15 +5,15 @@
 
 #include <stdlib.h>
 
-static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, graph_side *side)
+static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, graph_listing *listing)
 {
     const sample_stage *all = &sample->stages[sample->hops];
     const ew_layout sizes = {
         .num_rows = all->nodes, .num_columns = all->nodes, .num_edges = all->edges};
     ew_pairs pairs;
-    TRY(side_begin(c, side, true, &sizes, &pairs));
-    TRY(call_allocate(c, side->memory, all->nodes, sizeof *nodes, (void *)&sample->nodes));
-    TRY(call_allocate(c, side->memory, all->edges, sizeof *sample->edge_ids,
+    TRY(listing_begin(c, listing, true, &sizes, &pairs));
+    TRY(call_allocate(c, listing->memory, all->nodes, sizeof *nodes, (void *)&sample->nodes));
+    TRY(call_allocate(c, listing->memory, all->edges, sizeof *sample->edge_ids,
                       (void *)&sample->edge_ids));
     TRY(vector_copy(c, sample->nodes, EW_I32, nodes, EW_I32, all->nodes));
     for (int32_t hop = 1; hop <= sample->hops; hop++) {
@@ -23,15 +23,15 @@ static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, gra
         TRY(vector_copy(c, pairs.columns + at, EW_I32, e->sources, EW_I32, e->count));
         TRY(vector_copy(c, sample->edge_ids + at, EW_I64, e->edge_ids, EW_I64, e->count));
     }
-    TRY(c->backend->graph->find_offsets(&c->exec, &pairs, side->layout.offsets));
-    TRY(side_keep_verdict(c, side));
-    return side_plan(c, side);
+    TRY(c->backend->graph->find_offsets(&c->exec, &pairs, listing->layout.offsets));
+    TRY(listing_keep_verdict(c, listing));
+    return listing_plan(c, listing);
 }
 
 ew_status sample_assemble(call *c, ew_sample *sample, const int32_t *nodes)
 {
-    graph_side side = {0};
-    return graph_from_side(c, join_hops(c, sample, nodes, &side), &side, &sample->graph);
+    graph_listing listing = {0};
+    return graph_from_listing(c, join_hops(c, sample, nodes, &listing), &listing, &sample->graph);
 }
 
 void ew_sample_free(ew_sample *sample)
@@ -97,16 +97,17 @@ typedef struct block_request {
 
 /* A block's layout is the start of the sample's. */
 static ew_status copy_start(call *c, const ew_layout *whole, const sample_stage *stage,
-                            graph_side *side)
+                            graph_listing *listing)
 {
     const ew_layout sizes = {
         .num_rows = stage[-1].nodes, .num_columns = stage->nodes, .num_edges = stage->edges};
     ew_pairs pairs;
-    TRY(side_begin(c, side, true, &sizes, &pairs));
+    TRY(listing_begin(c, listing, true, &sizes, &pairs));
     TRY(vector_copy(c, pairs.columns, EW_I32, whole->columns, EW_I32, sizes.num_edges));
-    TRY(vector_copy(c, side->layout.offsets, EW_I64, whole->offsets, EW_I64, sizes.num_rows + 1));
-    TRY(side_keep_verdict(c, side));
-    return side_plan(c, side);
+    TRY(vector_copy(c, listing->layout.offsets, EW_I64, whole->offsets, EW_I64,
+                    sizes.num_rows + 1));
+    TRY(listing_keep_verdict(c, listing));
+    return listing_plan(c, listing);
 }
 
 static ew_status make_block(call *c, const void *given, ew_graph **block)
@@ -117,9 +118,9 @@ static ew_status make_block(call *c, const void *given, ew_graph **block)
     const int32_t hops = r->sample->hops;
     if (r->layer < 0 || r->layer >= hops)
         return FAIL(EW_ERROR_ARGUMENT, "layer is %d, but the sample has %d hops", r->layer, hops);
-    graph_side side = {0};
-    return graph_from_side(c, copy_start(c, &whole, &r->sample->stages[hops - r->layer], &side),
-                           &side, block);
+    graph_listing listing = {0};
+    return graph_from_listing(
+        c, copy_start(c, &whole, &r->sample->stages[hops - r->layer], &listing), &listing, block);
 }
 
 ew_status ew_sample_block(ew_context *context, const ew_sample *sample, int32_t layer,

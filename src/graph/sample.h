@@ -12,7 +12,7 @@ typedef struct sample_stage {
 
 struct ew_sample {
     ew_graph *graph;
-    int32_t *nodes; /* these two are in the memory of the graph's first side */
+    int32_t *nodes; /* these two are in the memory of the graph's first listing */
     int64_t *edge_ids;
     int64_t whole_edges; /* of the graph that it is from */
     int32_t hops;

@@ -20,36 +20,36 @@ static ew_status find_labels(call *c, const ew_layout layouts[2], int32_t *label
     return EW_OK;
 }
 
-/* Leaves the side without memory if the backend keeps its plan. */
-static ew_status plan_by_labels(call *c, graph_side *side, const int32_t *labels,
+/* Leaves the listing without memory if the backend keeps its plan. */
+static ew_status plan_by_labels(call *c, graph_listing *listing, const int32_t *labels,
                                 int64_t num_labels)
 {
     const ew_graph_ops *ops = c->backend->graph;
-    const void *usual = side->layout.plan;
-    const int64_t bytes = ops->schedule_bytes(&c->exec, &side->layout);
+    const void *usual = listing->layout.plan;
+    const int64_t bytes = ops->schedule_bytes(&c->exec, &listing->layout);
     if (bytes == 0)
         return EW_OK;
     void *room = NULL;
-    TRY(side_keep(c, side));
-    TRY(call_allocate(c, side->memory, bytes, 1, (void *)&room));
-    TRY(ops->schedule(&c->exec, &side->layout, labels, num_labels, room));
-    if (side->layout.plan != usual)
-        return holding_publish(side->memory, &c->exec, c->capture);
-    side_discard(c, side);
+    TRY(listing_keep(c, listing));
+    TRY(call_allocate(c, listing->memory, bytes, 1, (void *)&room));
+    TRY(ops->schedule(&c->exec, &listing->layout, labels, num_labels, room));
+    if (listing->layout.plan != usual)
+        return holding_publish(listing->memory, &c->exec, c->capture);
+    listing_discard(c, listing);
     return EW_OK;
 }
 
-static ew_status cache_schedule(call *c, _Atomic(graph_side *) *slot, const ew_layout *layout,
+static ew_status cache_schedule(call *c, _Atomic(graph_listing *) *holder, const ew_layout *layout,
                                 const int32_t *labels, int64_t num_labels)
 {
-    graph_side *side = calloc(1, sizeof *side);
-    if (!side)
+    graph_listing *listing = calloc(1, sizeof *listing);
+    if (!listing)
         return error_host_memory();
-    side->layout = *layout;
+    listing->layout = *layout;
     const memory_block *mark = c->scratch;
-    const ew_status status = plan_by_labels(c, side, labels, num_labels);
+    const ew_status status = plan_by_labels(c, listing, labels, num_labels);
     call_release_to(c, mark);
-    return side_install(c, status, side, slot);
+    return listing_install(c, status, listing, holder);
 }
 
 ew_status schedules_prepare(call *c, graph_storage *storage)
@@ -60,7 +60,7 @@ ew_status schedules_prepare(call *c, graph_storage *storage)
         return EW_OK;
     ew_layout layouts[2];
     for (int by = 0; by < 2; by++)
-        TRY(side_use(c, atomic_load(&storage->sides[by]), &layouts[by]));
+        TRY(listing_use(c, atomic_load(&storage->listings[by]), &layouts[by]));
     if (!ops->schedule_bytes(&c->exec, &layouts[0]) && !ops->schedule_bytes(&c->exec, &layouts[1]))
         return EW_OK;
     int32_t *labels[2];

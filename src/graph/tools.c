@@ -57,7 +57,7 @@ static ew_status make_pairs(call *c, tool which, ew_layout old, const ew_tensor 
 }
 
 static ew_status build(call *c, tool which, const ew_layout *old, const ew_tensor *output,
-                       graph_side *side)
+                       graph_listing *listing)
 {
     ew_pairs made;
     TRY(make_pairs(c, which, *old, output, &made));
@@ -66,12 +66,12 @@ static ew_status build(call *c, tool which, const ew_layout *old, const ew_tenso
                              .num_edges = made.count,
                              .may_pad = old->may_pad && which > SYMMETRIZE};
     ew_pairs pairs;
-    TRY(side_begin(c, side, true, &sizes, &pairs));
+    TRY(listing_begin(c, listing, true, &sizes, &pairs));
     TRY(vector_copy(c, pairs.rows, EW_I32, made.rows, EW_I32, made.count));
     TRY(vector_copy(c, pairs.columns, EW_I32, made.columns, EW_I32, made.count));
-    TRY(side_keep_verdict(c, side));
+    TRY(listing_keep_verdict(c, listing));
     const bool sorted = which == ADD_LOOPS ? false : which != REMOVE_LOOPS || !old->edge_ids;
-    return side_finish(c, side, &pairs, sorted ? ORDER_SORTED : ORDER_UNKNOWN);
+    return listing_finish(c, listing, &pairs, sorted ? ORDER_SORTED : ORDER_UNKNOWN);
 }
 
 typedef struct request {
@@ -98,8 +98,8 @@ static ew_status apply(call *c, const void *given, ew_graph **result)
         TRY(call_may_wait(c, "counting the new edges"));
     ew_layout old;
     TRY(graph_layout(c, r->graph, BY_DESTINATION, &old));
-    graph_side side = {0};
-    return graph_from_side(c, build(c, r->which, &old, r->output, &side), &side, result);
+    graph_listing listing = {0};
+    return graph_from_listing(c, build(c, r->which, &old, r->output, &listing), &listing, result);
 }
 
 ew_status ew_graph_coalesce(ew_context *context, const ew_graph *graph, const ew_tensor *edge_map,

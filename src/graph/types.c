@@ -1,7 +1,6 @@
 /* Gives a graph's edges types, and counts their pairs. */
 #include "graph/types.h"
 
-#include "ops/message.h"
 #include "runtime/rows.h"
 #include "runtime/transfer.h"
 
@@ -40,7 +39,8 @@ static ew_status find_shares(call *c, const ew_layout *by_pair, const int64_t *p
     TRY(call_allocate(c, NULL, edges, sizeof *by_edge, (void *)&by_edge));
     TRY(c->backend->graph->degrees(&c->exec, by_pair, sizes));
     TRY(vector_gather(c, by_edge, sizes, EW_I64, pair_of_edge, EW_I64, edges));
-    TRY(scratch_term(c, EW_F64, edges, 1, EW_AT_EDGE, &job.message.a));
+    job.message.a = (ew_term){.site = EW_AT_EDGE, .repeat = 1};
+    TRY(rows_allocate(c, EW_F64, edges, 1, &job.message.a.rows));
     TRY(vector_copy(c, job.message.a.rows.data, EW_F64, by_edge, EW_I64, edges));
     TRY(flat_layout(c, edges, &flat));
     return c->backend->map(&c->exec, &job);

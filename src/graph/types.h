@@ -13,9 +13,9 @@ typedef struct pair_tile {
     int64_t *type_offsets; /* of the pairs, which are sorted by type */
     int32_t *nodes;        /* the near node of each */
     /* In the first two, edge ids are the graph's. */
-    graph_side collecting; /* rows are pairs, and columns far nodes */
-    graph_side spreading;  /* the transpose of that */
-    graph_side summing;    /* rows are near nodes, and edges are pairs */
+    graph_listing collecting; /* rows are pairs, and columns far nodes */
+    graph_listing spreading;  /* the transpose of that */
+    graph_listing summing;    /* rows are near nodes, and edges are pairs */
 } pair_tile;
 
 typedef struct pair_plan {
@@ -40,7 +40,7 @@ struct graph_types {
     int64_t count;
     holding *memory;
     int32_t *of_edge; /* -1 for padding */
-    int32_t *verdict; /* as in graph_side; it covers the edges too */
+    int32_t *verdict; /* as in graph_listing; it covers the edges too */
     bool replayed;    /* as in graph_storage */
     pairing ends[2];  /* by the storage's grouping */
 };

@@ -177,10 +177,10 @@ static void read_ordinals(const name *names, int count, meanings *m)
     if (first < 0 || names[first].ordinal > 1)
         return;
     for (int i = 0; i < count; i++) {
-        const int place = names[i].ordinal - names[first].ordinal;
-        if (m->of[i] == UNKNOWN && place >= 0 && place < 3 &&
+        const int ordinal = names[i].ordinal - names[first].ordinal;
+        if (m->of[i] == UNKNOWN && ordinal >= 0 && ordinal < 3 &&
             strcmp(names[i].stem, names[first].stem) == 0)
-            m->of[i] = place == 0 ? SOURCE : place == 1 ? TARGET : AMOUNT;
+            m->of[i] = ordinal == 0 ? SOURCE : ordinal == 1 ? TARGET : AMOUNT;
     }
 }
 

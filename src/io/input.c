@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -15,136 +16,113 @@
 #include <zlib.h>
 #endif
 
-enum {
-    BUFFER_BYTES = 1 << 17,
-    DEFLATE_BEST_RATIO = 1032,
-};
+enum { STEP_BYTES = 1 << 17, DEFLATE_BEST_RATIO = 1032 };
 
 struct input {
     int file;
     int64_t size; /* 0 if it is no regular file */
-    int64_t done;
+    int64_t taken;
     ew_read_args args;
+    void *stream; /* it owns `file` */
     bool gzipped;
-    unsigned char *next; /* the unread part of `buffer` */
-    size_t left;
-#if EW_HAVE_ZLIB
-    z_stream inflater;
-    bool inside_member;
-#endif
-    unsigned char buffer[BUFFER_BYTES];
 };
 
-/* Refills an empty buffer, which stays empty at the end of the file. */
-static ew_status refill(input *in)
-{
-    if (in->left > 0)
-        return EW_OK;
-    in->next = in->buffer;
-    while (in->left < sizeof in->buffer) {
-        const ssize_t got = read(in->file, in->buffer + in->left, sizeof in->buffer - in->left);
-        if (got < 0 && errno != EINTR)
-            return FAIL(EW_ERROR_IO, "cannot be read: %s", strerror(errno));
-        if (got == 0)
-            break;
-        in->left += got > 0 ? (size_t)got : 0;
-    }
-    in->done += (int64_t)in->left;
-    if (in->args.progress)
-        in->args.progress(in->args.user, in->done, in->size);
-    return EW_OK;
-}
-
 #if EW_HAVE_ZLIB
-static ew_status start_gzip(input *in)
+static bool start(input *in)
 {
-    return inflateInit2(&in->inflater, 16 + MAX_WBITS) == Z_OK ? EW_OK : error_host_memory();
+    in->stream = gzdopen(in->file, "r");
+    return in->stream && gzbuffer(in->stream, STEP_BYTES) == 0;
 }
 
-/* A gzip file is a sequence of members, perhaps followed by zeros. */
-static ew_status take_gzip(input *in, unsigned char *buffer, size_t wanted, size_t *got)
+static void stop(input *in)
 {
-    z_stream *z = &in->inflater;
-    z->next_out = buffer;
-    z->avail_out = wanted < 1U << 30 ? (unsigned)wanted : 1U << 30;
-    while (z->next_out == buffer) {
-        TRY(refill(in));
-        if (in->left == 0 && !in->inside_member)
-            break;
-        if (!in->inside_member && *in->next == 0) {
-            in->next++;
-            in->left--;
-            continue;
-        }
-        z->next_in = in->next;
-        z->avail_in = (unsigned)in->left;
-        const int result = inflate(z, Z_NO_FLUSH);
-        in->next = z->next_in;
-        in->left = z->avail_in;
-        in->inside_member = result != Z_STREAM_END;
-        if (result == Z_STREAM_END)
-            inflateReset(z);
-        else if (result == Z_MEM_ERROR)
-            return error_host_memory();
-        else if (result == Z_BUF_ERROR)
-            return FAIL(EW_ERROR_FORMAT, "the gzip data is cut short");
-        else if (result != Z_OK)
-            return FAIL(EW_ERROR_FORMAT, "the gzip data is damaged: %s", z->msg ? z->msg : "");
-    }
-    *got = (size_t)(z->next_out - buffer);
+    gzclose(in->stream);
+}
+
+static int64_t bytes_done(const input *in)
+{
+    return in->gzipped && in->size ? gzoffset(in->stream) : in->taken;
+}
+
+/* zlib would drop what follows the last member, whose own last four bytes give its size. */
+static bool has_more(const input *in, int64_t total)
+{
+    uint32_t last = 0;
+    return pread(in->file, &last, sizeof last, in->size - 4) == sizeof last && last > total;
+}
+
+static ew_status take(input *in, void *buffer, size_t wanted, size_t *got)
+{
+    const int count = gzread(in->stream, buffer, (unsigned)wanted);
+    int code = Z_OK;
+    const char *message = gzerror(in->stream, &code);
+    if (code == Z_MEM_ERROR)
+        return error_host_memory();
+    if (code == Z_ERRNO)
+        return FAIL(EW_ERROR_IO, "cannot be read%s", strrchr(message, ':'));
+    if (code == Z_BUF_ERROR)
+        return FAIL(EW_ERROR_FORMAT, "the gzip data is cut short");
+    if (count < 0)
+        return FAIL(EW_ERROR_FORMAT, "the gzip data is damaged%s", strrchr(message, ':'));
+    *got = (size_t)count;
+    in->gzipped = !gzdirect(in->stream);
+    if (in->gzipped && *got < wanted && has_more(in, in->taken + count))
+        return FAIL(EW_ERROR_FORMAT, "the gzip data is damaged: other data follows it");
     return EW_OK;
 }
 #else
-static ew_status start_gzip(input *in)
+static bool start(input *in)
 {
-    (void)in;
-    return FAIL(
-        EW_ERROR_UNSUPPORTED,
-        "is gzipped, but this build has no zlib; gunzip it, or rebuild with -Dzlib=enabled");
+    in->stream = fdopen(in->file, "r");
+    return in->stream;
 }
-#endif
 
-static ew_status take(input *in, unsigned char *buffer, size_t wanted, size_t *got)
+static void stop(input *in)
 {
-#if EW_HAVE_ZLIB
-    if (in->gzipped)
-        return take_gzip(in, buffer, wanted, got);
-#endif
-    TRY(refill(in));
-    *got = wanted < in->left ? wanted : in->left;
-    memcpy(buffer, in->next, *got);
-    in->next += *got;
-    in->left -= *got;
+    fclose(in->stream);
+}
+
+static int64_t bytes_done(const input *in)
+{
+    return in->taken;
+}
+
+static ew_status take(input *in, void *buffer, size_t wanted, size_t *got)
+{
+    *got = fread(buffer, 1, wanted, in->stream);
+    if (ferror(in->stream))
+        return FAIL(EW_ERROR_IO, "cannot be read: %s", strerror(errno));
+    if (in->taken == 0 && *got >= 2 && memcmp(buffer, "\x1f\x8b", 2) == 0)
+        return FAIL(
+            EW_ERROR_UNSUPPORTED,
+            "is gzipped, but this build has no zlib; gunzip it, or rebuild with -Dzlib=enabled");
     return EW_OK;
 }
+#endif
 
-static bool starts_with(const input *in, const char *magic)
-{
-    return in->left >= strlen(magic) && memcmp(in->next, magic, strlen(magic)) == 0;
-}
-
-static ew_status start(input *in, const char *path)
+static ew_status refuse_archives(const void *bytes, size_t count)
 {
     static const char *const archives[][2] = {{"PK\3\4", "zip archive, .npz or spreadsheet"},
                                               {"BZh91AY", "bzip2 file"},
                                               {"\3757zXZ", "xz file"},
                                               {"\x28\xb5\x2f\xfd", "zstd file"}};
+    for (size_t i = 0; i < sizeof archives / sizeof *archives; i++)
+        if (count >= strlen(archives[i][0]) &&
+            memcmp(bytes, archives[i][0], strlen(archives[i][0])) == 0)
+            return FAIL(EW_ERROR_FORMAT,
+                        "is a %s; unpack or export it first (gzip is read as it is)",
+                        archives[i][1]);
+    return EW_OK;
+}
+
+static ew_status open_file(input *in, const char *path)
+{
     in->file = open(path, O_RDONLY | O_CLOEXEC);
     struct stat status;
     if (in->file < 0 || fstat(in->file, &status) != 0)
         return FAIL(EW_ERROR_IO, "cannot be opened: %s", strerror(errno));
     in->size = S_ISREG(status.st_mode) ? status.st_size : 0;
-    TRY(refill(in));
-    for (size_t i = 0; i < sizeof archives / sizeof *archives; i++)
-        if (starts_with(in, archives[i][0]))
-            return FAIL(EW_ERROR_FORMAT,
-                        "is a %s; unpack or export it first (gzip is read as it is)",
-                        archives[i][1]);
-    if (!starts_with(in, "\x1f\x8b"))
-        return EW_OK;
-    TRY(start_gzip(in));
-    in->gzipped = true;
-    return EW_OK;
+    return start(in) ? EW_OK : error_host_memory();
 }
 
 ew_status input_open(const char *path, const ew_read_args *args, input **in)
@@ -154,7 +132,7 @@ ew_status input_open(const char *path, const ew_read_args *args, input **in)
         return error_host_memory();
     if (args)
         (*in)->args = *args;
-    const ew_status status = start(*in, path);
+    const ew_status status = open_file(*in, path);
     if (status != EW_OK) {
         input_close(*in);
         *in = NULL;
@@ -164,13 +142,9 @@ ew_status input_open(const char *path, const ew_read_args *args, input **in)
 
 void input_close(input *in)
 {
-    if (!in)
-        return;
-#if EW_HAVE_ZLIB
-    if (in->gzipped)
-        inflateEnd(&in->inflater);
-#endif
-    if (in->file >= 0)
+    if (in && in->stream)
+        stop(in);
+    else if (in && in->file >= 0)
         close(in->file);
     free(in);
 }
@@ -178,8 +152,14 @@ void input_close(input *in)
 ew_status input_read(input *in, void *buffer, size_t wanted, size_t *got)
 {
     size_t step = 1;
-    for (*got = 0; *got < wanted && step > 0; *got += step)
-        TRY(take(in, (unsigned char *)buffer + *got, wanted - *got, &step));
+    for (*got = 0; *got < wanted && step > 0; *got += step) {
+        const size_t left = wanted - *got;
+        TRY(take(in, (char *)buffer + *got, left < STEP_BYTES ? left : STEP_BYTES, &step));
+        TRY(in->taken == 0 ? refuse_archives(buffer, step) : EW_OK);
+        in->taken += (int64_t)step;
+        if (in->args.progress)
+            in->args.progress(in->args.user, bytes_done(in), in->size);
+    }
     return EW_OK;
 }
 

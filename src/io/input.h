@@ -13,7 +13,8 @@ void input_close(input *in);
 /* Reads `wanted` bytes, or fewer at the end of the file. */
 ew_status input_read(input *in, void *buffer, size_t wanted, size_t *got);
 
-/* No more bytes than this can come out of the file in all. INT64_MAX for a pipe. */
+/* After a first read: no more bytes than this can come out of the file in all. INT64_MAX for a
+ * pipe. */
 int64_t input_capacity(const input *in);
 
 /* Fails if the host lacks `bytes` of memory for `what`. */

@@ -2,42 +2,60 @@
 
 #include "runtime/error.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { BUFFER_BYTES = 1 << 20, END_OF_FILE_MARK = 0x1a };
+/* The buffer holds the start of a line, then room for a chunk as UTF-8, and then the raw chunk. */
+enum {
+    LINE_BYTES = 1 << 20,
+    CHUNK_BYTES = 1 << 17,
+    RAW_START = LINE_BYTES + 2 * CHUNK_BYTES,
+    END_OF_FILE_MARK = 0x1a
+};
 
-/* Keeps the ASCII of wide units, since nothing else means anything in these formats. */
-static size_t narrow_units(const lines *l, char *bytes, size_t count)
+/* By a byte-order mark, or by where the zeros of an ASCII character are. NULL for single bytes. */
+static const char *wide_encoding(const unsigned char *b, size_t count)
 {
-    const size_t unit = (size_t)l->unit;
-    for (size_t i = 0; i < count / unit; i++) {
-        uint32_t code = 0;
-        for (size_t k = 0; k < unit; k++)
-            code = code << 8 | (unsigned char)bytes[i * unit + (l->big_endian ? k : unit - 1 - k)];
-        const bool is_space = code == 0xa0 || code == 0xfeff;
-        bytes[i] = (char)(code < 0x80 ? code : is_space ? ' ' : code == 0x2212 ? '-' : '?');
-    }
-    return count / unit;
+    if (count >= 4 && ((!b[0] && !b[1] && b[3]) || (!b[2] && !b[3] && b[0])))
+        return b[0] ? "UTF-32LE" : "UTF-32BE";
+    if (count >= 2 && (!b[0] != !b[1] || (b[0] >= 0xfe && b[0] + b[1] == 0xfe + 0xff)))
+        return b[0] == 0 || b[0] == 0xfe ? "UTF-16BE" : "UTF-16LE";
+    return NULL;
 }
 
-/* By a byte-order mark or, without one, by where the zeros of an ASCII character are. */
-static void detect_encoding(lines *l, size_t count)
+static ew_status choose_encoding(lines *l)
 {
-    const unsigned char *b = (const unsigned char *)l->buffer;
-    l->unit = 1;
-    if (count >= 4 && ((!b[0] && !b[1] && b[3]) || (!b[2] && !b[3] && b[0])))
-        l->unit = 4;
-    else if (count >= 2 && (!b[0] != !b[1] || (b[0] >= 0xfe && b[0] + b[1] == 0xfe + 0xff)))
-        l->unit = 2;
-    l->big_endian = l->unit > 1 && (b[0] == 0 || b[0] == 0xfe);
-    if (l->unit > 1 && (b[0] >= 0xfe || b[l->unit - 1] >= 0xfe))
-        l->next = 1;
-    else if (count >= 3 && memcmp(b, "\xef\xbb\xbf", 3) == 0)
-        l->next = 3;
+    const char *name = wide_encoding((const unsigned char *)l->buffer + RAW_START, l->raw);
+    iconv_t converter = name ? iconv_open("UTF-8", name) : NULL;
+    if ((intptr_t)converter == -1)
+        return FAIL(EW_ERROR_UNSUPPORTED, "is %s, which iconv cannot read here: %s", name,
+                    strerror(errno));
+    l->encoding = name;
+    l->converter = converter;
+    return EW_OK;
+}
+
+/* Moves the raw chunk behind the text, but for a character that it cuts. */
+static ew_status decode(lines *l)
+{
+    char *from = l->buffer + RAW_START;
+    char *to = l->buffer + l->filled;
+    size_t room = RAW_START - l->filled;
+    if (!l->encoding) {
+        to = mempcpy(to, from, l->raw);
+        l->raw = 0;
+    } else if (iconv(l->converter, &from, &l->raw, &to, &room) == (size_t)-1 &&
+               (errno != EINVAL || l->ended)) {
+        return FAIL(EW_ERROR_FORMAT, "the file is no text, or %.6s that is cut short or damaged",
+                    l->encoding);
+    }
+    memmove(l->buffer + RAW_START, from, l->raw);
+    l->filled = (size_t)(to - l->buffer);
+    return EW_OK;
 }
 
 static ew_status refill(lines *l)
@@ -45,21 +63,22 @@ static ew_status refill(lines *l)
     memmove(l->buffer, l->buffer + l->next, l->filled - l->next);
     l->filled -= l->next;
     l->next = 0;
-    const size_t wanted = (BUFFER_BYTES - l->filled) / 4 * 4;
-    if (wanted == 0)
+    if (l->filled >= LINE_BYTES)
         return FAIL(EW_ERROR_FORMAT, "line %" PRId64 ": the line is longer than 1 MB",
                     l->number + 1);
+    const bool is_first = l->number == 0 && l->filled == 0;
     size_t got = 0;
-    const ew_status status = input_read(l->in, l->buffer + l->filled, wanted, &got);
+    const ew_status status =
+        input_read(l->in, l->buffer + RAW_START + l->raw, CHUNK_BYTES - l->raw, &got);
     if (status != EW_OK)
-        return FAIL(status, "after line %" PRId64 ": %s", l->number, ew_last_error());
-    l->ended = got < wanted;
-    if (l->unit == 0)
-        detect_encoding(l, got);
-    if (got % (size_t)l->unit != 0)
-        return FAIL(EW_ERROR_FORMAT, "the file is no text, or UTF-%d that is cut short",
-                    l->unit * 8);
-    l->filled += l->unit > 1 ? narrow_units(l, l->buffer + l->filled, got) : got;
+        return is_first ? status
+                        : FAIL(status, "after line %" PRId64 ": %s", l->number, ew_last_error());
+    l->raw += got;
+    l->ended = l->raw < CHUNK_BYTES;
+    TRY(is_first ? choose_encoding(l) : EW_OK);
+    TRY(decode(l));
+    if (is_first && l->filled >= 3 && memcmp(l->buffer, "\xef\xbb\xbf", 3) == 0)
+        l->next = 3;
     if (l->ended && l->filled > l->next && l->buffer[l->filled - 1] == END_OF_FILE_MARK)
         l->filled--;
     return EW_OK;
@@ -67,12 +86,14 @@ static ew_status refill(lines *l)
 
 ew_status lines_open(lines *l, const char *path, const ew_read_args *args)
 {
-    *l = (lines){.buffer = malloc(BUFFER_BYTES)};
+    *l = (lines){.buffer = malloc(RAW_START + CHUNK_BYTES)};
     return l->buffer ? input_open(path, args, &l->in) : error_host_memory();
 }
 
 void lines_close(lines *l)
 {
+    if (l->encoding)
+        iconv_close(l->converter);
     input_close(l->in);
     free(l->buffer);
 }

@@ -5,6 +5,8 @@
 
 #include "io/input.h"
 
+#include <iconv.h>
+
 /* Characters that belong to someone else, without a terminator. */
 typedef struct text {
     const char *begin;
@@ -15,9 +17,10 @@ typedef struct lines {
     input *in;
     char *buffer;
     size_t next, filled;
-    int unit;        /* bytes in a code unit */
-    bool big_endian; /* of wider units */
-    bool ended;      /* the input has no more */
+    size_t raw;           /* bytes that are not decoded yet */
+    const char *encoding; /* NULL unless it is a wide one */
+    iconv_t converter;
+    bool ended; /* the input has no more */
     bool after_cr;
     bool repeat;
     int64_t number; /* of `line`, from 1 */

@@ -11,13 +11,13 @@ static int64_t length_of(const ew_tensor *t, int32_t axis)
     return axis < t->ndim ? t->shape[axis] : 1;
 }
 
-static ew_status check_operand(call *c, const ew_graph *graph, const placed *p)
+static ew_status check_operand(call *c, const ew_graph *graph, const sited *p)
 {
     TRY(call_declare(c, p->name, p->tensor, USE_READ));
     TRY(tensor_expect_float(p->name, p->tensor));
-    if (p->place == EW_AT_EDGE)
+    if (p->site == EW_AT_EDGE)
         return tensor_expect_rows(p->name, p->tensor, ew_graph_num_edges(graph), "edges");
-    if (p->place == EW_AT_ROW)
+    if (p->site == EW_AT_ROW)
         return tensor_expect_rows(p->name, p->tensor, ew_graph_num_dst(graph), "destinations");
     return tensor_expect_rows(p->name, p->tensor, ew_graph_num_src(graph), "sources");
 }
@@ -39,11 +39,11 @@ static bool padded_shape(const ew_tensor *lower, const ew_tensor *higher, int32_
 }
 
 /* Suggests every view of the operand with fewer axes that would fit. */
-static ew_status refuse_ranks(const placed *first, const placed *second)
+static ew_status refuse_ranks(const sited *first, const sited *second)
 {
     const ew_tensor *a = first->tensor;
     const ew_tensor *b = second->tensor;
-    const placed *lower = a->ndim < b->ndim ? first : second;
+    const sited *lower = a->ndim < b->ndim ? first : second;
     const ew_tensor *higher = a->ndim < b->ndim ? b : a;
     char advice[512] = "";
     for (int32_t at = 1; at <= lower->tensor->ndim; at++) {
@@ -61,11 +61,11 @@ static ew_status refuse_ranks(const placed *first, const placed *second)
 }
 
 /* Edge data, if present, is the second. */
-static ew_status broadcast(const placed *first, const placed *second, ew_tensor *shape)
+static ew_status broadcast(const sited *first, const sited *second, ew_tensor *shape)
 {
     const ew_tensor *a = first->tensor;
     const ew_tensor *b = second->tensor;
-    const bool on_edges = second->place == EW_AT_EDGE;
+    const bool on_edges = second->site == EW_AT_EDGE;
     if (b->dtype != a->dtype && !(on_edges && b->dtype == EW_F32 && dtype_is_half(a->dtype)))
         return FAIL(EW_ERROR_ARGUMENT, "%s is %s, but %s is %s", second->name,
                     ew_dtype_name(b->dtype), first->name, ew_dtype_name(a->dtype));
@@ -84,12 +84,12 @@ static ew_status broadcast(const placed *first, const placed *second, ew_tensor 
     return tensor_check_shape("the broadcast message", shape);
 }
 
-ew_status combination_check(call *c, const ew_graph *graph, const placed *operands, int count,
+ew_status combination_check(call *c, const ew_graph *graph, const sited *operands, int count,
                             combination *k)
 {
     TRY(graph_check(c, graph));
     int present = 0;
-    k->operands[1] = (placed){0};
+    k->operands[1] = (sited){0};
     for (int i = 0; i < count; i++) {
         if (!operands[i].tensor)
             continue;
@@ -140,9 +140,9 @@ ew_status declare_gradient(call *c, const char *name, const ew_tensor *grad, con
     return grad ? declare_like(c, name, grad, USE_WRITE, of, of->shape[0]) : EW_OK;
 }
 
-ew_status bind_whole(call *c, const ew_tensor *t, ew_place place, ew_term *term)
+ew_status bind_whole(call *c, const ew_tensor *t, ew_site site, ew_term *term)
 {
-    *term = (ew_term){.place = place, .repeat = 1};
+    *term = (ew_term){.site = site, .repeat = 1};
     return call_rows(c, t, &term->rows);
 }
 
@@ -158,10 +158,10 @@ ew_status bind_winners(call *c, const ew_tensor *arg, int64_t count, ew_term *wi
     return call_copy(c, narrow, wide);
 }
 
-ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_place place,
+ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_site site,
                        ew_term *term)
 {
-    *term = (ew_term){.place = place, .repeat = 1};
+    *term = (ew_term){.site = site, .repeat = 1};
     return rows_allocate(c, dtype_of_sums(dtype), rows, width, &term->rows);
 }
 
@@ -192,9 +192,9 @@ static ew_status offset_table(call *c, ew_tensor view, const int64_t **table)
     return call_copy(c, ew_dense(offsets, view.device, EW_I64, view.ndim, view.shape), view);
 }
 
-static ew_status bind_term(call *c, const placed *p, const ew_tensor *shape, ew_term *term)
+static ew_status bind_term(call *c, const sited *p, const ew_tensor *shape, ew_term *term)
 {
-    TRY(bind_whole(c, p->tensor, p->place, term));
+    TRY(bind_whole(c, p->tensor, p->site, term));
     if (!p->tensor || tensor_width(shape) == 0)
         return EW_OK;
     term->repeat = trailing_repeat(p->tensor, shape);
@@ -242,7 +242,7 @@ ew_status combination_message(call *c, const combination *k, ew_message *message
 }
 
 /* The gradient of a message with respect to one of its operands. */
-static ew_status derivative(call *c, const combination *k, const placed *grad, int which,
+static ew_status derivative(call *c, const combination *k, const sited *grad, int which,
                             ew_message *m)
 {
     *m = (ew_message){
@@ -262,14 +262,14 @@ static ew_status derivative(call *c, const combination *k, const placed *grad, i
 
 static void swap_ends(ew_message *m)
 {
-    ew_place *places[] = {&m->a.place, &m->b.place, &m->c.place, &m->winners.place, &m->mean_place};
-    for (size_t i = 0; i < sizeof places / sizeof *places; i++)
-        if (*places[i] != EW_AT_EDGE)
-            *places[i] = *places[i] == EW_AT_ROW ? EW_AT_COLUMN : EW_AT_ROW;
+    ew_site *sites[] = {&m->a.site, &m->b.site, &m->c.site, &m->winners.site, &m->mean_site};
+    for (size_t i = 0; i < sizeof sites / sizeof *sites; i++)
+        if (*sites[i] != EW_AT_EDGE)
+            *sites[i] = *sites[i] == EW_AT_ROW ? EW_AT_COLUMN : EW_AT_ROW;
 }
 
 ew_status combination_gradient(call *c, const ew_graph *graph, const combination *k,
-                               const upstream *up, ew_place place, const ew_tensor *grad)
+                               const upstream *up, ew_site site, const ew_tensor *grad)
 {
     if (!grad || tensor_elements(grad) == 0)
         return EW_OK;
@@ -277,14 +277,14 @@ ew_status combination_gradient(call *c, const ew_graph *graph, const combination
     ew_reduce_job job = {.layout = &layout};
     ew_message *m = &job.message;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
-    TRY(derivative(c, k, &up->grad, k->operands[0].place != place, m));
+    TRY(derivative(c, k, &up->grad, k->operands[0].site != site, m));
     TRY(fold_into(c, grad, &k->shape, m));
     m->winners = up->winners;
     m->mean_offsets = up->mean ? layout.offsets : NULL;
-    m->mean_place = EW_AT_ROW;
-    if (place == EW_AT_EDGE)
+    m->mean_site = EW_AT_ROW;
+    if (site == EW_AT_EDGE)
         return run_map(c, &layout, m, grad);
-    if (place == EW_AT_COLUMN) {
+    if (site == EW_AT_COLUMN) {
         TRY(graph_layout(c, graph, BY_SOURCE, &layout));
         swap_ends(m);
     }

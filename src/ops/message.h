@@ -4,23 +4,23 @@
 
 #include "graph/graph.h"
 
-/* A tensor with a row for each edge or for each node of one end. Places are those of the layout by
+/* A tensor with a row for each edge or for each node of one end. Sites are those of the layout by
  * destination, so that a row is a destination and a column a source. */
-typedef struct placed {
+typedef struct sited {
     const char *name;
     const ew_tensor *tensor; /* or NULL */
-    ew_place place;
-} placed;
+    ew_site site;
+} sited;
 
 /* One or two operands and what combines them. */
 typedef struct combination {
-    placed operands[2];
+    sited operands[2];
     ew_op op;
     ew_tensor shape; /* the dtype and the axes of the messages; the first axis is unused */
 } combination;
 
 /* Declares and checks the operands that are present among `count`, and sets all of `k` but op. */
-ew_status combination_check(call *c, const ew_graph *graph, const placed *operands, int count,
+ew_status combination_check(call *c, const ew_graph *graph, const sited *operands, int count,
                             combination *k);
 
 /* Declares a tensor, and checks that it has the dtype and the later axes of `like`, and `rows`. */
@@ -33,10 +33,10 @@ ew_status declare_arg(call *c, ew_reduce reduce, ew_reduce last, const ew_tensor
                       const ew_tensor *out, int64_t count);
 
 /* Binds a declared tensor, or NULL, as a term that is as wide as its message. */
-ew_status bind_whole(call *c, const ew_tensor *t, ew_place place, ew_term *term);
+ew_status bind_whole(call *c, const ew_tensor *t, ew_site site, ew_term *term);
 
 /* Scratch as such a term, [rows, width] in the type that `dtype` accumulates in. */
-ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_place place,
+ew_status scratch_term(call *c, ew_dtype dtype, int64_t rows, int64_t width, ew_site site,
                        ew_term *term);
 
 /* The message of a combination. That of dot folds its last axis. */
@@ -44,7 +44,7 @@ ew_status combination_message(call *c, const combination *k, ew_message *message
 
 /* How the messages of a combination reached an output, for its gradients. */
 typedef struct upstream {
-    placed grad; /* of that output */
+    sited grad; /* of that output */
     ew_term winners;
     bool mean;
 } upstream;
@@ -56,9 +56,9 @@ ew_status bind_winners(call *c, const ew_tensor *arg, int64_t count, ew_term *wi
 /* Declares a wanted gradient of the operand `of`, which must be present. */
 ew_status declare_gradient(call *c, const char *name, const ew_tensor *grad, const ew_tensor *of);
 
-/* Writes the gradient of the operand at `place`, unless `grad` is NULL. */
+/* Writes the gradient of the operand at `site`, unless `grad` is NULL. */
 ew_status combination_gradient(call *c, const ew_graph *graph, const combination *k,
-                               const upstream *up, ew_place place, const ew_tensor *grad);
+                               const upstream *up, ew_site site, const ew_tensor *grad);
 
 /* Bind the declared outputs of a job that is otherwise complete, and run it unless they are empty.
  */

@@ -8,7 +8,7 @@ enum { DIAGONAL = 64 };
 
 typedef struct ranking {
     scoring s;
-    slot answer;
+    role answer;
     int64_t queries, entities; /* in a tile */
     ew_rows folded, room, scores, truths;
     ew_rank_job job; /* for all queries */
@@ -43,7 +43,7 @@ static ew_status sort_known(call *c, int32_t *const *ids, int64_t count, ranking
 /* Gathers the answers of queries as rows of reals, by folding with terms that only copy. */
 static ew_status gather_answers(call *c, const ranking *r, int64_t first, int64_t count)
 {
-    ew_triple_job job = triple_job(&r->s, (slot)((r->answer + 2) % 3), first, count);
+    ew_triple_job job = triple_job(&r->s, (role)((r->answer + 2) % 3), first, count);
     job.factors[2].part_count = 0;
     job.fold = job.term_count = r->s.entity.blocks;
     for (int block = 0; block < job.fold; block++)
@@ -140,14 +140,14 @@ static ew_status rank(call *c, const ew_triple_rank_args *given)
     TRY(read_args(given, &a, SIZE_THROUGH(ew_triple_rank_args, allow_tf32)));
     ranking r = {0};
     int32_t *known[3] = {NULL};
-    TRY(slot_of_side(a.side, &r.answer));
-    TRY(scoring_declare(c, &a.scorer, a.triples, NO_SLOT, &r.s));
+    TRY(role_of_side(a.side, &r.answer));
+    TRY(scoring_declare(c, &a.scorer, a.triples, NO_ROLE, &r.s));
     r.s.allow_tf32 = a.allow_tf32;
     TRY(a.known ? declare_triples(c, "known", a.known, false) : EW_OK);
     TRY(declare_indices(c, "optimistic", a.optimistic, r.s.count, "one for each triple", 0));
     TRY(declare_indices(c, "pessimistic", a.pessimistic, r.s.count, "one for each triple", 0));
-    TRY(scoring_bind(c, a.triples, NO_SLOT, &r.s));
-    TRY(a.known ? check_triples(c, &r.s, "known", a.known, NO_SLOT, known) : EW_OK);
+    TRY(scoring_bind(c, a.triples, NO_ROLE, &r.s));
+    TRY(a.known ? check_triples(c, &r.s, "known", a.known, NO_ROLE, known) : EW_OK);
     TRY(call_verdict(c));
     if (r.s.count == 0 || r.s.entity.rows == 0) {
         TRY(call_clear(c, a.optimistic));

@@ -36,16 +36,16 @@ typedef struct convolution {
     ew_rows weight_sums, edge_sums;
 } convolution;
 
-static ew_term term_of(ew_rows rows, ew_place place, int64_t repeat)
+static ew_term term_of(ew_rows rows, ew_site site, int64_t repeat)
 {
-    return (ew_term){.rows = rows, .place = place, .repeat = repeat};
+    return (ew_term){.rows = rows, .site = site, .repeat = repeat};
 }
 
 /* Sums the scaled rows of a layout's columns. */
-static ew_status sum_edges(call *c, const convolution *v, const graph_side *side, ew_rows from,
-                           ew_rows to, bool accumulate)
+static ew_status sum_edges(call *c, const convolution *v, const graph_listing *listing,
+                           ew_rows from, ew_rows to, bool accumulate)
 {
-    const ew_reduce_job job = {.layout = &side->layout,
+    const ew_reduce_job job = {.layout = &listing->layout,
                                .message = {.formula = v->scales.data ? EW_A_TIMES_B : EW_A,
                                            .dtype = from.dtype,
                                            .a = term_of(from, EW_AT_COLUMN, 1),

@@ -104,7 +104,7 @@ static ew_status scatter_backward(call *c, const ew_scatter_backward_args *given
     if (args.reduce == EW_REDUCE_SUM)
         return gather_rows(c, &args.groups, args.grad_out, args.grad_x);
     ew_message m = {
-        .formula = EW_A, .dtype = args.grad_out->dtype, .fold = 1, .mean_place = EW_AT_ROW};
+        .formula = EW_A, .dtype = args.grad_out->dtype, .fold = 1, .mean_site = EW_AT_ROW};
     if (args.reduce == EW_REDUCE_LOGSUMEXP) {
         TRY(declare_like(c, "x", args.x, USE_READ, args.grad_out, rows));
         TRY(declare_like(c, "out", args.out, USE_READ, args.grad_out, groups));

@@ -105,7 +105,7 @@ static int64_t block_width(const table *t)
     return t->given->parts->shape[t->given->parts->ndim - 1];
 }
 
-ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread,
+ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, role unread,
                           scoring *s)
 {
     *s = (scoring){.scorer = scorer};
@@ -121,13 +121,13 @@ ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *tri
     TRY(check_sides(s->depth, s->entity.rows));
     s->dtype = scorer->entity.parts->dtype;
     s->real = dtype_of_sums(s->dtype);
-    TRY(declare_triples(c, "triples", triples, unread != NO_SLOT));
+    TRY(declare_triples(c, "triples", triples, unread != NO_ROLE));
     s->count = triples->shape[0];
     return EW_OK;
 }
 
 ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples,
-                        slot unread, int32_t **ids)
+                        role unread, int32_t **ids)
 {
     for (int at = HEAD; at <= TAIL; at++) {
         if (at == (int)unread)
@@ -154,14 +154,14 @@ static ew_status bind_table(call *c, table *t)
     return EW_OK;
 }
 
-ew_status scoring_bind(call *c, const ew_tensor *triples, slot unread, scoring *s)
+ew_status scoring_bind(call *c, const ew_tensor *triples, role unread, scoring *s)
 {
     TRY(bind_table(c, &s->entity));
     TRY(bind_table(c, &s->relation));
     return check_triples(c, s, "triples", triples, unread, s->ids);
 }
 
-ew_status slot_of_side(ew_side side, slot *answer)
+ew_status role_of_side(ew_side side, role *answer)
 {
     *answer = side == EW_SIDE_HEAD ? HEAD : TAIL;
     if (side == EW_SIDE_HEAD || side == EW_SIDE_TAIL)
@@ -169,7 +169,7 @@ ew_status slot_of_side(ew_side side, slot *answer)
     return FAIL(EW_ERROR_ARGUMENT, "side is %d, which is no ew_side", (int)side);
 }
 
-ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t count)
+ew_triple_job triple_job(const scoring *s, role lead, int64_t first, int64_t count)
 {
     ew_triple_job job = {.term_count = (int32_t)s->scorer->num_terms,
                          .dtype = s->dtype,
@@ -190,7 +190,7 @@ ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t cou
     return job;
 }
 
-ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count,
+ew_status fold_triples(call *c, const scoring *s, role into, int64_t first, int64_t count,
                        ew_rows out)
 {
     ew_triple_job job = triple_job(s, into, first, count);

@@ -5,7 +5,7 @@
 #include "runtime/rows.h"
 
 /* The columns of a triple. */
-typedef enum slot { HEAD, RELATION, TAIL, NO_SLOT } slot;
+typedef enum role { HEAD, RELATION, TAIL, NO_ROLE } role;
 
 typedef struct table {
     const ew_table *given;
@@ -21,28 +21,28 @@ typedef struct scoring {
     int64_t width; /* of a block */
     int64_t depth; /* of an entity's row */
     int64_t count;
-    int32_t *ids[3]; /* by slot */
+    int32_t *ids[3]; /* by role */
     bool allow_tf32;
 } scoring;
 
 /* Declares and checks the scorer and the triples. They may lack the column `unread`. */
-ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, slot unread,
+ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, role unread,
                           scoring *s);
 ew_status declare_triples(call *c, const char *name, const ew_tensor *triples, bool may_be_pairs);
 
 /* Binds the tables, and queues the check of the triples. The verdict is the caller's. */
-ew_status scoring_bind(call *c, const ew_tensor *triples, slot unread, scoring *s);
+ew_status scoring_bind(call *c, const ew_tensor *triples, role unread, scoring *s);
 ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples,
-                        slot unread, int32_t **ids);
+                        role unread, int32_t **ids);
 
-ew_status slot_of_side(ew_side side, slot *answer);
+ew_status role_of_side(ew_side side, role *answer);
 
-/* A job on `count` triples from `first` on, whose first factor is that of slot `lead`; the others
+/* A job on `count` triples from `first` on, whose first factor is that of role `lead`; the others
  * follow cyclically. */
-ew_triple_job triple_job(const scoring *s, slot lead, int64_t first, int64_t count);
+ew_triple_job triple_job(const scoring *s, role lead, int64_t first, int64_t count);
 
-/* Writes the slopes of those triples' scores in one slot, as rows of reals. */
-ew_status fold_triples(call *c, const scoring *s, slot into, int64_t first, int64_t count,
+/* Writes the slopes of those triples' scores in one role, as rows of reals. */
+ew_status fold_triples(call *c, const scoring *s, role into, int64_t first, int64_t count,
                        ew_rows out);
 
 /* The rows of `count` entities from `first` on as reals: the table's own, or a copy in `room`. */

@@ -4,14 +4,14 @@
 static ew_status check(call *c, const ew_graph *graph, const ew_sddmm_args *args, const char *name,
                        int use, combination *k)
 {
-    const placed operands[] = {{"x_src", args->x_src, EW_AT_COLUMN},
-                               {"x_dst", args->x_dst, EW_AT_ROW},
-                               {"edge_data", args->edge_data, EW_AT_EDGE}};
+    const sited operands[] = {{"x_src", args->x_src, EW_AT_COLUMN},
+                              {"x_dst", args->x_dst, EW_AT_ROW},
+                              {"edge_data", args->edge_data, EW_AT_EDGE}};
     TRY(combination_check(c, graph, operands, 3, k));
     k->op = args->op;
     if ((unsigned)k->op > EW_OP_DOT)
         return FAIL(EW_ERROR_ARGUMENT, "op is %d, which is no ew_op", (int)k->op);
-    const placed first = k->operands[0];
+    const sited first = k->operands[0];
     if (k->op == EW_OP_COPY && k->operands[1].tensor)
         return FAIL(EW_ERROR_ARGUMENT, "copy takes one operand, but two are given");
     if (k->op != EW_OP_COPY && !k->operands[1].tensor)

@@ -3,7 +3,7 @@
 static ew_status check_operands(call *c, const ew_graph *graph, const ew_tensor *x,
                                 const ew_tensor *edge_data, ew_op op, combination *k)
 {
-    const placed operands[] = {{"x", x, EW_AT_COLUMN}, {"edge_data", edge_data, EW_AT_EDGE}};
+    const sited operands[] = {{"x", x, EW_AT_COLUMN}, {"edge_data", edge_data, EW_AT_EDGE}};
     TRY(combination_check(c, graph, operands, 2, k));
     if ((unsigned)op > EW_OP_COPY)
         return FAIL(EW_ERROR_ARGUMENT, "op is %d, but must be mul, add, sub, div or copy", (int)op);

@@ -20,7 +20,7 @@ static ew_status declare_scores(call *c, const scoring *s, const char *name, con
                           s->scorer->entity.parts);
 }
 
-/* Binds the table of one slot or, where that would copy much more, just the triples' rows. */
+/* Binds the table of one role or, where that would copy much more, just the triples' rows. */
 static ew_status bind_factor(call *c, const table *t, int64_t count, ew_factor *f)
 {
     const ew_tensor *parts = t->given->parts;
@@ -40,13 +40,13 @@ static ew_status bind_factor(call *c, const table *t, int64_t count, ew_factor *
 static ew_status score(call *c, const scoring *s, const ew_tensor *out)
 {
     ew_triple_job job = triple_job(s, HEAD, 0, s->count);
-    for (slot at = HEAD; at <= TAIL; at++)
+    for (role at = HEAD; at <= TAIL; at++)
         TRY(bind_factor(c, at == RELATION ? &s->relation : &s->entity, s->count, &job.factors[at]));
     TRY(call_rows(c, out, &job.out));
     return c->backend->triples(&c->exec, &job);
 }
 
-static ew_status score_all(call *c, const scoring *s, slot answer, const ew_tensor *out)
+static ew_status score_all(call *c, const scoring *s, role answer, const ew_tensor *out)
 {
     const bool rounds = s->dtype != s->real;
     const int64_t entities =
@@ -80,9 +80,9 @@ static ew_status forward(call *c, const ew_triple_score_args *given, bool all)
 {
     ew_triple_score_args a = EW_TRIPLE_SCORE_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_triple_score_args, allow_tf32)));
-    slot answer = NO_SLOT;
+    role answer = NO_ROLE;
     scoring s;
-    TRY(all ? slot_of_side(a.side, &answer) : EW_OK);
+    TRY(all ? role_of_side(a.side, &answer) : EW_OK);
     TRY(scoring_declare(c, &a.scorer, a.triples, answer, &s));
     s.allow_tf32 = a.allow_tf32;
     TRY(declare_scores(c, &s, "out", a.out, USE_WRITE, all));
@@ -98,15 +98,15 @@ static ew_status forward(call *c, const ew_triple_score_args *given, bool all)
 static ew_status scatter_slopes(call *c, const int32_t *ids, int64_t count, ew_rows slopes,
                                 int64_t width, table_gradient *g)
 {
-    graph_side side;
+    graph_listing listing;
     ew_pairs pairs;
-    TRY(side_open(c, &side, false,
-                  &(ew_layout){.num_rows = g->of->rows, .num_edges = count, .may_pad = true}));
+    TRY(listing_open(c, &listing, false,
+                     &(ew_layout){.num_rows = g->of->rows, .num_edges = count, .may_pad = true}));
     TRY(allocate_pairs(c, count, g->of->rows, &pairs));
     TRY(vector_copy(c, pairs.rows, EW_I32, ids, EW_I32, count));
     TRY(rows_fill(c, (ew_rows){pairs.columns, 1, EW_I32}, count, 1, 0));
-    TRY(side_finish(c, &side, &pairs, ORDER_UNKNOWN));
-    ew_reduce_job job = {.layout = &side.layout,
+    TRY(listing_finish(c, &listing, &pairs, ORDER_UNKNOWN));
+    ew_reduce_job job = {.layout = &listing.layout,
                          .message = {.formula = EW_A, .dtype = slopes.dtype, .fold = 1},
                          .width = width / g->of->factor.part_count,
                          .accumulate = g->is_started};
@@ -119,10 +119,10 @@ static ew_status scatter_slopes(call *c, const int32_t *ids, int64_t count, ew_r
     return EW_OK;
 }
 
-/* The gradient through one slot. Each score is weighed by `scale`; or, against all entities, the
- * rows of `folded` stand in the slot `answer`. A tile has as many triples as the table has rows at
+/* The gradient through one role. Each score is weighed by `scale`; or, against all entities, the
+ * rows of `folded` stand in the role `answer`. A tile has as many triples as the table has rows at
  * least, since each costs a pass over the table. */
-static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows scale, slot answer,
+static ew_status role_gradient(call *c, const scoring *s, role into, ew_rows scale, role answer,
                                ew_rows folded, table_gradient *g)
 {
     const int64_t width = g->of->blocks * s->width;
@@ -133,7 +133,7 @@ static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows sca
         ew_triple_job job = triple_job(s, into, first, smaller(tile, s->count - first));
         job.fold = g->of->blocks;
         job.scale = rows_at(scale, first, 0);
-        if (answer != NO_SLOT)
+        if (answer != NO_ROLE)
             job.factors[(answer + 3 - into) % 3] =
                 (ew_factor){{rows_at(folded, first, 0)}, 1, NULL};
         TRY(rows_allocate(c, s->real, job.count, width, &job.out));
@@ -145,7 +145,7 @@ static ew_status slot_gradient(call *c, const scoring *s, slot into, ew_rows sca
 }
 
 /* Through the product with the table: writes the entities' gradient, and that of the queries. */
-static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_rows grad,
+static ew_status product_gradients(call *c, const scoring *s, role answer, ew_rows grad,
                                    table_gradient *g, ew_rows slopes)
 {
     const bool widens = s->dtype != s->real;
@@ -181,20 +181,20 @@ static ew_status product_gradients(call *c, const scoring *s, slot answer, ew_ro
     return EW_OK;
 }
 
-static ew_status gradients(call *c, const scoring *s, slot answer, const ew_tensor *grad_out,
+static ew_status gradients(call *c, const scoring *s, role answer, const ew_tensor *grad_out,
                            table_gradient *by_table)
 {
     ew_rows grad;
     ew_rows slopes = {0};
     TRY(call_rows(c, grad_out, &grad));
-    if (answer != NO_SLOT) {
+    if (answer != NO_ROLE) {
         TRY(rows_allocate(c, s->real, s->count, s->depth, &slopes));
         TRY(product_gradients(c, s, answer, grad, &by_table[0], slopes));
         grad = (ew_rows){0};
     }
-    for (slot into = HEAD; into <= TAIL; into++)
+    for (role into = HEAD; into <= TAIL; into++)
         if (into != answer)
-            TRY(slot_gradient(c, s, into, grad, answer, slopes, &by_table[into == RELATION]));
+            TRY(role_gradient(c, s, into, grad, answer, slopes, &by_table[into == RELATION]));
     return EW_OK;
 }
 
@@ -233,9 +233,9 @@ static ew_status backward(call *c, const ew_triple_score_backward_args *given, b
 {
     ew_triple_score_backward_args a = EW_TRIPLE_SCORE_BACKWARD_ARGS_INIT;
     TRY(read_args(given, &a, SIZE_THROUGH(ew_triple_score_backward_args, allow_tf32)));
-    slot answer = NO_SLOT;
+    role answer = NO_ROLE;
     scoring s;
-    TRY(all ? slot_of_side(a.side, &answer) : EW_OK);
+    TRY(all ? role_of_side(a.side, &answer) : EW_OK);
     TRY(scoring_declare(c, &a.scorer, a.triples, answer, &s));
     s.allow_tf32 = a.allow_tf32;
     TRY(declare_scores(c, &s, "grad_out", a.grad_out, USE_READ, all));

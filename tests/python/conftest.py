@@ -6,6 +6,17 @@ from pathlib import Path
 import pytest
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        chosen = getattr(getattr(item, "callspec", None), "params", {})
+        if "gpu" in item.fixturenames or chosen.get("device") == "cuda":
+            item.add_marker("gpu")
+        elif item.get_closest_marker("slow") and not os.environ.get("EDGEWISE_TEST_SLOW"):
+            item.add_marker(
+                pytest.mark.skip(reason="it is slow, and EDGEWISE_TEST_SLOW is not set")
+            )
+
+
 @pytest.fixture
 def gpu():
     torch = pytest.importorskip("torch")

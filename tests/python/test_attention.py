@@ -83,6 +83,7 @@ def test_a_seed_drops_the_same_edges_everywhere(device):
 
 
 @pytest.mark.parametrize("wrapper", ["checkpoint", "compile"])
+@pytest.mark.slow
 def test_the_backward_pass_sees_the_forward_mask(wrapper, device):
     g, (x, a, b) = graph_on(device), operands("gat", device)
 

@@ -25,6 +25,7 @@ def with_gradients(function, *arguments):
     return out, torch.autograd.grad(out.square().sum(), leaves)
 
 
+@pytest.mark.slow
 def test_the_first_call_may_be_a_compiled_one(python):
     code = """
 import edgewise as ew
@@ -36,6 +37,7 @@ print(compiled(torch.ones(2)).tolist())
     assert python("-c", code).stdout.strip() == "[0.0, 2.0]"
 
 
+@pytest.mark.slow
 def test_changing_sizes(device):
     smallest = torch.compile(lambda x, index: ew.scatter(x, index, 2, reduce="min"), fullgraph=True)
 
@@ -67,6 +69,7 @@ def built_inside(edges, x):
 
 
 @pytest.mark.parametrize("inside", [True, False])
+@pytest.mark.slow
 def test_graphs_that_change_every_step(device, inside):
     compiled = torch.compile(built_inside if inside else attention, fullgraph=True)
     for step, nodes in enumerate([10, 17, 23, 9, 40]):

@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_gcn_reaches_its_usual_accuracy_with_the_same_bits(python, data, device):
     pytest.importorskip("torch_geometric")
     first, second = (
@@ -18,6 +19,7 @@ def test_gcn_reaches_its_usual_accuracy_with_the_same_bits(python, data, device)
     assert 80 <= float(re.search(r"test accuracy (.*)%", first)[1]) <= 84
 
 
+@pytest.mark.slow
 def test_gat_learns(python, data, device):
     pytest.importorskip("torch_geometric")
     options = "--device", device, "--seeds", 1, "--epochs", 60
@@ -25,6 +27,7 @@ def test_gat_learns(python, data, device):
     assert float(re.search(r"test accuracy (.*?)%", printed)[1]) >= 78
 
 
+@pytest.mark.slow
 def test_sampled_graphsage_learns_on_two_ranks(python, data, device):
     pytest.importorskip("torch_geometric")
     torchrun = "-m", "torch.distributed.run", "--nproc-per-node", 2, "--local-addr", "127.0.0.1"
@@ -35,12 +38,14 @@ def test_sampled_graphsage_learns_on_two_ranks(python, data, device):
     assert float(re.search(r"2 ranks .* test accuracy (.*?)%", done.stdout)[1]) >= 75
 
 
+@pytest.mark.slow
 def test_rgcn_reaches_its_usual_accuracy(python, data, device):
     pytest.importorskip("torch_geometric")
     printed = python(ROOT / "examples/rgcn_aifb.py", "--device", device, "--seeds", 1).stdout
     assert float(re.search(r"test accuracy (.*?)%", printed)[1]) >= 88
 
 
+@pytest.mark.slow
 def test_a_bad_id_costs_one_trial_of_a_search(python, device):
     pytest.importorskip("pykeen")
     printed = python(ROOT / "examples/search_nations.py", "--device", device, "--epochs", 1).stdout

@@ -11,15 +11,13 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parents[2]
-QUICKLY = ["-Csetup-args=-Dbackends=cpu", "-Csetup-args=-Doptimization=0"]
+QUICKLY = [f"-Csetup-args=-D{o}" for o in ("backends=cpu", "optimization=0", "cpu_isa=baseline")]
 PROGRAM = """
 import edgewise as ew
 print(ew.__file__, ew.spmm(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), [1.0, 10], [2.0, 3, 4]))
 """
 
-pytestmark = pytest.mark.skipif(
-    not os.environ.get("EDGEWISE_TEST_PIP"), reason="EDGEWISE_TEST_PIP is not set"
-)
+pytestmark = pytest.mark.slow
 
 
 def run(*command, cwd):

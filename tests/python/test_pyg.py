@@ -350,6 +350,7 @@ def test_compiled(name, device):
         assert_close(outcome(compiled, x, edges), outcome(theirs, x, edges))
 
 
+@pytest.mark.slow
 def test_a_whole_model_under_inductor(device):
     torch.compiler.reset()
     ours, theirs = twins(nn.GCN(4, 5, 2), device)

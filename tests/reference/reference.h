@@ -41,12 +41,12 @@ void reference_spmm(const edge_set *edges, const double *x, const double *weight
 
 /* ---- message.c ---- */
 
-typedef enum reference_place { AT_SOURCE, AT_DESTINATION, AT_EDGE } reference_place;
+typedef enum reference_site { AT_SOURCE, AT_DESTINATION, AT_EDGE } reference_site;
 
 /* Shapes are the three axes after the first, filled up with ones. */
 typedef struct reference_operand {
     const double *values;
-    reference_place at;
+    reference_site at;
     int64_t axes[3];
 } reference_operand;
 

@@ -4,6 +4,8 @@
 
 const operation *operation_at(int i)
 {
+    if (i >= operation_count())
+        return &route_operations[i - operation_count()];
     if (i < plain_operation_count)
         return &operations[i];
     i -= plain_operation_count;
@@ -20,14 +22,34 @@ int operation_count(void)
            sample_operation_count;
 }
 
+int operation_and_route_count(void)
+{
+    return operation_count() + route_operation_count;
+}
+
 const char *operation_name(int i)
 {
     return operation_at(i)->name;
 }
 
-/* With a hub on each side that a GPU splits, and a destination without edges. */
-edge_set scene_edges(void)
+/* Three hubs among short rows, every tenth of which is empty. */
+static edge_set route_edges(void)
 {
+    const edge_set edges = {ROUTE_NODES, ROUTE_NODES, ROUTE_EDGES, test_memory(ROUTE_EDGES, 8),
+                            test_memory(ROUTE_EDGES, 8)};
+    for (int64_t e = 0; e < ROUTE_EDGES; e++) {
+        const int64_t row = e * 37 % ROUTE_NODES;
+        edges.dst[e] = e % 4 == 0 ? 5 + e % 3 * 41 : row + (row % 10 == 0);
+        edges.src[e] = e % 7 == 0 ? 3 : (row + e % 11) % ROUTE_NODES;
+    }
+    return edges;
+}
+
+/* With a hub at each end that a GPU splits, and a destination without edges. */
+edge_set scene_edges(const operation *op)
+{
+    if (op->route)
+        return route_edges();
     const edge_set edges = {SOURCES, DESTINATIONS, EDGES, test_memory(EDGES, 8),
                             test_memory(EDGES, 8)};
     for (int64_t e = 0; e < EDGES; e++) {
@@ -37,8 +59,16 @@ edge_set scene_edges(void)
     return edges;
 }
 
-ew_status scene_types(const operation *op, ew_context *context, ew_graph **graph)
+void scene_tune(const operation *op, ew_context *context)
 {
+    if (op->route)
+        ew_context_set_tuning(context, &op->route->tuning);
+}
+
+ew_status scene_complete(const operation *op, ew_context *context, ew_graph **graph)
+{
+    if (op->route && op->route->prepared)
+        return ew_graph_prepare(context, *graph, NULL);
     if (!(op->traits & TYPED))
         return EW_OK;
     int32_t types[EDGES];
@@ -56,10 +86,11 @@ ew_status scene_types(const operation *op, ew_context *context, ew_graph **graph
 
 ew_graph *scene_graph(const operation *op, ew_context *context)
 {
-    const edge_set edges = scene_edges();
+    const edge_set edges = scene_edges(op);
     ew_graph *graph = NULL;
+    scene_tune(op, context);
     OK(ew_graph_transpose(transpose_of(graph_of(context, &edges)), &graph));
-    OK(scene_types(op, context, &graph));
+    OK(scene_complete(op, context, &graph));
     return own_graph(graph);
 }
 

@@ -38,6 +38,16 @@ enum {
     GROWS = 8,  /* the terms that it rounds are as large as its largest result */
 };
 
+enum { ROUTE_NODES = 120, ROUTE_EDGES = 2400 };
+
+/* A larger graph, and the choices that send it down a route that else only large ones take. */
+typedef struct route {
+    ew_tuning tuning;
+    bool prepared;
+    const char *gpu_kernel; /* words that ew_context_last_kernel then has */
+    const char *cpu_kernel;
+} route;
+
 // NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order that rows read best
 typedef struct operation {
     const char *name;
@@ -46,18 +56,24 @@ typedef struct operation {
     bool uses_graph;
     operand_spec operands[MOST_OPERANDS];
     int traits;
+    const route *route; /* or NULL for the usual graph */
 } operation;
 
 /* The rows of operations.c, and of the files whose names end in that. */
 extern const operation operations[], typed_operations[], attention_operations[],
-    sample_operations[];
+    sample_operations[], route_operations[];
 extern const int plain_operation_count, typed_operation_count, attention_operation_count,
-    sample_operation_count;
+    sample_operation_count, route_operation_count;
 const operation *operation_at(int i);
 int operation_count(void);
 const char *operation_name(int i);
 
 #define EACH_OPERATION(test) {&(test), operation_count, operation_name}
+
+/* The routes follow the operations. */
+int operation_and_route_count(void);
+
+#define EACH_OPERATION_AND_ROUTE(test) {&(test), operation_and_route_count, operation_name}
 
 #define SKIP_IF_IT_WAITS() SKIP_IF(operation_at(_i)->traits &WAITS, "it reads a size back")
 
@@ -70,11 +86,14 @@ typedef struct scene {
     const ew_tensor *tensors[MOST_OPERANDS];
 } scene;
 
-/* The edges are the same in every scene, and `seed` decides the inputs. */
-edge_set scene_edges(void);
+/* The edges follow from the operation, and `seed` decides the inputs. */
+edge_set scene_edges(const operation *op);
 
-/* Replaces a graph of those edges with a typed one if the operation needs that. Asserts nothing. */
-ew_status scene_types(const operation *op, ew_context *context, ew_graph **graph);
+/* Gives a context the choices of the operation's route, before it builds the graph. */
+void scene_tune(const operation *op, ew_context *context);
+
+/* Prepares a graph of those edges or replaces it with a typed one, as need be. Asserts nothing. */
+ew_status scene_complete(const operation *op, ew_context *context, ew_graph **graph);
 ew_graph *scene_graph(const operation *op, ew_context *context);
 scene *scene_new(const operation *op, ew_context *context, int seed);
 ew_status scene_run(const scene *s);

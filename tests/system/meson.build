@@ -3,7 +3,7 @@ foreach toolchain : gpu_toolchains
   built_modules += toolchain['name'] + '=' + toolchain['targets']
 endforeach
 
-foreach suite : ['command', 'modules', 'install']
+foreach suite : ['command', 'modules', 'structure', 'install']
   test(
     suite,
     find_program('python3'),

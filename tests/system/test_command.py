@@ -157,6 +157,21 @@ class Graph(Case):
         for content, words in ((whole[:-3], "cut short"), (whole[:-8] + bytes(8), "damaged")):
             self.assertIn(words, self.edgewise("graph", self.write("a", content), status=1).stderr)
 
+    def test_nothing_after_gzip_data_is_dropped(self):
+        if not self.has_zlib:
+            self.skipTest("this build has no zlib")
+        self.write("padded.gz", gzip.compress(b"0 1\n") + bytes(513))
+        self.assertEqual(self.edgewise_json("graph", "padded.gz")["entries"], 1)
+        self.write("more.gz", gzip.compress(b"0 1\n") + b"1 2\n")
+        self.assertIn("other data follows", self.edgewise("graph", "more.gz", status=1).stderr)
+
+    def test_wide_text_of_many_chunks(self):
+        text = "ursprung,ziel,größe 😀\n" + "# 😀😀😀😀😀😀😀😀😀\n0,1,2\n" * 30_001
+        for encoding in ("utf-16", "utf-16-be", "utf-32"):
+            self.write("a.csv", text.encode(encoding))
+            found = self.edgewise_json("graph", "a.csv", "--columns", "ursprung,ziel,größe 😀")
+            self.assertEqual((found["entries"], found["value_sum"]), (30_001, 60_002))
+
     def test_promise_beyond_memory_is_refused_before_reading(self):
         header = "%%MatrixMarket matrix coordinate real general\n9 9 99999999999999\n"
         result = subprocess.run(

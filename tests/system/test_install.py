@@ -1,5 +1,6 @@
 """Configuring, installing, and building other programs against Edgewise."""
 
+import os
 import re
 import shutil
 
@@ -7,6 +8,9 @@ from support import SOURCE, Case, main
 
 EXAMPLE = SOURCE / "examples" / "spmm.c"
 QUICK = ["-Doptimization=0", "-Ddebug=false"]
+SMALL = "cpu_isa=baseline"
+# Meson sets this for tests, and it makes the compiler several times as slow.
+os.environ.pop("MALLOC_PERTURB_", None)
 
 
 class Install(Case):
@@ -16,6 +20,7 @@ class Install(Case):
     def test_installed_library_serves_c_and_cpp_without_its_build(self):
         prefix = self.folder / "prefix"
         options = [f"--prefix={prefix}", "-Dbackends=cpu", "-Dtests=disabled", "-Dzlib=disabled"]
+        options.append(f"-D{SMALL}")
         unversioned = shutil.ignore_patterns(".*", "build", "build-*", "dist")
         shutil.copytree(SOURCE, self.folder / "source", ignore=unversioned)
         summary = self.run_program("meson", "setup", "source/b", "source", *QUICK, *options).stdout
@@ -33,7 +38,7 @@ class Install(Case):
             "#include <edgewise/backend.h>\n"
             + "".join(
                 f"ew_{name}_args a_{name} = EW_{name.upper()}_ARGS_INIT;\n"
-                for header in (prefix / "include/edgewise").iterdir()
+                for header in (prefix / "include/edgewise").glob("*.h")
                 for name in re.findall(r"} ew_(\w+)_args;", header.read_text())
             ),
         )
@@ -50,7 +55,11 @@ class Install(Case):
         shutil.copy(EXAMPLE, self.folder / "user/main.c")
         (self.folder / "user/subprojects").mkdir()
         (self.folder / "user/subprojects/edgewise").symlink_to(SOURCE)
-        options = ["--force-fallback-for=edgewise", "-Dedgewise:backends=cpu"]
+        options = [
+            "--force-fallback-for=edgewise",
+            "-Dedgewise:backends=cpu",
+            f"-Dedgewise:{SMALL}",
+        ]
         self.run_program(
             "meson", "setup", "b", "user", *QUICK, *options, "-Dedgewise:optimization=0"
         )

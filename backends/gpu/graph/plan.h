@@ -1,0 +1,82 @@
+// A layout's plan: its rows cut into pieces of at most piece_edges edges.
+//
+// Each row has a first piece. The starts of all further pieces lie at least piece_edges apart, so
+// each aligned run of that many positions holds one at most. A plan thus has a ordinal for each row
+// and each run, its size is known without reading anything back, and unused ordinals are holes.
+//
+// A sorted plan lists all ordinals, the longest piece first. Any other lists the runs alone, and
+// the rows follow as they are numbered. A schedule is a sorted plan that keeps communities
+// together: it lists the long pieces first and then the others, each window by window.
+#ifndef EW_GPU_PLAN_H
+#define EW_GPU_PLAN_H
+
+#include "gpu/device/launch.h"
+
+namespace gpu {
+
+struct alignas(16) Piece {
+    int64_t begin;
+    int32_t row;           // -1 for a hole
+    int32_t signed_length; // negative if the row has other pieces
+
+    GPU_FUNCTION bool is_split() const { return signed_length < 0; }
+    GPU_FUNCTION bool exceeds(uint32_t edges) const
+    {
+        return static_cast<uint32_t>(signed_length) > edges;
+    }
+    GPU_FUNCTION int length() const { return is_split() ? -signed_length : signed_length; }
+};
+
+// A piece is long if it is split or has more edges than this. A sorted plan lists those first.
+inline uint32_t short_edges(const ew_layout &layout)
+{
+    return static_cast<uint32_t>(max64(tuning::short_edges, layout.piece_edges >> 7));
+}
+
+inline int64_t piece_count(const ew_layout &layout)
+{
+    return layout.num_rows + divide_up(layout.num_edges, layout.piece_edges);
+}
+
+inline int64_t listed_pieces(const ew_layout &layout)
+{
+    return piece_count(layout) - (layout.plan_is_sorted ? 0 : layout.num_rows);
+}
+
+// The piece of a row that starts at `begin`.
+GPU_FUNCTION Piece cut_piece(int64_t row, int64_t row_begin, int64_t row_end, int64_t begin,
+                             int64_t limit)
+{
+    const auto length = static_cast<int32_t>(min64(row_end - begin, limit));
+    return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
+}
+
+constexpr int length_bits = 8;
+
+// Sorts by falling length, rounded, and holes last.
+GPU_FUNCTION uint32_t length_key(const ew_layout &layout, const Piece &piece, uint32_t shortest)
+{
+    constexpr uint32_t hole_key = (1U << length_bits) - 1;
+    const int64_t step = max64(tuning::loads_in_flight, layout.piece_edges >> (length_bits - 1));
+    const auto steps = static_cast<uint32_t>(
+        divide_up(max64(piece.length(), piece.is_split() ? shortest + 1 : 1), step));
+    return piece.row < 0 ? hole_key : hole_key - steps;
+}
+
+// Which of 2^bits parts of the sources the middle of a piece reads.
+GPU_FUNCTION uint32_t source_range(const ew_layout &layout, const Piece &piece, int bits)
+{
+    const int64_t middle = layout.columns[piece.begin + piece.length() / 2];
+    return static_cast<uint32_t>((middle << bits) / layout.num_columns);
+}
+
+// A split row keeps its partial results in consecutive slots from 2 * begin / piece_edges on. A row
+// of d > piece_edges edges has at most floor(2 d / piece_edges) pieces, so rows never share a slot.
+inline int64_t slot_count(const ew_layout &layout)
+{
+    return layout.num_edges > layout.piece_edges ? 2 * layout.num_edges / layout.piece_edges : 0;
+}
+
+} // namespace gpu
+
+#endif
