@@ -13,6 +13,7 @@ fi
 export CCACHE_DIR=$tools/ccache
 
 logs=()
+# shellcheck disable=SC2034 # for the callers
 kernel_suites=(copy graph graph_tools spmm message scatter softmax matmul relational triples attention sample schedule)
 
 stage() {

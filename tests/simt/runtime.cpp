@@ -95,9 +95,11 @@ struct Runtime {
     int64_t allocations_left = -1;
 };
 
+// NOLINTBEGIN(bugprone-throwing-static-initialization): without memory, a test may as well end
 Runtime state;
 Stream per_thread_handle;
 thread_local std::array<Stream, device_count> per_thread_streams;
+// NOLINTEND(bugprone-throwing-static-initialization)
 thread_local simtStreamCaptureMode thread_mode = simtStreamCaptureModeGlobal;
 
 // Held by every entry point. The host gets no device's memory back with the lock.

@@ -61,7 +61,7 @@ class Install(Case):
             f"-Dedgewise:{SMALL}",
         ]
         self.run_program(
-            "meson", "setup", "b", "user", *QUICK, *options, "-Dedgewise:optimization=0"
+            "meson", "setup", "b", "user", *QUICK, *options, "-Dedgewise:buildtype=plain"
         )
         self.run_program("meson", "compile", "-C", "b")
         self.assertIn("1.5 3 1.5 0", self.run_program("b/user").stdout)
