@@ -41,17 +41,17 @@ def cache() -> None:
         torch.nn.functional.cross_entropy(model(x, edges), labels).backward()
         optimiser.step()
 
-    def trusting() -> None:
-        with mock.patch.multiple(
-            "edgewise.pyg._cache",
-            _still_holds=lambda *_: True,
-            _queue_comparison=lambda *_: lambda: True,
+    def trusting() -> float:
+        with (
+            mock.patch("edgewise.pyg._cache._still_holds", lambda *_: True),
+            mock.patch("edgewise.pyg._cache._Comparer.queue", lambda *_: None),
+            mock.patch("edgewise.pyg._cache._Comparer.found_equal", lambda _: True),
         ):
-            step()
+            return milliseconds(step, 30)
 
     for _ in range(10):
         step()
-    rounds = [(milliseconds(step, 50), milliseconds(trusting, 50)) for _ in range(5)]
+    rounds = [(milliseconds(step, 30), trusting()) for _ in range(15 if x.is_cuda else 2)]
     own, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"GCN step on {device}: {own:.3f} ms, {theirs:.3f} without comparing: {own / theirs:.3f}")
 

@@ -121,15 +121,15 @@ def compare(
         print(f"{name:12} {kind:15} {memory:6.2f}", end="")
         try:
             expected, their_memory = first_step(theirs)
+            must_agree(result, expected)
+            # The host limits small graphs, and its speed drifts, so the two take turns.
+            rounds = [
+                (milliseconds(ours, span), milliseconds(theirs, span))
+                for span in ([5] * 11 if len(result) < 100_000 and their_memory <= 1 else [25])
+            ]
         except torch.OutOfMemoryError:
             print(f" {milliseconds(ours):8.3f}  out of memory")
             continue
-        must_agree(result, expected)
-        # The host limits small graphs, and its speed drifts, so the two take turns.
-        rounds = [
-            (milliseconds(ours, span), milliseconds(theirs, span))
-            for span in ([5] * 11 if len(result) < 100_000 and their_memory <= 1 else [25])
-        ]
         own, peer = (statistics.median(times) for times in zip(*rounds, strict=True))
         print(f" {own:8.3f} {their_memory:6.2f} {peer:8.3f} {peer / own:8.2f}", flush=True)
 

@@ -78,17 +78,21 @@ def _is_alike(a: Tensor, b: Tensor) -> bool:
     return a.shape == b.shape and a.dtype == b.dtype and a.device == b.device
 
 
-def _queue_comparison(now: Tensor, contents: Tensor) -> Callable[[], bool]:
-    """On a GPU. What it returns waits for the comparison, and for nothing queued after it."""
-    differs = (now != contents).any().to("cpu", non_blocking=True)
-    done = torch.cuda.Event()
-    done.record(torch.cuda.current_stream(now.device))
+class _Comparer:
+    """Compares on a GPU's current stream, and waits for nothing that is queued later."""
 
-    def is_same() -> bool:
-        done.synchronize()
-        return not differs.item()
+    def __init__(self, device: torch.device) -> None:
+        self.differs = torch.empty((), dtype=torch.bool, device="cpu", pin_memory=True)
+        self.view = self.differs.numpy()
+        self.stream, self.done = torch.cuda.current_stream(device), torch.cuda.Event()
 
-    return is_same
+    def queue(self, a: Tensor, b: Tensor) -> None:
+        self.differs.copy_(a.ne(b).any(), non_blocking=True)
+        self.done.record(self.stream)
+
+    def found_equal(self) -> bool:
+        self.done.synchronize()
+        return not self.view
 
 
 def _is_traced() -> bool:
@@ -151,9 +155,11 @@ def with_values_of(owner: Any, device: torch.device, run: Callable[[Values | Non
         and entry.contents is not None
         and _is_alike(now, entry.contents)
     ):
-        is_same = _queue_comparison(now, entry.contents)
+        comparer = entry.values.get(_Comparer) or _make_for_training(lambda: _Comparer(device))
+        comparer.queue(now, entry.contents)
+        entry.values[_Comparer] = comparer
         result = run(entry.values)
-        if is_same():
+        if comparer.found_equal():
             _entries[key] = entry
             return result
         del result

@@ -17,12 +17,16 @@ Edges = Tensor | ew.Graph
 T = TypeVar("T")
 
 
+def _device_of(edges: Edges) -> torch.device:
+    return edges.device if isinstance(edges, Tensor) else torch.device(edges.device)
+
+
 def kept_for(edges: Edges) -> Values | None:
-    return values_of(edges, torch.device(edges.device))
+    return values_of(edges, _device_of(edges))
 
 
 def with_kept(edges: Edges, run: Callable[[Values | None], T]) -> T:
-    return with_values_of(edges, torch.device(edges.device), run)
+    return with_values_of(edges, _device_of(edges), run)
 
 
 def graph_among(kept: Values | None, edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
@@ -59,16 +63,16 @@ def with_fresh_loops(kept: Values | None, edges: Edges, num_src: int, num_dst: i
     def make() -> ew.Graph:
         if not isinstance(edges, ew.Graph) and (edges.dim() != 2 or edges.shape[0] != 2):
             return ew.Graph.from_edge_index(edges, num_src, num_dst)
-        src, dst = ends_of(edges, torch.device(edges.device))
+        is_graph = isinstance(edges, ew.Graph)
+        own = torch.stack(ends_of(edges, _device_of(edges))) if is_graph else plain_index(edges)
+        loops = torch.arange(min(num_src, num_dst), dtype=own.dtype, device=own.device)
+        pairs = torch.cat([own, loops.expand(2, -1)], 1)
         # A caller's -1 has to stay an error, and so has the value that stands for padding.
-        padding = -1 if isinstance(edges, ew.Graph) else -(2**31)
-        if not isinstance(edges, ew.Graph):
-            src, dst = (end.masked_fill(end == padding, padding + 1) for end in (src, dst))
-        loops = torch.arange(min(num_src, num_dst), dtype=src.dtype, device=src.device)
-        dst = torch.cat([dst.masked_fill(src == dst, padding), loops])
-        return ew.Graph.from_coo(
-            torch.cat([src, loops]), dst, num_src, num_dst, ignore_index=padding
-        )
+        padding = -1 if is_graph else -(2**31)
+        if not is_graph:
+            pairs.masked_fill_(pairs == padding, padding + 1)
+        pairs[1, : own.shape[1]].masked_fill_((own[0] == own[1]), padding)
+        return ew.Graph.from_edge_index(pairs, num_src, num_dst, ignore_index=padding)
 
     return derived(kept, ("fresh loops", num_src, num_dst), make)
 

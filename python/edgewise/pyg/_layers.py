@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -144,14 +145,23 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
         return _promoted(out, weights)
 
     def _normalised(
-        self, edges: Edges, x: Tensor, given: Tensor | None, like: Tensor, loop_weight: float | None
+        self,
+        edges: Edges,
+        x: Tensor,
+        given: Tensor | None,
+        loop_weight: float | None,
+        project: Callable[[Tensor], Tensor] | None = None,
     ) -> tuple[Tensor, tuple[ew.Graph, Tensor]]:
-        """The aggregate of x under gcn_norm in the precision of `like`; its graph and weights."""
+        """The aggregate of x, or of its projection, under gcn_norm; and the graph and weights."""
         nodes, reverses = x.shape[self.node_dim], self._reverses()
+        rows = [x] if project is None else []
 
         def run(kept: Values | None) -> tuple[Tensor, tuple[ew.Graph, Tensor]]:
-            graph, weights = normalised(kept, edges, given, like, nodes, reverses, loop_weight)
-            return self._aggregate(graph, x, weights), (graph, weights)
+            graph, weights = normalised(kept, edges, given, x, nodes, reverses, loop_weight)
+            # Here it keeps a GPU busy while the host waits. It may have hooks, so it runs once.
+            if project is not None and not rows:
+                rows.append(project(x))
+            return self._aggregate(graph, rows[0], weights), (graph, weights)
 
         return with_kept(edges, run)
 
@@ -176,15 +186,15 @@ class GCNConv(Accelerated, pyg.GCNConv):  # type: ignore[misc]
                 self._cached_edge_index = without_padding(*cached)
             out: Tensor = super().forward(x, as_edge_index(edge_index, x), edge_weight)
             return out
-        rows = self.lin(x)
         if not self.normalize:
+            rows = self.lin(x)
             out = self._propagate(edge_index, (rows, rows), edge_weight, None)
         elif cached is not None:
             nodes = x.shape[self.node_dim]
-            out = self._aggregate(graph_of(cached[0], nodes, nodes), rows, cached[1])
+            out = self._aggregate(graph_of(cached[0], nodes, nodes), self.lin(x), cached[1])
         else:
             loop_weight = (2.0 if self.improved else 1.0) if self.add_self_loops else None
-            out, weighted = self._normalised(edge_index, rows, edge_weight, x, loop_weight)
+            out, weighted = self._normalised(edge_index, x, edge_weight, loop_weight, self.lin)
             if self.cached:
                 self._cached_edge_index = weighted
         out = _promoted(out, x if self.normalize and edge_weight is None else edge_weight)
@@ -198,7 +208,7 @@ class LGConv(Accelerated, pyg.LGConv):  # type: ignore[misc]
             return out
         if not self.normalize:
             return self._propagate(edge_index, (x, x), edge_weight, None)
-        return _promoted(self._normalised(edge_index, x, edge_weight, x, None)[0], edge_weight)
+        return _promoted(self._normalised(edge_index, x, edge_weight, None)[0], edge_weight)
 
 
 class SAGEConv(Accelerated, pyg.SAGEConv):  # type: ignore[misc]
