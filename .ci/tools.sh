@@ -144,6 +144,10 @@ need_python() {
     fi
 }
 
+need_dgl() {
+    need_conda dgl python=3.11 'dgl=2.3.0=py311*' 'pytorch=2.3.1=cpu*' scipy pandas pydantic pyyaml 'torchdata<0.10' pytest
+}
+
 has_python_headers() {
     python3 -c 'import os, sysconfig; os.stat(sysconfig.get_path("include") + "/Python.h")' 2>/dev/null
 }
