@@ -74,11 +74,11 @@ def test_two_nccl_ranks(gpu, monkeypatch):
 
 
 UNNAMED = """
-import torch, torch.distributed as dist, edgewise as ew
+import os, torch, torch.distributed as dist, edgewise as ew
 dist.init_process_group(store=dist.HashStore(), rank=0, world_size=1)
 shard = ew.distributed.split([0, 1, 1], [1, 0, 1], 2, device="{0}")
-print(ew.distributed.spmm(shard, torch.tensor([1.0, 10], device="{0}")).tolist())
-dist.destroy_process_group()
+print(ew.distributed.spmm(shard, torch.tensor([1.0, 10], device="{0}")).tolist(), flush=True)
+os._exit(0)  # PyTorch 2.7 can deadlock if Gloo is destroyed right after a collective.
 """
 
 
