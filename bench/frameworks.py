@@ -84,6 +84,64 @@ def time_calls() -> None:
         print(f"{name:22}", *(f"{1e3 * time:10.1f}" for time in times))
 
 
+def in_turns(*runs: Callable[[], object]) -> list[float]:
+    """The microseconds of each. The host's speed drifts."""
+    rounds = [[1e3 * milliseconds(run, 5) for run in runs] for _ in range(9)]
+    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+
+
+def time_one_more() -> None:
+    """From chains of 4 and of 20 layers, forward and backward."""
+    edges = torch.randint(64, (2, 256), device=DEVICE)
+    g, (src, dst) = ew.Graph.from_edge_index(edges, 64), edges
+    leaf, grad = torch.zeros(64, 16, device=DEVICE, requires_grad=True), torch.zeros(64, 16, device=DEVICE)
+
+    def chain(layer: Callable[[Tensor], Tensor], depth: int) -> Callable[[], object]:
+        def run() -> object:
+            x = leaf
+            for _ in range(depth):
+                x = layer(x)
+            return torch.autograd.grad(x, leaf, grad)
+
+        return run
+
+    layers: list[Callable[[Tensor], Tensor]] = [
+        lambda x: ew.spmm(g, x),
+        lambda x: torch.zeros_like(x).index_add_(0, dst, x.index_select(0, src)),
+    ]
+    a, b, c, d = in_turns(*(chain(layer, depth) for layer in layers for depth in (4, 20)))
+    ours, theirs = (b - a) / 16, (d - c) / 16
+    print(f"one more spmm: {ours:.1f}; one more gather and index_add: {theirs:.1f}; ratio {ours / theirs:.2f}")
+
+
+def launches(run: Callable[[], object]) -> str:
+    if DEVICE == "cpu":
+        return ""
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        run()
+        torch.cuda.synchronize()
+    work = [event for event in profile.events() or () if event.device_type.name == "CUDA"]
+    return f", in {len(work)} launches that take {sum(event.device_time for event in work):.1f}"
+
+
+def time_builds() -> None:
+    edges, x = torch.randint(3500, (2, 7500), device=DEVICE), torch.randn(3500, 16, device=DEVICE)
+    many = [torch.randint(12_000, (2, 24_000), device=DEVICE) for _ in range(18)]
+
+    def both_ways() -> None:
+        g = ew.Graph.from_edge_index(edges, 3500)
+        ew.spmm(g.T, ew.spmm(g, x))
+
+    runs: dict[str, Callable[[], object]] = {
+        "a graph of 7,500 edges": lambda: ew.Graph.from_edge_index(edges, 3500),
+        "that, and spmm both ways": both_ways,
+        "18 graphs of 24,000 edges": lambda: [ew.Graph.from_edge_index(e, 12_000) for e in many],
+        "those in one call": lambda: ew.Graph.from_edge_indices(many, [(12_000, 12_000)] * 18),
+    }
+    for (name, run), time in zip(runs.items(), in_turns(*runs.values()), strict=True):
+        print(f"{name}: {time:.1f}{launches(run)}")
+
+
 def main(what: str) -> None:
     if what == "softmax":
         for name in ("arxiv-like", "reddit-like"):
@@ -99,6 +157,8 @@ def main(what: str) -> None:
         print(f"speedup over DGL: geometric mean {mean:.2f}, worst {min(speedups):.2f}")
     elif what == "calls":
         time_calls()
+        time_one_more()
+        time_builds()
     else:
         raise SystemExit(__doc__)
 

@@ -99,7 +99,7 @@ static void run_build(const void *given)
 static void measure_preparing(const settings *s, const workload *w, int64_t width, ratios *costs)
 {
     build_job build = {
-        s->context, {sizeof build.args, w->cols, w->rows, &w->src, &w->dst, NULL, NULL}, false};
+        s->context, {sizeof build.args, w->cols, w->rows, &w->src, .dst = &w->dst}, false};
     const double plain = measure(s, run_build, &build);
     build.prepares = true;
     const double cost = measure(s, run_build, &build) - plain;

@@ -12,16 +12,14 @@ endif
 extension = python.extension_module(
   '_core',
   'binding/arrays.c',
-  'binding/attention_calls.c',
-  'binding/calls.c',
   'binding/context.c',
   'binding/errors.c',
   'binding/files.c',
   'binding/handle.c',
   'binding/memory.c',
   'binding/module.c',
-  'binding/sample_calls.c',
-  'binding/typed_calls.c',
+  'binding/operator.c',
+  'binding/request.c',
   c_args: ['-idirafter', dlpack.stdout().strip()],
   dependencies: [edgewise_dep, threads],
   limited_api: '3.10',
@@ -33,7 +31,7 @@ extension = python.extension_module(
 )
 
 install_subdir('edgewise', install_dir: python.get_install_dir(), install_tag: 'python', exclude_directories: [
-  '__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
+  '__pycache__', '_jax/__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
   'pyg/__pycache__',
 ])
 

@@ -134,7 +134,7 @@ END_TEST
 START_TEST(sorted_input_needs_no_permutation)
 {
     enum { COUNT = 4096 };
-    ew_context *context = exact_context(NULL);
+    ew_context *context = exact_context(&(ew_tuning){.one_launch = 1});
     const edge_set edges = {2, 2, COUNT, test_memory(COUNT, 8), test_memory(COUNT, 8)};
     edges.dst[COUNT - 1] = 1;
     const int64_t sorted = ew_graph_bytes(graph_of(context, &edges));

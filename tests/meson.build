@@ -25,6 +25,7 @@ test_program = executable(
   'edgewise-tests',
   'attention.c',
   'attention_operations.c',
+  'buffer.c',
   'contract.c',
   'copy.c',
   'fallback.c',
@@ -73,7 +74,7 @@ test_program = executable(
   dependencies: [check, library_dependencies],
 )
 
-device_suites = ['copy', 'graph', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
+device_suites = ['copy', 'graph', 'buffer', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
 device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'schedule', 'contract', 'faults', 'late', 'lifetimes']
 
 foreach backend, folder : module_folders

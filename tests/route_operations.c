@@ -24,6 +24,7 @@ static const route strips = {
     {.piece_edges = 32, .strip_items = 100, .staging = 1}, false, "strips", "spmm_scalar"};
 static const route panels = {
     {.schedule = 2, .panels = 3, .staging = 2, .edge_slots = 1}, true, "panels", "scheduled=1"};
+static const route at_once = {{.one_launch = 2}, false, "spmm_", "spmm_"};
 static const route aligned = {{.padding = 2}, false, "vector_bytes=16", "spmm_"};
 static const route passes = {{.schedule = 2, .pass_bytes = 64}, true, "sddmm", "scheduled=1"};
 
@@ -36,6 +37,7 @@ const operation route_operations[] = {
     {"max over hubs", run_max, true, {WEIGHTED(8), ROWS("arg", OUTPUT, EW_I32, 8)}, 0, &hubs},
     {"sum in strips", run_sum, true, {WEIGHTED(1)}, 0, &strips},
     {"sum in panels", run_sum, true, {WEIGHTED(32)}, 0, &panels},
+    {"sum over a graph of one launch", run_sum, true, {WEIGHTED(8)}, 0, &at_once},
     {"sum of an aligned copy", run_sum, true, {WEIGHTED(7)}, 0, &aligned},
     {"scheduled dots in passes",
      run_dots,

@@ -82,8 +82,8 @@ START_TEST(argument_structs_have_no_tail_padding)
 {
 #define ENDS_WITH(type, field) \
     ck_assert_uint_eq(offsetof(type, field) + sizeof(__typeof__(((type *)0)->field)), sizeof(type))
-    ENDS_WITH(ew_context_args, reserved);
-    ENDS_WITH(ew_graph_args, ignore_index);
+    ENDS_WITH(ew_context_args, can_stage);
+    ENDS_WITH(ew_graph_args, reserved);
     ENDS_WITH(ew_prepare_args, size);
     ENDS_WITH(ew_read_args, first_id);
     ENDS_WITH(ew_spmm_args, reserved);

@@ -1,4 +1,4 @@
-/* Dropping pairs, in two steps around a running count of those that stay. */
+/* Dropping pairs: in two steps around a running count of those that stay, or loops in place. */
 #ifndef EW_COMMON_COMPACT_H
 #define EW_COMMON_COMPACT_H
 
@@ -27,6 +27,14 @@ PORTABLE_FUNCTION void position_pair(const ew_compact_job *job, int64_t i, int64
     }
     if (i == job->from.count - 1)
         *job->kept = kept;
+}
+
+PORTABLE_FUNCTION void replace_loop(const ew_pairs *pairs, int64_t given, int64_t i)
+{
+    if (i >= given)
+        pairs->rows[i] = pairs->columns[i] = (int32_t)(i - given);
+    else if (pairs->rows[i] == pairs->columns[i])
+        pairs->rows[i] = -1;
 }
 
 #endif

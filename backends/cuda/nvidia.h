@@ -32,6 +32,11 @@ GPU_FUNCTION int lane_shuffle(LaneMask mask, int word, int rank, int size)
     return __shfl_sync(mask, word, rank, size);
 }
 
+GPU_FUNCTION uint32_t lane_votes(LaneMask mask, bool yes)
+{
+    return __ballot_sync(mask, yes);
+}
+
 GPU_FUNCTION void lane_synchronize(LaneMask mask)
 {
     __syncwarp(mask);

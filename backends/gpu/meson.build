@@ -8,6 +8,7 @@ gpu_sources = files(
   'graph/graph.cu',
   'graph/panels.cu',
   'graph/plan.cu',
+  'graph/small.cu',
   'graph/sort.cu',
   'matmul/matmul.cu',
   'matmul/matmul_fma.cu',

@@ -26,6 +26,11 @@ GPU_FUNCTION int lane_shuffle(LaneMask /*mask*/, int word, int rank, int size)
     return __shfl(word, rank, size);
 }
 
+GPU_FUNCTION uint32_t lane_votes(LaneMask /*mask*/, bool yes)
+{
+    return static_cast<uint32_t>(__ballot(yes) >> (__lane_id() & 32));
+}
+
 GPU_FUNCTION void lane_synchronize(LaneMask /*mask*/)
 {
     __builtin_amdgcn_fence(__ATOMIC_RELEASE, "wavefront");

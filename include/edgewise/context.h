@@ -48,7 +48,9 @@ typedef struct ew_context_args {
     int32_t threads;               /* CPU threads; 0 follows OpenMP at each call */
     ew_check check;
     ew_fallback fallback;
-    int32_t reserved;
+    /* Nonzero if the caller can bring the device's tensors to the host itself. If the library cannot
+     * even copy them, that is then a fallback too, and the context is on the CPU. */
+    int32_t can_stage;
 } ew_context_args;
 
 #define EW_CONTEXT_ARGS_INIT \

@@ -4,6 +4,7 @@
 
 #include <edgewise/attention.h>
 #include <edgewise/base.h>
+#include <edgewise/buffer.h>
 #include <edgewise/context.h>
 #include <edgewise/device.h>
 #include <edgewise/graph.h>

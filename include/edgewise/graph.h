@@ -24,9 +24,14 @@ typedef struct ew_graph_args {
     /* If not NULL, an edge with this value at either end is padding: it keeps its id and its place
      * in edge data, and takes part in nothing. */
     const int64_t *ignore_index;
+    const ew_tensor *buffer; /* if not NULL, the graph is built into it; see buffer.h */
+    /* Nonzero turns the given loops into padding, and appends the loop of each node v that both
+     * sides have as edge edges + v. */
+    int32_t replace_loops;
+    int32_t reserved;
 } ew_graph_args;
 
-#define EW_GRAPH_ARGS_INIT {sizeof(ew_graph_args), -1, -1, NULL, NULL, NULL, NULL}
+#define EW_GRAPH_ARGS_INIT {sizeof(ew_graph_args), -1, -1, NULL, NULL, NULL, NULL, NULL, 0, 0}
 
 /* Each makes a graph on the context's device from edges in any order, or fails with EW_ERROR_INDEX.
  * On a GPU that waits once. With deferred checks and device tensors nothing waits: an edge with a
@@ -38,6 +43,12 @@ EW_API EW_MUST_USE ew_status ew_graph_from_csr(ew_context *context, const ew_gra
                                                ew_graph **graph);
 EW_API EW_MUST_USE ew_status ew_graph_from_csc(ew_context *context, const ew_graph_args *args,
                                                ew_graph **graph);
+
+/* Makes graphs[i] as ew_graph_from_coo would of *args[i]. On a GPU, the small ones share their
+ * launch and their wait. On failure there are none, and the message has the number of the cause. */
+EW_API EW_MUST_USE ew_status ew_graphs_from_coo(ew_context *context, int64_t count,
+                                                const ew_graph_args *const *args,
+                                                ew_graph **graphs);
 
 /* A graph with every edge reversed and the same edge ids. It shares the storage of `graph`, and
  * the two are freed separately, in either order. */

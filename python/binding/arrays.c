@@ -4,6 +4,13 @@
 
 #include <dlpack.h>
 
+void refuse_dtype(const char *name)
+{
+    PyErr_Format(PyExc_TypeError,
+                 "an array is %s, but values must be float32, float64, float16 or bfloat16, and "
+                 "indices int32 or int64", name);
+}
+
 static bool find_dtype(const DLTensor *t, ew_dtype *dtype)
 {
     static const struct {
@@ -19,11 +26,11 @@ static bool find_dtype(const DLTensor *t, ew_dtype *dtype)
             *dtype = known[i].dtype;
             return true;
         }
-    PyErr_Format(PyExc_TypeError,
-                 "an array is %s%d, but values must be float32, float64, float16 or bfloat16, and "
-                 "indices int32 or int64",
-                 t->dtype.code < sizeof kinds / sizeof *kinds ? kinds[t->dtype.code] : "float",
-                 (int)t->dtype.bits);
+    char name[16];
+    snprintf(name, sizeof name, "%s%d",
+             t->dtype.code < sizeof kinds / sizeof *kinds ? kinds[t->dtype.code] : "float",
+             (int)t->dtype.bits);
+    refuse_dtype(name);
     return false;
 }
 

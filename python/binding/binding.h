@@ -3,8 +3,11 @@
 #define EW_BINDING_H
 
 #include <Python.h>
+#include <structmember.h>
 
-#include <edgewise/edgewise.h>
+#include <edgewise/operator.h>
+
+#include <pthread.h>
 
 /* Python's tables hold functions as object pointers, which ISO C has no cast for. */
 #define SLOT(id, function) {id, __extension__(void *)(function)}
@@ -16,10 +19,13 @@ bool errors_start(void);
 /* Raises the exception of a failed call, and returns NULL. */
 PyObject *raise_status(ew_status status);
 
-/* Issues what the library has warned of on this thread. False if that raised. */
-bool issue_warnings(void);
+/* Ends a call of the library: raises its failure, or what an allocation raised, or issues its
+ * warnings. False if anything was raised. */
+bool settle(ew_status status);
 
 /* ---- arrays.c ---- */
+
+void refuse_dtype(const char *name);
 
 /* Views an array through what `exporter` makes of it, and returns that, to be held while the view
  * is in use; or NULL with an exception. */
@@ -29,9 +35,6 @@ PyObject *view_array(PyObject *exporter, PyObject *array, ew_tensor *view);
 
 bool memory_start(void);
 
-/* Advises the system on the huge pages that lie wholly inside (address, bytes). */
-PyObject *prefer_huge_pages(PyObject *module, PyObject *arguments);
-
 /* Memory from a function that takes bytes and returns (owner, address). An owner that can be
  * called gets the address back on release. */
 ew_allocator python_allocator(PyObject *allocate);
@@ -40,61 +43,78 @@ ew_allocator python_allocator(PyObject *allocate);
  * Returns whether it did. */
 bool settle_allocations(bool raise);
 
+/* Drops a reference, its `user`, on release. */
+ew_allocator python_owner(PyObject *owner);
+
+/* ---- context.c ---- */
+
+typedef struct context {
+    PyObject base;
+    ew_context *inner;
+    PyObject *place, *allocate;
+    PyObject *exporter, *empty, *threads; /* the place's */
+    char stages;
+    pthread_mutex_t mutex;
+} context;
+
+extern PyType_Spec context_spec;
+extern PyTypeObject *context_type;
+extern _Thread_local ew_check thread_check;
+
+/* NULL with an exception for any other object. */
+context *as_context(PyObject *object);
+
+/* Runs work(inner, user) without the GIL, under the thread's check mode unless `check` is set. */
+typedef ew_status (*context_work)(ew_context *inner, void *user);
+bool context_run(context *self, ew_check check, context_work work, void *user);
+
+/* A new array of the place's, which `t` describes and then views while `*exported` is held. */
+PyObject *context_array(const context *self, ew_tensor *t, PyObject **exported);
+
 /* ---- handle.c ---- */
 
-/* A graph and its transpose, and the sample that they are of, if any; or an index. */
 typedef struct handle {
     PyObject base;
-    ew_graph *graphs[2];
-    ew_sample *sample;
-    ew_index *index;
+    ew_subject *subject;
+    PyObject *place, *dict, *weak;
 } handle;
 
 extern PyType_Spec handle_spec;
 extern PyTypeObject *handle_type;
 
-/* Takes over whichever of the three is given, even if it fails. */
-PyObject *handle_new(ew_graph *graph, ew_sample *sample, ew_index *index);
+/* Takes over the subject, even if it fails. */
+PyObject *handle_new(ew_subject *subject, const context *maker);
 
-/* ---- calls.c ---- */
+/* ---- request.c ---- */
 
-enum { MOST_ARRAYS = 2 * EW_MAX_PARTS + 1, MOST_SIZES = 4, MOST_OPTIONS = 8 + 4 * EW_MAX_TERMS };
+/* A request, and what it points to. */
+typedef struct arguments {
+    ew_request request;
+    int64_t ignored, check;
+    PyObject *exporter; /* NULL to read shapes and dtypes alone, */
+    PyObject *symbols;  /* and then a list of the lengths that are no ints */
+    ew_subject *subject;
+    int64_t *list;
+    int count;
+    ew_tensor tensors[2 * EW_MAX_ARRAYS + 1];
+    PyObject *exported[2 * EW_MAX_ARRAYS + 1];
+} arguments;
 
-/* One call. The order of its arrays and numbers is in _primitives.py. */
-typedef struct request {
-    ew_context *context;
-    const ew_graph *graph;
-    const ew_sample *sample;
-    ew_groups groups;
-    int64_t sizes[MOST_SIZES];
-    const int64_t *options; /* a float is there as its bits */
-    const ew_tensor *in[MOST_ARRAYS], *out[MOST_ARRAYS];
-    ew_graph *made_graph;
-    ew_sample *made_sample;
-    ew_index *made_index;
-} request;
+/* Reads a structure, the inputs and the options: from `skipped` on in `given`, and then by name.
+ * arguments_clear follows in any case. */
+bool arguments_read(arguments *a, const ew_operator *op, PyObject *exporter, PyObject *given,
+                    Py_ssize_t skipped, PyObject *keywords);
+void arguments_clear(arguments *a);
 
-typedef ew_status (*call_body)(request *r);
+/* A length as an int, or as the symbol that it names. */
+PyObject *length_object(PyObject *symbols, int64_t length);
+PyObject *shape_object(PyObject *symbols, int32_t ndim, const int64_t *shape);
+int64_t combine_symbols(void *symbols, char operation, int64_t a, int64_t b);
 
-typedef struct named_call {
-    const char *name;
-    call_body body;
-} named_call;
+/* ---- operator.c, files.c ---- */
 
-#define NAMED(body) {#body, body}
-
-/* NULL if there is none of that name. */
-call_body find_call(const char *name);
-
-/* ---- typed_calls.c, attention_calls.c, sample_calls.c ---- */
-
-/* Each ends with a NULL name. */
-extern const named_call typed_calls[], attention_calls[], sample_calls[];
-PyObject *preset_terms(PyObject *module, PyObject *name);
-
-/* ---- context.c, files.c ---- */
-
-extern PyType_Spec context_spec;
+bool operators_start(PyObject *module);
+PyObject *make_graphs(PyObject *module, PyObject *given);
 PyObject *read_edges(PyObject *module, PyObject *args);
 
 #endif

@@ -35,8 +35,12 @@ PyObject *raise_status(ew_status status)
     return NULL;
 }
 
-bool issue_warnings(void)
+bool settle(ew_status status)
 {
+    if (settle_allocations(status == EW_ERROR_MEMORY))
+        return false;
+    if (status != EW_OK)
+        return raise_status(status);
     if (!warning[0])
         return true;
     PyObject *text = PyUnicode_DecodeFSDefault(warning);

@@ -1,8 +1,6 @@
 /* A framework's memory. As an ew_allocator, each block's owner is held until it is released. */
 #include "binding.h"
 
-#include <sys/mman.h>
-
 static PyObject *owners; /* by address */
 
 /* What the latest failed allocation raised. The library may try again, and then reports its own
@@ -85,19 +83,17 @@ ew_allocator python_allocator(PyObject *function)
     return (ew_allocator){allocate, release, function};
 }
 
-PyObject *prefer_huge_pages(PyObject *module, PyObject *arguments)
+static void drop(void *owner, void *memory, ew_device device, void *stream)
 {
-    (void)module;
-    enum { HUGE_PAGE = 2 << 20 };
-    PyObject *address = NULL;
-    Py_ssize_t bytes = 0;
-    if (!PyArg_ParseTuple(arguments, "On", &address, &bytes))
-        return NULL;
-    char *memory = PyLong_AsVoidPtr(address);
-    if (PyErr_Occurred())
-        return NULL;
-    const Py_ssize_t before = (Py_ssize_t)(-(uintptr_t)memory % HUGE_PAGE);
-    if (bytes - before >= HUGE_PAGE)
-        madvise(memory + before, (size_t)(bytes - before) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
-    Py_RETURN_NONE;
+    (void)memory;
+    (void)device;
+    (void)stream;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    Py_DecRef(owner);
+    PyGILState_Release(state);
+}
+
+ew_allocator python_owner(PyObject *owner)
+{
+    return (ew_allocator){NULL, drop, owner};
 }

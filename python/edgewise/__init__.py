@@ -1,14 +1,16 @@
-"""Sparse kernels for graph neural networks, on NumPy, PyTorch and other DLPack arrays.
+"""Sparse kernels for graph neural networks, on NumPy, PyTorch, JAX and other DLPack arrays.
 
-A result has the kind and the device of its value inputs, and PyTorch inputs get autograd. No
-framework is imported until one of its arrays arrives.
+A result has the kind and the device of its value inputs, and PyTorch inputs get autograd. It imports
+no framework itself.
 """
 
 import importlib
-from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Any
 
 from edgewise import _openmp as _openmp
+
+# isort: split
+from edgewise import _frameworks
 from edgewise._attention import dot_attention, gat, gatv2
 from edgewise._core import version as __version__
 from edgewise._errors import (
@@ -35,13 +37,6 @@ from edgewise._ops import (
 from edgewise._place import options, synchronize
 from edgewise._sample import Sample, fetch_rows, sample_neighbors, subgraph
 from edgewise._triples import triple_rank, triple_score, triple_score_all
-
-if TYPE_CHECKING:
-    from edgewise import _torch as _torch
-    from edgewise import compat as compat
-    from edgewise import distributed as distributed
-    from edgewise import pyg as pyg
-    from edgewise import pykeen as pykeen
 
 __all__ = [
     "ArgumentError",
@@ -79,9 +74,14 @@ __all__ = [
     "triple_score_all",
 ]
 
-if not TYPE_CHECKING:
+# Pickles then name them as users do.
+for _name in __all__:
+    if isinstance(globals()[_name], type):
+        globals()[_name].__module__ = __name__
+_frameworks.watch()
 
-    def __getattr__(name: str) -> ModuleType:
-        if name in ("_torch", "compat", "distributed", "pyg", "pykeen"):
-            return importlib.import_module(f"{__name__}.{name}")
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __getattr__(name: str) -> Any:
+    if name in ("compat", "distributed", "pyg", "pykeen"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

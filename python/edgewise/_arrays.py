@@ -1,7 +1,7 @@
 """Which framework an array belongs to, and moving indices between them.
 
 A home says where results go when no value is given: it is None for NumPy, a torch.device for
-PyTorch, or the number of a GPU for CuPy.
+PyTorch, the number of a GPU for CuPy, or an OnJax.
 """
 
 from __future__ import annotations
@@ -10,12 +10,12 @@ import importlib
 import importlib.util
 import operator
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-import edgewise
+from edgewise import _frameworks
 from edgewise._errors import ArgumentError, DeviceError
 
 Home = Any
@@ -23,18 +23,29 @@ Home = Any
 TORCH_MARK = "is_cuda"
 
 
+class OnJax(NamedTuple):
+    #: "" for a traced array, which is wherever its program runs.
+    device: str
+
+
 def is_torch(array: object) -> bool:
     return hasattr(array, TORCH_MARK)
+
+
+def is_jax(array: object) -> bool:
+    return hasattr(array, "aval")
 
 
 def is_foreign(array: object) -> bool:
     """Whether it is of a framework that is served through another one's view of it."""
     known = isinstance(array, np.ndarray) or type(array).__module__.startswith("cupy")
-    return not known and hasattr(array, "__dlpack__") and not is_torch(array)
+    return not known and hasattr(array, "__dlpack__") and not is_torch(array) and not is_jax(array)
 
 
 def as_array(given: Any) -> Any:
-    usable = hasattr(given, "shape") and (is_torch(given) or hasattr(given, "__dlpack__"))
+    usable = hasattr(given, "shape") and (
+        is_torch(given) or is_jax(given) or hasattr(given, "__dlpack__")
+    )
     return given if given is None or usable else np.asarray(given)
 
 
@@ -46,12 +57,16 @@ def holds_integers(array: Any) -> bool:
     return dtype_name(array).startswith(("int", "uint", "bool"))
 
 
+def cast(array: Any, dtype: Any) -> Any:
+    """To a dtype of its own framework."""
+    return array.to(dtype) if is_torch(array) else array.astype(dtype)
+
+
 def as_floats(array: Any, wide: bool) -> Any:
     if is_torch(array):
         return array.double() if wide else array.float()
-    if not hasattr(array, "astype"):
-        return as_floats(borrow(array), wide)
-    return array.astype("float64" if wide else "float32")
+    array = borrow(array) if is_foreign(array) else array
+    return array.astype(float if wide else "float32")
 
 
 def as_edge_data(given: Any, features: Any) -> Any:
@@ -72,44 +87,36 @@ def borrow(array: Any) -> Any:
     """A view of a foreign array by NumPy, or on a GPU by CuPy or PyTorch."""
     if array.__dlpack_device__()[0] != 1:
         return importlib.import_module(_gpu_framework()).from_dlpack(array)
-    # NumPy's DLPack has no bfloat16.
-    return np.asarray(array) if dtype_name(array) == "bfloat16" else np.from_dlpack(array)
-
-
-def give_back(output: Any, like: Any) -> Any:
-    """In the framework of a foreign array."""
-    framework = like.__array_namespace__()
-    if isinstance(output, np.ndarray) and dtype_name(output) == "bfloat16":
-        return framework.asarray(output, device=like.device)
-    return framework.from_dlpack(output)
+    return np.from_dlpack(array)
 
 
 def as_index(given: Any) -> Any:
     """With narrow and unsigned integers widened, and PyG's wrappers removed."""
     if is_torch(given):
-        return edgewise._torch.plain_index(given)
+        return _frameworks.torch.plain_index(given)
     if given is None:
         return None
-    if not hasattr(given, "__dlpack__"):
+    if not hasattr(given, "__dlpack__") and not is_jax(given):
         given = np.asarray(given)
         given = given if given.size else given.astype(np.int64)
     given = borrow(given) if is_foreign(given) else given
     if is_torch(given):
         return as_index(given)
     kind = given.dtype.kind
-    return (
-        given.astype("int64")
-        if kind == "u" or (kind == "i" and given.dtype.itemsize < 4)
-        else given
-    )
+    return given.astype(int) if kind == "u" or (kind == "i" and given.dtype.itemsize < 4) else given
 
 
 def beside(index: Any, home: Home) -> Any:
     """An index from the host, moved to a GPU if that is the home; any other as it is."""
-    if index is None or home is None or getattr(index, TORCH_MARK, False):
+    if (
+        index is None
+        or home is None
+        or isinstance(home, OnJax)
+        or getattr(index, TORCH_MARK, False)
+    ):
         return index
     if not isinstance(home, int):
-        return edgewise._torch.adopt(index).to(home) if home.type == "cuda" else index
+        return _frameworks.torch.adopt(index).to(home) if home.type == "cuda" else index
     return index if isinstance(home_of(index), int) else move(to_numpy(index), "cupy", home)
 
 
@@ -136,6 +143,8 @@ def as_count(name: str, given: Any) -> int:
 def home_of(array: Any) -> Home:
     if is_torch(array):
         return array.device
+    if is_jax(array):
+        return _frameworks.jax.home_of(array)
     return array.device.id if type(array).__module__.startswith("cupy") else None
 
 
@@ -143,6 +152,8 @@ def describe(home: Home) -> tuple[str, str]:
     """Its framework and its device."""
     if home is None:
         return "numpy", "cpu"
+    if isinstance(home, OnJax):
+        return "jax", home.device
     return ("cupy", f"cuda:{home}") if isinstance(home, int) else ("torch", str(home))
 
 
@@ -165,6 +176,8 @@ def move(index: Any, framework: str, device: Any) -> Any:
         framework = "torch"
     elif type(device).__module__.startswith("cupy"):
         framework, device = "cupy", device.id
+    elif hasattr(device, "platform"):
+        framework, device = "jax", _frameworks.jax.name_of(device)
     name = f"cuda:{device}" if isinstance(device, int) else str(device).replace("hip", "cuda")
     kind, _, number = name.partition(":")
     if kind not in ("cpu", "cuda") or not (number or "0").isdigit():
@@ -173,6 +186,8 @@ def move(index: Any, framework: str, device: Any) -> Any:
         framework = _gpu_framework()
     if framework == "torch":
         return importlib.import_module("torch").as_tensor(index, device=name)
+    if framework == "jax":
+        return _frameworks.jax.put(to_numpy(index), name)
     if kind == "cpu":
         return to_numpy(index)
     cupy = importlib.import_module("cupy")

@@ -6,7 +6,8 @@ the sources' values with those weights. No row is kept for an edge. All three ta
 - `edge_bias`, [E, H] or one for all heads. A bias of -inf masks its edge, and a destination with
   no other edge gets zeros.
 - `dropout`, the share of weights that are set to 0. `rng_seed` decides which, alike on every
-  device. Without one, each call draws afresh from the framework's generator.
+  device. Without one, each call draws afresh from the framework's generator. JAX has none, so its
+  traced code gives a key, or an integer that may be traced.
 - `return_weights`, to get also the [E, H] weights, after dropout.
 """
 
@@ -18,8 +19,17 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
-import edgewise
-from edgewise._arrays import as_array, as_edge_data, borrow, home_of, is_foreign, is_torch, rows_of
+from edgewise import _core, _frameworks
+from edgewise._arrays import (
+    as_array,
+    as_edge_data,
+    borrow,
+    home_of,
+    is_foreign,
+    is_jax,
+    is_torch,
+    rows_of,
+)
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
@@ -31,6 +41,8 @@ def _for_each_head(bias: Any, heads: int) -> Any:
         return bias
     bias = borrow(bias) if is_foreign(bias) else bias
     column = bias.reshape(bias.shape[0], 1)
+    if is_jax(bias):
+        return column.repeat(heads, 1)
     return (
         column.expand(-1, heads) if is_torch(bias) else np.broadcast_to(column, (len(bias), heads))
     )
@@ -40,7 +52,9 @@ def _fresh_seed(operands: tuple[Any, ...]) -> tuple[int, Any]:
     """A seed, or an offset to it on the device, which a captured graph draws anew."""
     for x in operands:
         if is_torch(x):
-            return 0, edgewise._torch.fresh_seed(x.device)
+            return 0, _frameworks.torch.fresh_seed(x.device)
+        if is_jax(x) and not home_of(x).device:
+            raise ArgumentError("dropout needs rng_seed in code that JAX traces; give it a key")
     if isinstance(home_of(operands[0]), int):
         import cupy
 
@@ -61,7 +75,7 @@ def prepared(
     rng_seed: int | None,
     return_weights: bool,
 ) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
-    """The inputs and the options of a primitive."""
+    """The inputs and the options of an operator."""
     inputs = tuple([as_array(x) for x in operands.values()])
     for given, x in zip(operands, inputs, strict=True):
         rows_of(given, x)
@@ -71,9 +85,11 @@ def prepared(
             "to learn a scale, multiply q by it"
         )
     seed: Any = 0 if rng_seed is None else rng_seed
+    offset = None
+    if is_jax(seed):
+        seed, offset = 0, _frameworks.jax.seed_offset(seed)
     if not isinstance(seed, int) and type(seed).__name__ != "SymInt":
         seed = operator.index(seed)
-    offset = None
     if rng_seed is None and dropout > 0:
         seed, offset = _fresh_seed(inputs)
     bias = _for_each_head(as_edge_data(edge_bias, inputs[0]), (*inputs[0].shape, 1)[1])
@@ -86,9 +102,9 @@ def prepared(
     return (*inputs, bias, offset), options
 
 
-def _attend(name: str, g: Graph, *arguments: Any) -> Any:
+def _attend(call: _core.Operator[...], g: Graph, *arguments: Any) -> Any:
     inputs, options = prepared(*arguments)
-    out, weights, _ = apply(name, edges_of(g), inputs, options)
+    out, weights, _ = apply(call, edges_of(g), *inputs, *options)
     return (out, weights) if options[3] else out
 
 
@@ -135,7 +151,9 @@ def gat(
     [S, H, D], [S, H] and [T, H] give [T, H, D].
     """
     operands = {"x": x, "score_src": score_src, "score_dst": score_dst}
-    return _attend("gat", g, operands, negative_slope, edge_bias, dropout, rng_seed, return_weights)
+    return _attend(
+        _core.gat, g, operands, negative_slope, edge_bias, dropout, rng_seed, return_weights
+    )
 
 
 @overload
@@ -182,7 +200,7 @@ def gatv2(
     """
     operands = {"x_src": x_src, "x_dst": x_dst, "att": att}
     return _attend(
-        "gatv2", g, operands, negative_slope, edge_bias, dropout, rng_seed, return_weights
+        _core.gatv2, g, operands, negative_slope, edge_bias, dropout, rng_seed, return_weights
     )
 
 
@@ -232,5 +250,5 @@ def dot_attention(
         raise ArgumentError("scale is nan, but must be finite")
     operands = {"q": q, "k": k, "v": v}
     return _attend(
-        "dot_attention", g, operands, scale, edge_bias, dropout, rng_seed, return_weights
+        _core.dot_attention, g, operands, scale, edge_bias, dropout, rng_seed, return_weights
     )

@@ -10,18 +10,20 @@ import cupy
 
 from edgewise import _numpy
 from edgewise._place import GpuPlace
+from edgewise._structure import DTYPES
 
 
 class CupyPlace(GpuPlace):
     export = staticmethod(_numpy.export)
+    host = _numpy.HOST
 
     def __init__(self, index: int) -> None:
         self.index = index
         self.name = f"{'hip' if cupy.cuda.runtime.is_hip else 'cuda'}:{index}"
 
-    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+    def empty(self, shape: Sequence[int], dtype: int) -> Any:
         with cupy.cuda.Device(self.index):
-            return cupy.empty(shape, dtype)
+            return cupy.empty(shape, DTYPES[dtype])
 
     def stream(self) -> int:
         return int(cupy.cuda.get_current_stream(self.index).ptr)
@@ -41,11 +43,15 @@ class CupyPlace(GpuPlace):
     def to_host(self, array: Any) -> Any:
         return cupy.asnumpy(array)
 
-    def write(self, array: Any, host: Any) -> None:
+    def from_host(self, array: Any) -> Any:
         with cupy.cuda.Device(self.index):
-            array.set(host)
+            return cupy.asarray(array)
 
 
 @functools.cache
 def place_on(index: int) -> CupyPlace:
     return CupyPlace(index)
+
+
+def adopt(array: Any) -> Any:
+    return cupy.from_dlpack(array)

@@ -8,10 +8,12 @@ from typing import Any, Literal
 
 import numpy as np
 
-from edgewise import _arrays, _core, _tokens
-from edgewise._dispatch import apply
-from edgewise._errors import ArgumentError
-from edgewise._structure import GRAPH, NONE, Structure, transposed
+from edgewise import _arrays, _core, _frameworks
+from edgewise._arrays import as_count, as_index
+from edgewise._core import Operator
+from edgewise._dispatch import apply, checked, made, make_graphs
+from edgewise._errors import ArgumentError, FormatError
+from edgewise._structure import GRAPH, NONE, Structure, Unchecked, transposed
 
 
 class Graph:
@@ -22,34 +24,33 @@ class Graph:
     edge with that value at either end is padding: it keeps its id and takes part in nothing.
 
     Make one with a `from_` method. Arrays that it returns are of the kind that it was made from.
+    To PyTorch and JAX it is a pytree with one leaf, its buffer, which must not be written to.
     """
 
-    _uses = 0
-
-    def __init__(
-        self, structure: Structure, home: _arrays.Home, num_types: int | None = None
-    ) -> None:
+    def __init__(self, structure: Structure, *_: object) -> None:
         if not isinstance(structure, Structure):
             raise TypeError("make a Graph with Graph.from_coo or another from_ method")
         self._structure = structure
-        self._home = home
-        self._num_types = num_types
 
     @classmethod
     def _make(
         cls, ends: tuple[Any, Any, Any], num_src: int, num_dst: int, ignore_index: int | None
     ) -> Graph:
         listed = ends[1] if ends[0] is None else ends[0]
-        sizes = (
-            _arrays.as_count("num_src", num_src),
-            _arrays.as_count("num_dst", num_dst),
-            _arrays.rows_of("the index", listed),
-        )
-        token = apply("make_graph", Structure(None, NONE, sizes, ignore_index), ends)[0]
-        # As in `apply`, the first tensor decides, or else the first array.
-        tensors = [end for end in ends if _arrays.is_torch(end)]
-        home = _arrays.home_of(tensors[0] if tensors else listed)
-        return cls(Structure(token, GRAPH, sizes), home)
+        edges = _arrays.rows_of("the index", listed)
+        sizes = (as_count("num_src", num_src), as_count("num_dst", num_dst), edges)
+        # As in `apply`, a tensor or a JAX array decides, or else the first.
+        deciding = [end for end in ends if _arrays.is_torch(end) or _arrays.is_jax(end)]
+        home = _arrays.home_of(deciding[0] if deciding else listed)
+        wanted = Structure(None, NONE, sizes, home, ignore_index)
+        return cls(made(apply(_core.make_graph, wanted, *ends, None, 0)[0], GRAPH, sizes, home))
+
+    def _typed(self, edge_type: Any, num_types: int | None) -> Graph:
+        if edge_type is None and num_types is None:
+            return self
+        if edge_type is None or num_types is None:
+            raise ArgumentError("edge_type and num_types must be given together")
+        return self.with_types(edge_type, num_types)
 
     @classmethod
     def from_coo(
@@ -67,21 +68,17 @@ class Graph:
 
         `edge_type` and `num_types` are as for `with_types`.
         """
-        ends = (_arrays.as_index(src), _arrays.as_index(dst), None)
+        ends = (as_index(src), as_index(dst), None)
         graph = cls._make(ends, num_src, num_src if num_dst is None else num_dst, ignore_index)
-        if edge_type is None and num_types is None:
-            return graph
-        if edge_type is None or num_types is None:
-            raise ArgumentError("edge_type and num_types must be given together")
-        return graph.with_types(edge_type, num_types)
+        return graph._typed(edge_type, num_types)
 
     @classmethod
     def from_csr(
         cls, offsets: Any, src: Any, num_src: int, *, ignore_index: int | None = None
     ) -> Graph:
         """Destination v has the sources `src[offsets[v]:offsets[v + 1]]`."""
-        offsets = _arrays.as_index(offsets)
-        ends = (_arrays.as_index(src), None, offsets)
+        offsets = as_index(offsets)
+        ends = (as_index(src), None, offsets)
         return cls._make(ends, num_src, _groups_of(offsets), ignore_index)
 
     @classmethod
@@ -89,8 +86,8 @@ class Graph:
         cls, offsets: Any, dst: Any, num_dst: int, *, ignore_index: int | None = None
     ) -> Graph:
         """Source u has the destinations `dst[offsets[u]:offsets[u + 1]]`."""
-        offsets = _arrays.as_index(offsets)
-        ends = (None, _arrays.as_index(dst), offsets)
+        offsets = as_index(offsets)
+        ends = (None, as_index(dst), offsets)
         return cls._make(ends, _groups_of(offsets), num_dst, ignore_index)
 
     @classmethod
@@ -103,20 +100,36 @@ class Graph:
         edge_type: Any = None,
         num_types: int | None = None,
         ignore_index: int | None = None,
+        replace_loops: bool = False,
     ) -> Graph:
-        """From PyG's [2, edges], whose first row holds the sources."""
-        pairs = _arrays.as_index(edge_index)
-        if len(pairs.shape) != 2 or pairs.shape[0] != 2:
-            raise ArgumentError(f"edge_index has shape {list(pairs.shape)}, but needs [2, edges]")
-        return cls.from_coo(
-            pairs[0],
-            pairs[1],
-            num_src,
-            num_dst,
-            edge_type=edge_type,
-            num_types=num_types,
-            ignore_index=ignore_index,
-        )
+        """From PyG's [2, edges], whose first row holds the sources.
+
+        With `replace_loops`, its loops become padding, and the loop of each node v that both sides
+        have follows as edge `edges + v`.
+        """
+        call = _request(edge_index, num_src, num_dst, ignore_index, replace_loops)
+        array = apply(_core.make_graph, *call)[0]
+        return cls(made(array, GRAPH, call[0].sizes, call[0].home))._typed(edge_type, num_types)
+
+    @classmethod
+    def from_edge_indices(
+        cls,
+        edge_indices: Sequence[Any],
+        sizes: Sequence[tuple[int, int]],
+        *,
+        ignore_index: int | None = None,
+    ) -> list[Graph]:
+        """A graph for each, with its `(num_src, num_dst)`. Small ones share a launch and a wait."""
+        if len(edge_indices) != len(sizes):
+            raise ArgumentError(f"there are {len(edge_indices)} indices, but {len(sizes)} sizes")
+        calls = [
+            _request(pairs, num_src, num_dst, ignore_index, False)
+            for pairs, (num_src, num_dst) in zip(edge_indices, sizes, strict=True)
+        ]
+        return [
+            cls(made(array, GRAPH, call[0].sizes, call[0].home))
+            for array, call in zip(make_graphs(calls), calls, strict=True)
+        ]
 
     @classmethod
     def from_scipy(cls, matrix: Any) -> tuple[Graph, Any]:
@@ -136,9 +149,7 @@ class Graph:
     @classmethod
     def from_torch_sparse(cls, matrix: Any) -> tuple[Graph, Any]:
         """The same for a COO, CSR or CSC tensor. The values carry its gradient."""
-        from edgewise._torch import sparse_parts
-
-        src, dst, offsets, values = sparse_parts(matrix)
+        src, dst, offsets, values = _frameworks.torch.sparse_parts(matrix)
         graph = cls._make((src, dst, offsets), matrix.shape[1], matrix.shape[0], None)
         return graph, values.clone()
 
@@ -157,7 +168,7 @@ class Graph:
         otherwise. `columns` are the source, the target and any weight, each by its name or by its
         number from 1, as in "from,to" or [2, 1, 3].
         """
-        nodes = -1 if num_nodes is None else _arrays.as_count("num_nodes", num_nodes)
+        nodes = -1 if num_nodes is None else as_count("num_nodes", num_nodes)
         if columns is not None and not isinstance(columns, str):
             columns = ",".join(map(str, columns))
         num_src, num_dst, src, dst, weights = _core.read_edges(path, nodes, columns, first_id)
@@ -182,24 +193,24 @@ class Graph:
     @property
     def num_types(self) -> int | None:
         """None if the edges have no types."""
-        return self._num_types
+        sizes = self._structure.sizes
+        return sizes[3] if len(sizes) > 3 else None
 
     @property
     def device(self) -> str:
-        return _arrays.describe(self._home)[1]
+        return _arrays.describe(self._structure.home)[1]
 
     @property
     def nbytes(self) -> int:
         """What it holds now, together with its transpose."""
-        return _tokens.redeem(self._structure.array).bytes_held()
+        own = self._structure
+        held: int = (checked(own) if type(own.array) is Unchecked else own).array.nbytes
+        return held
 
     @property
     def T(self) -> Graph:
         """With every edge reversed, the same edge ids and shared storage."""
-        return Graph(transposed(self._structure), self._home, self._num_types)
-
-    def _apply(self, name: str) -> tuple[Any, ...]:
-        return apply(name, self._structure, home=self._home)
+        return Graph(transposed(self._structure))
 
     def prepare(self, reorder: bool = False) -> Graph:
         """Builds now what would be built on first need, and returns the graph.
@@ -207,7 +218,7 @@ class Graph:
         Operations then take rows community by community, which changes no bit of a result.
         `reorder` has no effect.
         """
-        self._apply("prepare")
+        apply(_core.prepare, self._structure)
         return self
 
     def with_types(self, edge_type: Any, num_types: int) -> Graph:
@@ -215,62 +226,66 @@ class Graph:
 
         Padding may have any type. `T`, `to` and pickles keep types; `coalesce` and its kin do not.
         """
-        count = _arrays.as_count("num_types", num_types)
-        types = _arrays.beside(_arrays.as_index(edge_type), self._home)
-        token = apply("with_types", self._structure, (types,), (count,), self._home)[0]
-        return Graph(Structure(token, GRAPH, self._structure.sizes), self._home, count)
+        count = as_count("num_types", num_types)
+        types = _arrays.beside(as_index(edge_type), self._structure.home)
+        array = apply(_core.with_types, self._structure, types, count)[0]
+        return self._derived(array, self.num_edges, count)
 
     def edge_types(self) -> Any:
         """-1 for padding."""
-        return self._apply("edge_types")[0]
+        return apply(_core.edge_types, self._structure)[0]
 
     def in_degrees(self) -> Any:
-        return self._apply("in_degrees")[0]
+        return apply(_core.in_degrees, self._structure)[0]
 
     def out_degrees(self) -> Any:
         return self.T.in_degrees()
 
     def to_coo(self) -> tuple[Any, Any]:
         """The sources and the destinations, with -1 for padding."""
-        src, dst = self._apply("to_coo")
+        src, dst = apply(_core.to_coo, self._structure)
         return src, dst
 
     def to_csr(self) -> tuple[Any, Any, Any]:
         """The offsets of the destinations, and the source and the edge id at each position."""
-        offsets, src, edge_ids = self._apply("to_csr")
+        offsets, src, edge_ids = apply(_core.to_csr, self._structure)
         return offsets, src, edge_ids
 
     def to_csc(self) -> tuple[Any, Any, Any]:
         """The offsets of the sources, and the destination and the edge id at each position."""
         return self.T.to_csr()
 
-    def _derived(self, token: Any, edges: int) -> Graph:
-        return Graph(Structure(token, GRAPH, (self.num_src, self.num_dst, edges)), self._home)
+    def _derived(self, array: Any, *counts: int) -> Graph:
+        return Graph(
+            made(array, GRAPH, (self.num_src, self.num_dst, *counts), self._structure.home)
+        )
 
-    def _shrunk(self, name: str) -> tuple[Graph, Any]:
-        edge_map, token = self._apply(name)
-        return self._derived(token, _tokens.redeem(token).num_edges()), edge_map
+    @_frameworks.never_traced
+    def _shrunk(self, operator: Operator[[]]) -> tuple[Graph, Any]:
+        edge_map, handle = apply(operator, self._structure)
+        return self._derived(handle, handle.sizes[2]), edge_map
 
     def coalesce(self) -> tuple[Graph, Any]:
         """Without duplicates and padding; and each old edge's new id, or -1. Waits."""
-        return self._shrunk("coalesce")
+        return self._shrunk(_core.coalesce)
 
     def remove_self_loops(self) -> tuple[Graph, Any]:
         """Without loops and padding; and each old edge's new id, or -1. Waits."""
-        return self._shrunk("remove_self_loops")
+        return self._shrunk(_core.remove_self_loops)
 
     def make_symmetric(self) -> tuple[Graph, Any]:
         """Coalesced with its transpose; and the new ids of the edges, then of their reversals."""
-        return self._shrunk("make_symmetric")
+        return self._shrunk(_core.make_symmetric)
 
     def add_self_loops(self) -> Graph:
         """With the loop of node v as edge `num_edges + v`, even if v has one already."""
-        return self._derived(self._apply("add_self_loops")[0], self.num_edges + self.num_src)
+        array = apply(_core.add_self_loops, self._structure)[0]
+        return self._derived(array, self.num_edges + self.num_src)
 
     def in_storage_order(self) -> tuple[Graph, Any]:
         """Renumbered so that edge data is read without indirection; and each edge's old id."""
-        edge_ids, token = self._apply("in_storage_order")
-        return self._derived(token, self.num_edges), edge_ids
+        edge_ids, array = apply(_core.in_storage_order, self._structure)
+        return self._derived(array, self.num_edges), edge_ids
 
     def normalize(
         self, weights: Any = None, *, norm: Literal["symmetric", "row"] = "symmetric"
@@ -280,29 +295,30 @@ class Graph:
         The divisor is sqrt(out-degree of the source * in-degree of the destination), or for "row"
         the in-degree of the destination. An edge at a node of degree 0 gets 0.
         """
-        if norm not in ("symmetric", "row"):
-            raise ArgumentError(f"norm is {norm!r}, but must be 'symmetric' or 'row'")
-        options = (int(norm == "row"),)
         weights = _arrays.as_array(weights)
         if _arrays.holds_integers(weights):
             weights = _arrays.as_floats(weights, wide=False)
-        return apply("normalize", self._structure, (weights,), options, self._home)[0]
+        return apply(_core.normalize, self._structure, weights, norm)[0]
 
     def to(self, device: Any) -> Graph:
-        """The same edges on "cpu", "cuda:1", a torch.device or a CuPy device."""
-        if str(device) == self.device and (isinstance(device, str) or device == self._home):
+        """The same edges on "cpu", "cuda:1", or a device of PyTorch, CuPy or JAX."""
+        if str(device) == self.device and (
+            isinstance(device, str) or device == self._structure.home
+        ):
             return self
-        framework = _arrays.describe(self._home)[0]
+        framework = _arrays.describe(self._structure.home)[0]
         types = () if self.num_types is None else (self.edge_types(), self.num_types)
         return _restore_graph(*self.to_coo(), self.num_src, self.num_dst, framework, device, *types)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        src, dst = (_arrays.to_numpy(end).astype(np.int32) for end in self.to_coo())
-        plain = (src, dst, self.num_src, self.num_dst, *_arrays.describe(self._home))
-        if self.num_types is None:
-            return _restore_graph, plain
-        types = _arrays.to_numpy(self.edge_types()).astype(np.int32)
-        return _restore_graph, (*plain, types, self.num_types)
+    def __getstate__(self) -> tuple[Any, ...]:
+        """The version of the format, and the arguments of `_restore_graph`."""
+        framework, device = _arrays.describe(self._structure.home)
+        src, dst = (stored_index(end, framework) for end in self.to_coo())
+        types = None if self.num_types is None else stored_index(self.edge_types(), framework)
+        return 2, src, dst, self.num_src, self.num_dst, framework, device, types, self.num_types
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._structure = _restore_graph(*stored_fields(state))._structure
 
     def __copy__(self) -> Graph:
         return self
@@ -314,6 +330,33 @@ class Graph:
         sizes = f"num_src={self.num_src}, num_dst={self.num_dst}, num_edges={self.num_edges}"
         sizes += "" if self.num_types is None else f", num_types={self.num_types}"
         return f"Graph({sizes}, device={self.device!r})"
+
+
+def stored_index(index: Any, framework: str) -> Any:
+    """On the host. `torch.load` takes tensors by default, and no other arrays."""
+    narrow = _arrays.to_numpy(index).astype(np.int32)
+    return _arrays.move(narrow, "torch", "cpu") if framework == "torch" else narrow
+
+
+def stored_fields(state: tuple[Any, ...]) -> tuple[Any, ...]:
+    if state[0] != 2:
+        raise FormatError(f"this pickle has format {state[0]!r}; a later Edgewise has written it")
+    return state[1:]
+
+
+def _request(
+    edge_index: Any, num_src: int, num_dst: int | None, ignored: int | None, replace_loops: bool
+) -> tuple[Any, ...]:
+    """The structure and the arguments for `make_graph`."""
+    pairs = as_index(edge_index)
+    shape = pairs.shape
+    if len(shape) != 2 or shape[0] != 2:
+        raise ArgumentError(f"edge_index has shape {list(shape)}, but needs [2, edges]")
+    sources = as_count("num_src", num_src)
+    rows = sources if num_dst is None else as_count("num_dst", num_dst)
+    sizes = (sources, rows, shape[1] + min(sources, rows) if replace_loops else shape[1])
+    wanted = Structure(None, NONE, sizes, _arrays.home_of(pairs), ignored)
+    return wanted, None, None, None, pairs, int(replace_loops)
 
 
 def _groups_of(offsets: Any) -> int:
@@ -331,7 +374,7 @@ def _restore_graph(
     edge_type: Any = None,
     num_types: int | None = None,
 ) -> Graph:
-    """Pickles name this function and these arguments, so neither may change."""
+    """Pickles of format 1 name this function, and all hold its arguments."""
     padding = -1 if (src < 0).any() else None
     src, dst = (_arrays.move(end, framework, device) for end in (src, dst))
     types = None if edge_type is None else _arrays.move(edge_type, framework, device)

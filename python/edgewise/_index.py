@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from edgewise import _arrays
-from edgewise._dispatch import apply
+from edgewise import _arrays, _core
+from edgewise._dispatch import apply, made
 from edgewise._errors import ArgumentError
+from edgewise._graph import stored_fields, stored_index
 from edgewise._structure import CHECKED, INDEX, OFFSETS, Structure
 
 
@@ -19,7 +20,6 @@ class Index:
     """
 
     _structure: Structure
-    _home: _arrays.Home
 
     def __init__(self, index: Any, size: int, *, ignore_index: int | None = None) -> None:
         self._check(by_index(index, size, ignore_index))
@@ -34,16 +34,16 @@ class Index:
         if num_rows is None:
             usable = _arrays.rows_of("offsets", offsets) > 0 and len(offsets.shape) == 1
             num_rows = max(int(offsets[-1]), 0) if usable else 0
-        made = object.__new__(cls)
-        made._check(by_offsets(offsets, num_rows))
-        return made
+        index = object.__new__(cls)
+        index._check(by_offsets(offsets, num_rows))
+        return index
 
     def _check(self, raw: Structure) -> None:
         if raw.form == CHECKED:
             raise ArgumentError("this is an Index already")
-        self._home = _arrays.home_of(raw.array)
-        token = apply("make_index", raw, home=self._home)[0]
-        self._structure = Structure(token, CHECKED, raw.sizes)
+        home = _arrays.home_of(raw.array)
+        wanted = Structure(raw.array, raw.form, raw.sizes, home, raw.ignored)
+        self._structure = made(apply(_core.make_index, wanted)[0], CHECKED, raw.sizes, home)
 
     @property
     def num_rows(self) -> int:
@@ -55,14 +55,14 @@ class Index:
 
     @property
     def device(self) -> str:
-        return _arrays.describe(self._home)[1]
+        return _arrays.describe(self._structure.home)[1]
 
     def sort(self) -> tuple[Any, Any, Any]:
         """A stable sort: the sorted index, the row that each entry came from, and the offsets.
 
         Rows in no group come last, as -1.
         """
-        groups, rows, offsets = apply("sort_index", self._structure, home=self._home)
+        groups, rows, offsets = apply(_core.sort_index, self._structure)
         return groups, rows, offsets
 
     def _raw(self) -> Any:
@@ -72,10 +72,16 @@ class Index:
         return index
 
     def to(self, device: Any) -> Index:
-        return _restore_index(self._raw(), self.num_groups, _arrays.describe(self._home)[0], device)
+        return _restore_index(
+            self._raw(), self.num_groups, _arrays.describe(self._structure.home)[0], device
+        )
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _restore_index, (self._raw(), self.num_groups, *_arrays.describe(self._home))
+    def __getstate__(self) -> tuple[Any, ...]:
+        framework, device = _arrays.describe(self._structure.home)
+        return 2, stored_index(self._raw(), framework), self.num_groups, framework, device
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._structure = _restore_index(*stored_fields(state))._structure
 
     def __repr__(self) -> str:
         return (
@@ -84,7 +90,7 @@ class Index:
 
 
 def _restore_index(index: Any, size: int, framework: str, device: Any) -> Index:
-    """Pickles name this function and these arguments, so neither may change."""
+    """Pickles of format 1 name this function, and all hold its arguments."""
     padding = -1 if (index < 0).any() else None
     return Index(_arrays.move(index, framework, device), size, ignore_index=padding)
 
@@ -100,7 +106,7 @@ def by_index(index: Any, size: int | None, ignore_index: int | None) -> Structur
         raise ArgumentError("size is required with a raw index")
     index = _arrays.as_index(index)
     sizes = (_arrays.rows_of("index", index), _arrays.as_count("size", size))
-    return Structure(index, INDEX, sizes, ignore_index)
+    return Structure(index, INDEX, sizes, None, ignore_index)
 
 
 def by_offsets(offsets: Any, rows: int) -> Structure:

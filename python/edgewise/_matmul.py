@@ -8,20 +8,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from edgewise import _core
 from edgewise._arrays import as_array, as_edge_data, beside, home_of, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
 from edgewise._index import by_index, by_offsets
-from edgewise._ops import Array, choice, edges_of
+from edgewise._ops import Array, edges_of
 from edgewise._structure import CHECKED, NONE, Structure
 
 
 def _product(groups: Structure, x: Any, weight: Any, bias: Any) -> Any:
     if groups.form > CHECKED:
-        array, form, sizes, ignored, check = groups
-        groups = Structure(beside(array, home_of(x)), form, sizes, ignored, check)
-    return apply("matmul", groups, (x, weight, as_array(bias)))[0]
+        groups = groups.over(beside(groups.array, home_of(x)))
+    return apply(_core.matmul, groups, x, weight, as_array(bias))[0]
 
 
 def segment_matmul(x: Array, offsets: Any, weight: Array, bias: Array | None = None) -> Array:
@@ -85,7 +85,6 @@ def relational_conv(
     x, weight = as_array(x), as_array(weight)
     rows_of("x", x)
     rows_of("weight", weight)
-    options = (choice("reduce", reduce, ("sum", "mean")),)
-    inputs = (x, weight, as_edge_data(edge_data, x))
-    out: Array = apply("relational_conv", edges_of(g), inputs, options)[0]
+    data = as_edge_data(edge_data, x)
+    out: Array = apply(_core.relational_conv, edges_of(g), x, weight, data, reduce)[0]
     return out

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from edgewise._place import Place
+from edgewise._structure import DTYPES
 
 
 class _Writable:
@@ -40,8 +41,8 @@ def export(array: Any) -> object:
 class NumpyPlace(Place):
     export = staticmethod(export)
 
-    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
-        return np.empty(shape, dtype)
+    def empty(self, shape: Sequence[int], dtype: int) -> Any:
+        return np.empty(shape, DTYPES[dtype])
 
 
 HOST = NumpyPlace()

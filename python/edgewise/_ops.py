@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import Any, Literal, TypeVar, overload
 
+from edgewise import _core
 from edgewise._arrays import as_array, as_edge_data, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
@@ -18,11 +19,6 @@ Array = TypeVar("Array")
 Op = Literal["mul", "add", "sub", "div", "copy"]
 Reduce = Literal["sum", "mean", "max", "min"]
 GroupReduce = Literal[Reduce, "logsumexp"]
-
-# In the order of ew_op and ew_reduce.
-OPS = ("mul", "add", "sub", "div", "copy", "dot")
-REDUCTIONS = ("sum", "mean", "max", "min", "logsumexp")
-SPMM_OPS, SPMM_REDUCTIONS = OPS[:5], REDUCTIONS[:4]
 
 
 def choice(name: str, given: str, choices: tuple[str, ...]) -> int:
@@ -71,13 +67,9 @@ def spmm(
     [S, ...] and [E, ...] give [T, ...]. A destination without edges gets 0. With `return_arg`, max
     and min also give the winning edge's id, the lowest among equals, or -1.
     """
-    options = (
-        choice("reduce", reduce, SPMM_REDUCTIONS),
-        choice("op", op, SPMM_OPS),
-        64 if return_arg else 0,
-    )
     x = as_array(x)
-    results = apply("spmm", edges_of(g), (x, as_edge_data(edge_data, x)), options, g._home)
+    data = None if edge_data is None else as_edge_data(edge_data, x)
+    results = apply(_core.spmm, edges_of(g), x, data, reduce, op, 64 if return_arg else 0)
     return results if return_arg else results[0]
 
 
@@ -95,16 +87,14 @@ def sddmm(
     They apply in that order, unless `swap`. "dot" sums over the last axis and drops it.
     """
     x_src, x_dst = as_array(x_src), as_array(x_dst)
-    operands = (x_src, x_dst, as_edge_data(edge_data, x_dst if x_src is None else x_src))
-    out: Array = apply("sddmm", edges_of(g), operands, (choice("op", op, OPS), int(swap)), g._home)[
-        0
-    ]
+    data = as_edge_data(edge_data, x_dst if x_src is None else x_src)
+    out: Array = apply(_core.sddmm, edges_of(g), x_src, x_dst, data, op, int(swap))[0]
     return out
 
 
 def _softmax(groups: Structure, x: Array, log: bool) -> Array:
     rows_of("x", x)
-    out: Array = apply("softmax", groups, (x,), (int(log),))[0]
+    out: Array = apply(_core.softmax, groups, x, int(log))[0]
     return out
 
 
@@ -138,9 +128,7 @@ def scatter_softmax(
 
 def _reduce(groups: Structure, x: Any, reduce: str, return_arg: bool) -> Any:
     rows_of("x", x)
-    results = apply(
-        "scatter", groups, (x,), (choice("reduce", reduce, REDUCTIONS), 64 if return_arg else 0)
-    )
+    results = apply(_core.scatter, groups, x, reduce, 64 if return_arg else 0)
     return results if return_arg else results[0]
 
 
@@ -199,5 +187,5 @@ def scatter(
 def gather(x: Array, index: Any, *, ignore_index: int | None = None) -> Array:
     """out[i] = `x[index[i]]`, or 0 for a row in no group. `x` may hold int32 or int64 too."""
     x = as_array(x)
-    out: Array = apply("gather", by_index(index, rows_of("x", x), ignore_index), (x,))[0]
+    out: Array = apply(_core.gather, by_index(index, rows_of("x", x), ignore_index), x)[0]
     return out

@@ -7,30 +7,22 @@ import threading
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from edgewise import _tokens
-from edgewise._core import Context
-from edgewise._errors import ArgumentError, DeviceError, warn
-from edgewise._primitives import PRIMITIVES
-from edgewise._structure import CHECKED, IMMEDIATE, NONE, Structure
+from edgewise import _core
+from edgewise._core import Context, Handle
+from edgewise._errors import ArgumentError
+from edgewise._structure import Structure
 
 _CHECKS = ("immediate", "deferred", "late")
 
 
 class _Thread(threading.local):
-    check = IMMEDIATE
-
     def __init__(self) -> None:
         self.contexts: dict[Place, Context] = {}
 
 
 _thread = _Thread()
 #: On a GPU, by place, stream and allocator. Autograd's threads share them with the forward pass.
-_shared: dict[tuple[Place, int, bool], Context] = {}
-_warned = False
-
-
-def current_check() -> int:
-    return _thread.check
+_shared: dict[tuple[GpuPlace, int, bool], Context] = {}
 
 
 class Place:
@@ -40,76 +32,39 @@ class Place:
     name = "cpu"
     #: Makes a DLPack capsule, without waiting for anything.
     export: Callable[[Any], object]
-    #: Whether its arrays have to be copied to the host, since the library cannot reach them.
-    detours = False
+    #: How many to use on the CPU.
+    threads: Callable[[], int] | None = None
 
-    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+    def empty(self, shape: Sequence[int], dtype: int) -> Any:
         raise NotImplementedError
-
-    def threads(self) -> int:
-        return 0
 
     def allows_tf32(self) -> bool:
         return False
 
-    def _host_context(self) -> Context:
+    def context(self) -> Context:
         context = _thread.contexts.get(self)
         if context is None:
-            context = _thread.contexts[self] = Context("cpu", 0, self.export, None)
+            context = _thread.contexts[self] = Context(self, "cpu", 0, None)
         return context
 
-    context = _host_context
+    def run(self, operator: Any, structure: Structure, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        outputs: tuple[Any, ...] = operator(self.context(), structure, *arguments)
+        return outputs
 
-    def run(
-        self, name: str, structure: Structure, inputs: tuple[Any, ...], options: tuple[Any, ...]
-    ) -> tuple[Any, ...]:
-        subject, form, sizes, ignored, check = structure
-        primitive = PRIMITIVES[name]
-        planned = primitive.plan(sizes, inputs, options)
-        if primitive.multiplies:
-            options = (self.allows_tf32(), *options)
-        outputs: tuple[Any, ...] = ()
-        for output in planned:
-            outputs += (output and self.empty(*output),)
-        if NONE < form <= CHECKED:
-            subject = _tokens.redeem(subject)
-        run = self.context().run
-        if self.detours:
-            run = self._through_host
-        check = check or _thread.check
-        made = run(
-            name, subject, form, sizes, ignored, inputs, outputs, options, self.threads(), check
-        )
-        return outputs if made is None else (*outputs, _tokens.issue(made))
-
-    def to_host(self, array: Any) -> Any:
-        """A copy that `export` takes."""
-        return array
-
-    def write(self, array: Any, host: Any) -> None:
-        raise NotImplementedError
-
-    def _through_host(self, *call: Any) -> Any:
-        name, subject, form, sizes, ignored, inputs, outputs, *rest = call
-        sent, results = (
-            tuple(None if a is None else self.to_host(a) for a in arrays)
-            for arrays in (inputs, outputs)
-        )
-        subject = self.to_host(subject) if form > CHECKED else subject
-        made = self._host_context().run(name, subject, form, sizes, ignored, sent, results, *rest)
-        for output, result in zip(outputs, results, strict=True):
-            if output is not None:
-                self.write(output, result)
-        return made
+    def move(self, handle: Handle) -> tuple[Any, bool]:
+        """Into a buffer of this place's; and whether that stays right, as it does outside captures."""
+        return handle.move(self.context())
 
 
 class GpuPlace(Place):
+    #: Computes for it if the library cannot even copy its arrays.
+    host: Place
+
     def stream(self) -> int:
         raise NotImplementedError
 
-    def allocate(self, size: int) -> tuple[object, int]:
-        """Memory for the current stream: its owner or what frees it, and its address."""
-        raise NotImplementedError
+    #: Gives memory for the current stream: its owner or what frees it, and its address.
+    allocate: Callable[[int], tuple[object, int]] | None = None
 
     def lends_memory(self) -> bool:
         """False while the framework could hand out again what a capture will replay into."""
@@ -118,29 +73,36 @@ class GpuPlace(Place):
     def synchronize(self) -> None:
         raise NotImplementedError
 
-    def context(self) -> Context:
-        if self.detours:
-            return self._host_context()
-        key = (self, self.stream(), self.lends_memory())
-        context = _shared.get(key)
-        if context is not None:
-            return context
-        allocate = self.allocate if key[2] else None
-        try:
-            return _shared.setdefault(key, Context(self.name, key[1], self.export, allocate))
-        except DeviceError as cause:
-            known = any(place is self for place, *_ in list(_shared))
-            if known or os.environ.get("EDGEWISE_FALLBACK", "").lower() == "error":
-                raise
-            self._start_detour(str(cause).removeprefix("context_create: "))
-            return self._host_context()
+    def to_host(self, array: Any) -> Any:
+        raise NotImplementedError
 
-    def _start_detour(self, cause: str) -> None:
-        global _warned
-        self.detours = True
-        if not _warned:
-            _warned = True
-            warn(f"computing on the CPU: {cause}")
+    def from_host(self, array: Any) -> Any:
+        raise NotImplementedError
+
+    def context(self) -> Context:
+        key = (self, self.stream(), self.lends_memory())
+        return _shared.get(key) or _shared.setdefault(
+            key, Context(self, self.name, key[1], self.allocate if key[2] else None)
+        )
+
+    def run(self, operator: Any, structure: Structure, arguments: Sequence[Any]) -> tuple[Any, ...]:
+        context = self.context()
+        outputs: tuple[Any, ...]
+        if not context.stages:
+            outputs = operator(context, structure, *arguments)
+            return outputs
+        array, *sent = (
+            self.to_host(x) if hasattr(x, "shape") else x for x in (structure.array, *arguments)
+        )
+        outputs = self.host.run(operator, structure.over(array), sent)
+        if outputs and type(outputs[-1]) is Handle:
+            outputs[-1].place = self
+        return tuple(self.from_host(x) if hasattr(x, "shape") else x for x in outputs)
+
+    def move(self, handle: Handle) -> tuple[Any, bool]:
+        if not self.context().stages:
+            return handle.move(self.context())
+        return self.from_host(self.host.move(handle)[0]), True
 
 
 def _leave_the_gpus() -> None:
@@ -167,15 +129,18 @@ class options:
             raise ArgumentError(
                 f"check is {check!r}, but must be 'immediate', 'late' or 'deferred'"
             )
-        self._before = _thread.check
-        if check is not None:
-            _thread.check = _CHECKS.index(check)
+        self._before = _core.check_mode(*([] if check is None else [_CHECKS.index(check)]))
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, *_: object) -> None:
-        _thread.check = self._before
+        _core.check_mode(self._before)
+
+
+def wait_for_gpus() -> None:
+    for place in {place for place, *_ in list(_shared)}:
+        place.synchronize()
 
 
 def synchronize() -> None:
@@ -183,14 +148,12 @@ def synchronize() -> None:
 
     Raises BadIndexError once, however many bad indices there were since the last report.
     """
-    shared = dict(_shared)
-    for place in {place for place, *_ in shared}:
-        assert isinstance(place, GpuPlace)
-        place.synchronize()
+    wait_for_gpus()
+    contexts = (*_thread.contexts.values(), *_shared.values())
     faults = []
-    for context in (*_thread.contexts.values(), *shared.values()):
+    for take in (*(context.take_fault for context in contexts), _core.take_runtimes_fault):
         try:
-            context.run("take_fault", None, NONE, (), None, (), (), (), 0, IMMEDIATE)
+            take()
         except IndexError as fault:
             faults.append(fault)
     if faults:

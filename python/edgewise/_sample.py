@@ -2,56 +2,23 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
 import operator
-import sys
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-import edgewise
-from edgewise import _arrays, _tokens
+from edgewise import _arrays, _core, _frameworks
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
+from edgewise._frameworks import never_traced
 from edgewise._graph import Graph
 from edgewise._index import by_index
 from edgewise._ops import edges_of, gather
-from edgewise._structure import GRAPH, Structure
+from edgewise._structure import DTYPES, GRAPH, Structure
 
 MOST_HOPS = 1024
-_GATHERED = ("float32", "float64", "float16", "bfloat16", "int32", "int64")
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _compiler_is_loaded() -> bool:
-    return "torch._dynamo" in sys.modules
-
-
-# As torch.compiler.assume_constant_result marks it. Traced, it would copy and guard all of
-# sys.modules, and fail if looking at one of those imports another.
-_compiler_is_loaded._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _never_traced(function: Function) -> Function:
-    """Its sizes are known only once it has run, so torch.compile has to break its graph there."""
-
-    disabled: Any = None
-
-    @functools.wraps(function)
-    def run(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal disabled
-        # The compiler may skip this frame and still trace those below it.
-        if not _compiler_is_loaded():
-            return function(*arguments, **keywords)
-        if disabled is None:
-            import torch
-
-            disabled = torch.compiler.disable(function)
-        return disabled(*arguments, **keywords)
-
-    return cast(Function, run)
 
 
 class Sample:
@@ -71,12 +38,11 @@ class Sample:
     #: How many edges each hop drew.
     num_edges: list[int]
 
-    def __init__(self, token: Any, home: _arrays.Home) -> None:
-        self._stages = _tokens.redeem(token).stages()
+    def __init__(self, handle: _core.Handle, home: _arrays.Home) -> None:
+        self._stages = handle.stages()
         self._blocks: list[Graph] = []
-        nodes, edges = self._stages[-1]
-        self.graph = Graph(Structure(token, GRAPH, (nodes, nodes, edges)), home)
-        self.nodes, self.all_edge_ids = self.graph._apply("sample_ids")
+        self.graph = Graph(Structure(handle, GRAPH, handle.sizes, home))
+        self.nodes, self.all_edge_ids = apply(_core.sample_ids, self.graph._structure)
         self.num_nodes = [b[0] - a[0] for a, b in itertools.pairwise([(0, 0), *self._stages])]
         self.num_edges = [b[1] - a[1] for a, b in itertools.pairwise(self._stages)]
 
@@ -86,7 +52,7 @@ class Sample:
         return [self.all_edge_ids[a[1] : b[1]] for a, b in itertools.pairwise(self._stages)]
 
     @property
-    @_never_traced
+    @never_traced
     def blocks(self) -> list[Graph]:
         """A bipartite graph for each layer of a model, the input layer first.
 
@@ -100,11 +66,11 @@ class Sample:
         (sources, edges), (rows, _) = self._stages[-1 - layer], self._stages[-2 - layer]
         whole = self.graph
         # An unpickled sample has a plain graph.
-        if not _tokens.redeem(whole._structure.array).stages():
+        if not whole._structure.array.stages():
             src, dst = whole.to_coo()
             return Graph.from_coo(src[:edges], dst[:edges], sources, rows)
-        token = apply("sample_block", whole._structure, (), (layer,), whole._home)[0]
-        return Graph(Structure(token, GRAPH, (sources, rows, edges)), whole._home)
+        handle = apply(_core.sample_block, whole._structure, layer)[0]
+        return Graph(Structure(handle, GRAPH, handle.sizes, whole._structure.home))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_blocks": []}
@@ -116,10 +82,10 @@ class Sample:
 
 def _fresh_seed(home: _arrays.Home) -> int:
     """PyTorch's generator on the host serves its GPUs too, since reading it needs no wait."""
-    if home is None:
+    if home is None or isinstance(home, _arrays.OnJax):
         return int(np.random.randint(2**62, dtype=np.int64))  # noqa: NPY002 (np.random.seed's)
     if not isinstance(home, int):
-        return int(edgewise._torch.fresh_seed(type(home)("cpu")))
+        return int(_frameworks.torch.fresh_seed(type(home)("cpu")))
     import cupy
 
     with cupy.cuda.Device(home):
@@ -127,10 +93,10 @@ def _fresh_seed(home: _arrays.Home) -> int:
 
 
 def _home_for(g: Graph, *inputs: Any) -> _arrays.Home:
-    return next((x.device for x in inputs if _arrays.is_torch(x)), g._home)
+    return next((x.device for x in inputs if _arrays.is_torch(x)), g._structure.home)
 
 
-@_never_traced
+@never_traced
 def sample_neighbors(
     g: Graph,
     seeds: Any,
@@ -152,31 +118,27 @@ def sample_neighbors(
         raise TypeError(f"fanouts is {fanouts!r}, but must be a sequence with a number a hop")
     if len(fanouts) > MOST_HOPS:
         raise ArgumentError(f"fanouts has {len(fanouts)} hops, but may have {MOST_HOPS} at most")
-    seeds = _arrays.beside(_arrays.as_index(seeds), g._home)
+    seeds = _arrays.beside(_arrays.as_index(seeds), g._structure.home)
     weight = _arrays.as_array(weight)
     weight = _arrays.borrow(weight) if _arrays.is_foreign(weight) else weight
     weight = weight.detach() if _arrays.is_torch(weight) else weight
     weight = _arrays.as_floats(weight, wide=True) if _arrays.holds_integers(weight) else weight
     home = _home_for(g, seeds, weight)
     seed = _fresh_seed(home) if rng_seed is None else operator.index(rng_seed)
-    options = (
-        seed - 2**64 if seed >= 2**63 else seed,
-        int(replace),
-        len(fanouts),
-        *[operator.index(fanout) for fanout in fanouts],
-    )
-    return Sample(apply("sample_neighbors", structure, (seeds, weight), options, g._home)[0], home)
+    seed -= 2**64 * (seed >= 2**63)
+    handle = apply(_core.sample_neighbors, structure, seeds, weight, fanouts, int(replace), seed)[0]
+    return Sample(handle, home)
 
 
-@_never_traced
+@never_traced
 def subgraph(g: Graph, nodes: Any) -> Sample:
     """Every edge between `nodes`, as a sample of one hop. Repeated nodes merge. Waits."""
     structure = edges_of(g)
-    nodes = _arrays.beside(_arrays.as_index(nodes), g._home)
-    return Sample(apply("subgraph", structure, (nodes,), home=g._home)[0], _home_for(g, nodes))
+    nodes = _arrays.beside(_arrays.as_index(nodes), g._structure.home)
+    return Sample(apply(_core.subgraph, structure, nodes)[0], _home_for(g, nodes))
 
 
-@_never_traced
+@never_traced
 def fetch_rows(table: Any, index: Any, *, non_blocking: bool = False) -> Any:
     """`table[index]` on the device of `index`, for a table on the host, of any dtype.
 
@@ -188,14 +150,14 @@ def fetch_rows(table: Any, index: Any, *, non_blocking: bool = False) -> Any:
     table = _arrays.borrow(table) if _arrays.is_foreign(table) else table
     home, rows = _arrays.home_of(index), _arrays.rows_of("table", table)
     framework, device = _arrays.describe(home)
-    pick = gather if _arrays.dtype_name(table) in _GATHERED else _pick
+    pick = gather if _arrays.dtype_name(table) in DTYPES else _pick
     if _arrays.describe(_arrays.home_of(table))[1] != "cpu":
         return pick(table, index)
     if pick is gather and framework == "torch" and device != "cpu" and _is_readable(table):
         structure = by_index(index, rows, None)
-        out = edgewise._torch.apply("fetch_rows", structure, (table,), (), home)[0]
+        out = _frameworks.torch.apply(_core.fetch_rows, structure, (table,), home)[0]
         if not non_blocking:
-            edgewise._torch.wait_for_stream(home)
+            _frameworks.torch.wait_for_stream(home)
         return out
     out = pick(table, _arrays.to_numpy(index))
     return out if device == "cpu" else _arrays.move(out, framework, device)
@@ -210,8 +172,10 @@ def _is_readable(table: Any) -> bool:
 
 def _pick(table: Any, index: Any) -> Any:
     """`gather` by the table's own framework, which never sees a bad index."""
+    if _arrays.is_jax(table):
+        return table[gather(_arrays.move(np.arange(len(table)), "jax", table.device), index)]
     if _arrays.is_torch(table):
-        index = edgewise._torch.adopt(index).long()
+        index = _frameworks.torch.adopt(index).long()
         ones = index.new_ones(1).expand(len(table))
     else:
         ones = np.broadcast_to(np.ones_like(index, shape=1), len(table))

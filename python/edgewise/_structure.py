@@ -4,22 +4,36 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-# What a structure's array is: nothing, the token of a graph or of an Index, or a raw index.
+# As ew_form, ew_check and ew_dtype.
 NONE, GRAPH, TRANSPOSED, CHECKED, INDEX, OFFSETS = range(6)
-# As ew_check.
 IMMEDIATE, DEFERRED, LATE = range(3)
+DTYPES = ("", "float32", "float64", "float16", "bfloat16", "int32", "int64")
 
 
 class Structure(NamedTuple):
+    #: A raw index or raw offsets. Or, for a graph or an Index: a Handle, a buffer, or an Unchecked.
     array: Any
     form: int
-    #: Sources, destinations and edges; or rows and groups.
+    #: Sources, destinations, edges and any types; or rows and groups.
     sizes: tuple[int, ...]
+    #: Where results go if no input says; see _arrays.py.
+    home: Any = None
     ignored: int | None = None
     #: Unless IMMEDIATE, it goes before the thread's own mode.
     check: int = IMMEDIATE
 
+    def over(self, array: Any) -> Structure:
+        return Structure(array, self.form, self.sizes, self.home, self.ignored, self.check)
+
+
+class Unchecked:
+    """A buffer that may be from a file or from another device, and its Handle once there is one."""
+
+    def __init__(self, buffer: Any) -> None:
+        self.buffer = buffer
+        self.handle: Any = None
+
 
 def transposed(graph: Structure) -> Structure:
-    sources, destinations, edges = graph.sizes
-    return Structure(graph.array, GRAPH + TRANSPOSED - graph.form, (destinations, sources, edges))
+    array, form, sizes, home, _, _ = graph
+    return Structure(array, GRAPH + TRANSPOSED - form, (sizes[1], sizes[0], *sizes[2:]), home)

@@ -16,12 +16,13 @@ from edgewise._arrays import as_array, as_index, beside, home_of, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._ops import Array, choice
-from edgewise._primitives import NEITHER, PARTS
 from edgewise._structure import INDEX, Structure
 
 Terms = str | Sequence[Sequence[int]]
 Side = Literal["tail", "head"]
 
+#: The most arrays that a table comes in, as EW_MAX_PARTS.
+PARTS = 8
 _MOST_TERMS = 256
 _LISTS = (list, tuple)
 _NAMES = ("distmult", "complex", "simple", "autosf")
@@ -42,8 +43,10 @@ def _parts(name: str, table: Any) -> tuple[Any, ...]:
 
 def _numbers(terms: Terms) -> tuple[int, ...]:
     listed = _PRESETS[choice("terms", terms.lower(), _NAMES)] if isinstance(terms, str) else terms
-    numbers = [len(listed)]
-    for term in listed[:_MOST_TERMS]:
+    if len(listed) > _MOST_TERMS:
+        raise ArgumentError(f"there are {len(listed)} terms, but at most {_MOST_TERMS} are served")
+    numbers: list[int] = []
+    for term in listed:
         if not hasattr(term, "__len__") or len(term) != 4:
             raise ArgumentError(f"a term is {term!r}, but needs three blocks and a sign")
         numbers += [n if isinstance(n, int) else operator.index(n) for n in term]
@@ -51,19 +54,25 @@ def _numbers(terms: Terms) -> tuple[int, ...]:
 
 
 def _apply(
-    name: str, triples: Any, entity: Any, relation: Any, terms: Terms, side: int, *known: Any
+    call: _core.Operator[...],
+    triples: Any,
+    entity: Any,
+    relation: Any,
+    terms: Terms,
+    side: str,
+    *known: Any,
 ) -> tuple[Any, ...]:
     tables = _parts("entity", entity) + _parts("relation", relation)
     ids, *filters = [beside(as_index(given), home_of(tables[0])) for given in (triples, *known)]
     structure = Structure(ids, INDEX, (rows_of("triples", ids),))
-    return apply(name, structure, (*tables, *filters), (side, 0, 0, *_numbers(terms)))
+    return apply(call, structure, *tables, *filters, side, _numbers(terms))
 
 
 def triple_score(
     triples: Any, entity: Array | Sequence[Array], relation: Array | Sequence[Array], terms: Terms
 ) -> Array:
     """The score of each triple, [B], without gathering its rows."""
-    out: Array = _apply("triple_score", triples, entity, relation, terms, NEITHER)[0]
+    out: Array = _apply(_core.triple_score, triples, entity, relation, terms, "neither")[0]
     return out
 
 
@@ -76,8 +85,8 @@ def triple_score_all(
     side: Side = "tail",
 ) -> Array:
     """[B, entities]: the scores with each entity on `side`, whose column may be left out."""
-    at = choice("side", side, ("tail", "head"))
-    out: Array = _apply("triple_score", triples, entity, relation, terms, at)[0]
+    choice("side", side, ("tail", "head"))
+    out: Array = _apply(_core.triple_score, triples, entity, relation, terms, side)[0]
     return out
 
 
@@ -95,6 +104,8 @@ def triple_rank(
     Its rivals have any other entity on `side`, unless that makes one of the `known` triples. Ties
     are exact, and a NaN ranks last.
     """
-    at = choice("side", side, ("tail", "head"))
-    optimistic, pessimistic = _apply("triple_rank", triples, entity, relation, terms, at, known)
+    choice("side", side, ("tail", "head"))
+    optimistic, pessimistic = _apply(
+        _core.triple_rank, triples, entity, relation, terms, side, known
+    )
     return optimistic, pessimistic

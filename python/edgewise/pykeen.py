@@ -14,8 +14,9 @@ from pykeen.nn.modules import AutoSFInteraction
 from torch import Tensor
 
 import edgewise as ew
-from edgewise._primitives import PARTS
-from edgewise._torch.stock import is_hooked, is_stock, patched
+from edgewise._torch.private import is_hooked
+from edgewise._torch.stock import is_stock, patched
+from edgewise._triples import PARTS
 
 __all__ = ["AutoSF", "BadIdError", "evaluate"]
 

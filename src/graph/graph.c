@@ -15,31 +15,39 @@ ew_status graph_check(const call *c, const ew_graph *graph)
     return EW_OK;
 }
 
-ew_status graph_from_listing(call *c, ew_status built, graph_listing *listing, ew_graph **graph)
+ew_graph *graph_create(device_record *device, const graph_listing *listings, int count)
 {
-    if (built != EW_OK) {
-        listing_discard(c, listing);
-        return built;
-    }
-    ew_graph *g = malloc(sizeof *g);
+    ew_graph *graph = malloc(sizeof *graph);
     graph_storage *storage = malloc(sizeof *storage);
-    graph_listing *kept = malloc(sizeof *kept);
-    if (!g || !storage || !kept) {
-        free(g);
+    graph_listing *kept[2] = {malloc(sizeof **kept), count > 1 ? malloc(sizeof **kept) : NULL};
+    if (!graph || !storage || !kept[0] || !kept[count - 1]) {
+        free(graph);
         free(storage);
-        free(kept);
-        listing_discard(c, listing);
-        return error_host_memory();
+        free(kept[0]);
+        free(kept[1]);
+        return NULL;
     }
-    *kept = *listing;
-    *storage = (graph_storage){.references = 1,
-                               .device = c->context->device,
-                               .num_rows = {listing->layout.num_rows, listing->layout.num_columns},
-                               .num_edges = listing->layout.num_edges,
-                               .replayed = c->capture != 0,
-                               .listings = {kept, NULL}};
-    *g = (ew_graph){.storage = storage};
-    *graph = g;
+    for (int by = 0; by < count; by++)
+        *kept[by] = listings[by];
+    *storage =
+        (graph_storage){.references = 1,
+                        .device = device,
+                        .num_rows = {listings->layout.num_rows, listings->layout.num_columns},
+                        .num_edges = listings->layout.num_edges,
+                        .listings = {kept[0], kept[1]}};
+    *graph = (ew_graph){.storage = storage};
+    return graph;
+}
+
+ew_status graph_from_listings(call *c, ew_status built, graph_listing *listings, int count,
+                              ew_graph **graph)
+{
+    *graph = built == EW_OK ? graph_create(c->context->device, listings, count) : NULL;
+    if (!*graph) {
+        listing_discard(c, listings);
+        return built == EW_OK ? error_host_memory() : built;
+    }
+    (*graph)->storage->replayed = c->capture != 0;
     return EW_OK;
 }
 
@@ -88,27 +96,33 @@ static ew_status cache_by_source(call *c, graph_storage *storage)
     return listing_install(c, status, listing, &storage->listings[BY_SOURCE]);
 }
 
-static bool may_cache(const call *c, const graph_storage *storage)
+bool graph_may_cache(const call *c, const graph_storage *storage)
 {
     return !c->capture && !storage->replayed;
 }
 
-ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout)
+ew_status graph_listing_of(call *c, const ew_graph *graph, grouping by, graph_listing *listing)
 {
     graph_storage *storage = graph->storage;
     _Atomic(graph_listing *) *holder = &storage->listings[by ^ graph->transposed];
     const graph_listing *first = atomic_load(&storage->listings[BY_DESTINATION]);
-    TRY(first->verdict ? listing_use(c, first, layout) : EW_OK);
-    if (!atomic_load(holder) && !may_cache(c, storage)) {
-        graph_listing passing = {0};
-        TRY(build_by_source(c, storage, false, &passing));
-        *layout = passing.layout;
-        return EW_OK;
+    TRY(first->verdict ? listing_use(c, first, &listing->layout) : EW_OK);
+    if (!atomic_load(holder) && !graph_may_cache(c, storage)) {
+        *listing = (graph_listing){0};
+        return build_by_source(c, storage, false, listing);
     }
     if (!atomic_load(holder))
         TRY(cache_by_source(c, storage));
-    TRY(listing_use(c, atomic_load(holder), layout));
-    const graph_listing *scheduled = atomic_load(&storage->schedules[by ^ graph->transposed]);
+    *listing = *atomic_load(holder);
+    return listing_use(c, listing, &listing->layout);
+}
+
+ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout)
+{
+    graph_listing listing;
+    TRY(graph_listing_of(c, graph, by, &listing));
+    *layout = listing.layout;
+    const graph_listing *scheduled = atomic_load(&graph->storage->schedules[by ^ graph->transposed]);
     return scheduled && scheduled->memory ? listing_use(c, scheduled, layout) : EW_OK;
 }
 
@@ -118,7 +132,7 @@ static ew_status prepare(call *c, const ew_graph *graph, const ew_prepare_args *
     if (given)
         TRY(read_args(given, &args, SIZE_THROUGH(ew_prepare_args, size)));
     TRY(graph_check(c, graph));
-    if (!may_cache(c, graph->storage))
+    if (!graph_may_cache(c, graph->storage))
         return EW_OK;
     ew_layout layout;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
@@ -172,7 +186,7 @@ void ew_graph_free(ew_graph *graph)
     holdings_collect(NULL);
     for (int part = 0; part < PARTS; part++) {
         graph_listing *listing = part_of(storage, part);
-        if (listing)
+        if (listing && !listing->shares_memory)
             holding_retire(listing->memory);
         free(listing);
     }
@@ -201,7 +215,8 @@ int64_t ew_graph_bytes(const ew_graph *graph)
     int64_t bytes = types_bytes(graph->types);
     for (int part = 0; part < PARTS; part++) {
         const graph_listing *listing = part_of(graph->storage, part);
-        bytes += listing && listing->memory ? holding_bytes(listing->memory) : 0;
+        if (listing && listing->memory && !listing->shares_memory)
+ bytes += holding_bytes(listing->memory);
     }
     return bytes;
 }

@@ -7,11 +7,13 @@
 /* Which end of an edge is the row of a layout. */
 typedef enum grouping { BY_DESTINATION, BY_SOURCE } grouping;
 
-/* A layout and the memory that it lives in: a holding, or the call's scratch if that is NULL. */
+/* A layout and the memory that it lives in: a holding, or else scratch or a caller's buffer. */
 typedef struct graph_listing {
     ew_layout layout;
     holding *memory;
     int32_t *verdict; /* of the late checks of what it was made from, or NULL */
+    int64_t flat_bytes; /* from its offsets on, if it lies as in a buffer; else 0 */
+    bool shares_memory; /* with the other listing of its graph, which retires it */
 } graph_listing;
 
 /* What a graph and its transposes share. */
@@ -34,6 +36,16 @@ struct ew_graph {
     graph_types *types; /* or NULL */
 };
 
+/* An index is a graph with one listing, which has no columns. */
+struct ew_index {
+    ew_graph graph;
+};
+
+static inline bool graph_is_index(const ew_graph *graph)
+{
+    return !atomic_load(&graph->storage->listings[BY_DESTINATION])->layout.columns;
+}
+
 /* Another graph on what these hold; NULL when out of memory. */
 ew_graph *graph_view(graph_storage *storage, bool transposed, graph_types *types);
 
@@ -43,13 +55,24 @@ ew_status graph_check(const call *c, const ew_graph *graph);
 /* Gives a layout that the call's stream may use, building it if need be. */
 ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout);
 
+/* The same without its schedule, and with what is known of it. */
+ew_status graph_listing_of(call *c, const ew_graph *graph, grouping by, graph_listing *listing);
+
+/* Whether the graph and its listings may be kept past this call with what they hold now. */
+bool graph_may_cache(const call *c, const graph_storage *storage);
+
 /* The whole of a public function that makes a graph. */
 ew_status graph_making_call(ew_context *context, const char *name,
                             ew_status (*body)(call *c, const void *request, ew_graph **graph),
                             const void *request, ew_graph **graph);
 
-/* Makes a graph of a listing whose building gave `built`. Takes the listing over in any case. */
-ew_status graph_from_listing(call *c, ew_status built, graph_listing *listing, ew_graph **graph);
+/* Makes a graph of one listing, or of two in one memory, whose building gave `built`. Takes them over
+ * in any case. */
+ew_status graph_from_listings(call *c, ew_status built, graph_listing *listings, int count,
+                              ew_graph **graph);
+
+/* A graph of one or two finished listings, outside any call; NULL when out of memory. */
+ew_graph *graph_create(device_record *device, const graph_listing *listings, int count);
 
 /* ---- listing.c ---- */
 

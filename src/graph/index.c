@@ -1,12 +1,13 @@
 #include "graph/index.h"
 
-#include <inttypes.h>
-#include <stdlib.h>
+#include "graph/flat.h"
 
-struct ew_index {
-    device_record *device;
-    graph_listing listing;
-};
+#include <inttypes.h>
+
+static const graph_listing *listing_of(const ew_index *index)
+{
+    return atomic_load(&index->graph.storage->listings[BY_DESTINATION]);
+}
 
 ew_status groups_count(const ew_groups *groups, int64_t *count)
 {
@@ -28,9 +29,9 @@ static ew_status check_checked(const call *c, const ew_index *index)
 {
     if (!index)
         return error_null("index");
-    if (index->device != c->context->device)
+    if (index->graph.storage->device != c->context->device)
         return FAIL(EW_ERROR_ARGUMENT, "the ew_index is on %s, but the context is on %s",
-                    index->device->name, c->context->device->name);
+                    index->graph.storage->device->name, c->context->device->name);
     return EW_OK;
 }
 
@@ -51,7 +52,7 @@ ew_status groups_check(call *c, const ew_groups *groups, int64_t rows, int64_t c
                     rows, count, INT32_MAX);
     if (groups->checked) {
         TRY(check_checked(c, groups->checked));
-        const ew_layout *layout = &groups->checked->listing.layout;
+        const ew_layout *layout = &listing_of(groups->checked)->layout;
         if (layout->num_edges == rows && layout->num_rows == count)
             return EW_OK;
         return FAIL(EW_ERROR_ARGUMENT,
@@ -81,9 +82,25 @@ static ew_status check_offsets(call *c, const ew_groups *groups, const ew_layout
     return c->backend->graph->check_offsets(&c->exec, &job, layout->offsets);
 }
 
+static ew_status build_small(call *c, const ew_groups *groups, const ew_graph_sizes *sizes,
+                             bool keep, graph_listing *listing)
+{
+    const small_edges rows = {
+        {groups->index}, {"index"}, {"the number of groups"}, .ignored = groups->ignore_index};
+    flat f;
+    ew_small_build job;
+    ew_status status = flat_allocate(c, sizes, keep, &f);
+    status = status == EW_OK ? small_describe(c, &rows, &f, 0, !keep, &job) : status;
+    *listing = f.listings[0];
+    return status == EW_OK ? small_run(c, &job, &listing, 1) : status;
+}
+
 static ew_status build(call *c, const ew_groups *groups, int64_t rows, int64_t count, bool keep,
                        graph_listing *listing)
 {
+    const ew_graph_sizes whole = index_sizes(rows, count);
+    if (groups->index && small_serves(c, &whole))
+        return build_small(c, groups, &whole, keep, listing);
     const ew_layout sizes = {.num_rows = count,
                              .num_edges = rows,
                              .may_pad = groups->ignore_index || call_defers_checks(c)};
@@ -106,7 +123,7 @@ ew_status groups_layout(call *c, const ew_groups *groups, int64_t rows, int64_t 
                         ew_layout *layout)
 {
     if (groups->checked)
-        return listing_use(c, &groups->checked->listing, layout);
+        return listing_use(c, listing_of(groups->checked), layout);
     graph_listing listing;
     TRY(build(c, groups, rows, count, false, &listing));
     *layout = listing.layout;
@@ -123,7 +140,7 @@ ew_status groups_of_rows(call *c, const ew_groups *groups, int64_t rows, int64_t
     }
     ew_layout layout = {.num_rows = count, .num_edges = rows};
     if (groups->checked) {
-        TRY(listing_use(c, &groups->checked->listing, &layout));
+        TRY(listing_use(c, listing_of(groups->checked), &layout));
     } else {
         TRY(call_allocate(c, NULL, count + 1, sizeof *layout.offsets, (void *)&layout.offsets));
         TRY(check_offsets(c, groups, &layout));
@@ -132,20 +149,22 @@ ew_status groups_of_rows(call *c, const ew_groups *groups, int64_t rows, int64_t
     return call_verdict(c);
 }
 
-static ew_status create(call *c, const ew_groups *raw, int64_t rows, int64_t count,
-                        ew_index **index)
+typedef struct request {
+    const ew_groups *raw;
+    int64_t rows, count;
+} request;
+
+static ew_status create(call *c, const void *given, ew_graph **index)
 {
-    if (!raw)
+    const request *r = given;
+    if (!r->raw)
         return error_null("raw");
-    if (raw->checked)
+    if (r->raw->checked)
         return FAIL(EW_ERROR_ARGUMENT, "raw holds an ew_index already");
-    TRY(groups_check(c, raw, rows, count, USE_HOST));
-    holdings_collect(NULL);
-    *index = calloc(1, sizeof **index);
-    if (!*index)
-        return error_host_memory();
-    (*index)->device = c->context->device;
-    return build(c, raw, rows, count, true, &(*index)->listing);
+    TRY(groups_check(c, r->raw, r->rows, r->count, USE_HOST));
+    graph_listing listing = {0};
+    return graph_from_listings(c, build(c, r->raw, r->rows, r->count, true, &listing), &listing, 1,
+                               index);
 }
 
 ew_status ew_index_create(ew_context *context, const ew_groups *raw, int64_t num_rows,
@@ -153,34 +172,23 @@ ew_status ew_index_create(ew_context *context, const ew_groups *raw, int64_t num
 {
     if (!index)
         return error_prefix(error_null("index"), "index_create");
-    *index = NULL;
-    call c;
-    ew_status status = call_begin(&c, context, "index_create");
-    status = call_end(&c, status == EW_OK ? create(&c, raw, num_rows, num_groups, index) : status);
-    if (status != EW_OK) {
-        ew_index_free(*index);
-        *index = NULL;
-    }
-    return status;
+    return graph_making_call(context, "index_create", create,
+                             &(request){raw, num_rows, num_groups}, (ew_graph **)index);
 }
 
 void ew_index_free(ew_index *index)
 {
-    if (!index)
-        return;
-    holdings_collect(NULL);
-    holding_retire(index->listing.memory);
-    free(index);
+    ew_graph_free((ew_graph *)index);
 }
 
 int64_t ew_index_num_rows(const ew_index *index)
 {
-    return index ? index->listing.layout.num_edges : -1;
+    return index ? listing_of(index)->layout.num_edges : -1;
 }
 
 int64_t ew_index_num_groups(const ew_index *index)
 {
-    return index ? index->listing.layout.num_rows : -1;
+    return index ? listing_of(index)->layout.num_rows : -1;
 }
 
 static ew_status sort(call *c, const ew_index *index, const ew_tensor *sorted,
@@ -193,7 +201,7 @@ static ew_status sort(call *c, const ew_index *index, const ew_tensor *sorted,
     TRY(declare_indices(c, "offsets", offsets, ew_index_num_groups(index) + 1,
                         "one more than the groups", rows));
     ew_layout layout;
-    TRY(listing_use(c, &index->listing, &layout));
+    TRY(listing_use(c, listing_of(index), &layout));
     TRY(call_store(c, offsets, layout.offsets, EW_I64));
     TRY(store_edge_ids(c, &layout, permutation));
     if (!sorted)

@@ -51,12 +51,12 @@ static ew_status inspect(call *c, const ew_pairs *pairs, pair_order order, bool 
     check_report *report = NULL;
     if (ask_verdict ? call_sees_checks(c) : !c->backend->stream) {
         TRY(call_report(c, &report));
-        report->unsorted = 0;
+        report->unsorted[0] = 0;
     }
-    TRY(c->backend->graph->mark_padding(&c->exec, pairs, report ? &report->unsorted : NULL));
+    TRY(c->backend->graph->mark_padding(&c->exec, pairs, report ? report->unsorted : NULL));
     if (ask_verdict)
         TRY(call_verdict(c));
-    *sorted = order == ORDER_SORTED || pairs->count < 2 || (report && !report->unsorted);
+    *sorted = order == ORDER_SORTED || pairs->count < 2 || (report && !report->unsorted[0]);
     return EW_OK;
 }
 

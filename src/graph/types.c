@@ -104,7 +104,7 @@ static ew_status pair_up(call *c, const graph_storage *storage, graph_types *typ
                     " pairs of a node and a type, and at most %d are served",
                     p->pairs, INT32_MAX - 1);
     p->tile_pairs = c->exec.tuning.tile_rows ? c->exec.tuning.tile_rows : usual;
-    p->is_exact = call_sees_checks(c);
+    p->is_exact = c->unread_checks || !c->backend->stream;
     const int64_t covered = p->is_exact || p->pairs <= p->tile_pairs ? p->pairs : edges;
     p->tile_count = larger((covered + p->tile_pairs - 1) / p->tile_pairs, 1);
     p->bounds = malloc((size_t)(p->tile_count + 1) * sizeof *p->bounds);
@@ -122,6 +122,17 @@ static ew_status pair_up(call *c, const graph_storage *storage, graph_types *typ
     return EW_OK;
 }
 
+static ew_status check_types(call *c, const ew_tensor *edge_type, const int32_t *ends,
+                             graph_types *types)
+{
+    ew_check_job check;
+    TRY(call_allocate(c, types->memory, edge_type->shape[0], sizeof *types->of_edge,
+                      (void *)&types->of_edge));
+    TRY(call_check_job(c, "edge_type", edge_type, types->count, "num_types", &check));
+    check.ends = ends;
+    return c->backend->graph->check_indices(&c->exec, &check, types->of_edge);
+}
+
 static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_type,
                        graph_types *types)
 {
@@ -129,15 +140,11 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
     const int64_t edges = storage->num_edges;
     ew_layout layout;
     ew_pairs ends;
-    ew_check_job check;
     TRY(call_use(c, types->memory));
     TRY(graph_layout(c, graph, (grouping)graph->transposed, &layout));
     TRY(allocate_pairs(c, edges, layout.num_rows, &ends));
     TRY(c->backend->graph->expand(&c->exec, &layout, ends.rows, ends.columns));
-    TRY(call_allocate(c, types->memory, edges, sizeof *types->of_edge, (void *)&types->of_edge));
-    TRY(call_check_job(c, "edge_type", edge_type, types->count, "num_types", &check));
-    check.ends = ends.rows;
-    TRY(c->backend->graph->check_indices(&c->exec, &check, types->of_edge));
+    TRY(edge_type ? check_types(c, edge_type, ends.rows, types) : EW_OK);
     TRY(call_keep_verdict(c, types->memory, &types->verdict));
     TRY(pair_up(c, storage, types, ends.rows, BY_DESTINATION));
     TRY(pair_up(c, storage, types, ends.columns, BY_SOURCE));
@@ -148,6 +155,22 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
         p->bounds[p->tile_count] = edges;
     }
     return EW_OK;
+}
+
+ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
+                       int64_t count, ew_graph **typed)
+{
+    *typed = graph_view(graph->storage, graph->transposed, NULL);
+    graph_types *types = *typed ? calloc(1, sizeof *types) : NULL;
+    if (!types)
+        return error_host_memory();
+    (*typed)->types = types;
+    atomic_init(&types->references, 1);
+    types->count = count;
+    types->of_edge = checked;
+    types->replayed = c->capture != 0;
+    types->memory = holding_create(c->context->compute);
+    return types->memory ? build(c, graph, edge_type, types) : error_host_memory();
 }
 
 typedef struct request {
@@ -168,16 +191,7 @@ static ew_status with_types(call *c, const void *given, ew_graph **typed)
     TRY(tensor_expect_integer("edge_type", r->edge_type, 0));
     TRY(tensor_expect_vector("edge_type", r->edge_type, ew_graph_num_edges(r->graph),
                              "one for each edge"));
-    *typed = graph_view(r->graph->storage, r->graph->transposed, NULL);
-    graph_types *types = *typed ? calloc(1, sizeof *types) : NULL;
-    if (!types)
-        return error_host_memory();
-    (*typed)->types = types;
-    atomic_init(&types->references, 1);
-    types->count = r->count;
-    types->replayed = c->capture != 0;
-    types->memory = holding_create(c->context->compute);
-    return types->memory ? build(c, r->graph, r->edge_type, types) : error_host_memory();
+    return types_attach(c, r->graph, r->edge_type, NULL, r->count, typed);
 }
 
 ew_status ew_graph_with_types(ew_context *context, const ew_graph *graph,

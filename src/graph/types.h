@@ -45,6 +45,11 @@ struct graph_types {
     pairing ends[2];  /* by the storage's grouping */
 };
 
+/* Another graph on the same edges, with a declared `edge_type`, or else with types that have been
+ * checked and that outlive it; for those nothing waits. After a failure too, the caller frees it. */
+ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
+                       int64_t count, ew_graph **typed);
+
 /* Whether the graph is present, on the context's device and typed. Readies the types for the call's
  * stream. */
 ew_status types_use(call *c, const ew_graph *graph);

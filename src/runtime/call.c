@@ -6,7 +6,9 @@
 #include <inttypes.h>
 #include <string.h>
 
-ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block)
+enum { AMPLE_COUNTERS = 1 << 16 };
+
+static ew_status acquire(call *c, int64_t count, size_t size, bool lasting, memory_block **block)
 {
     int64_t bytes = 0;
     if (count < 0 || __builtin_mul_overflow(count, size, &bytes) || bytes > INT64_MAX / 2)
@@ -14,16 +16,21 @@ ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block
                     size);
     timeline *t = c->context->timeline;
     const uint64_t capture_id = t->fence ? c->capture : 0;
-    *block = block_acquire(t, (size_t)bytes, capture_id);
+    *block = block_acquire(t, (size_t)bytes, capture_id, lasting);
     if (!*block && !capture_id) {
         holdings_collect(t->device);
         timeline_trim(t, 0);
-        *block = block_acquire(t, (size_t)bytes, capture_id);
+        *block = block_acquire(t, (size_t)bytes, capture_id, lasting);
     }
     if (!*block)
         return FAIL(EW_ERROR_MEMORY, "out of memory on %s: %" PRId64 " more bytes are needed",
                     t->device->name, bytes);
     return EW_OK;
+}
+
+ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block)
+{
+    return acquire(c, count, size, false, block);
 }
 
 ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, void *pointer_out)
@@ -42,6 +49,8 @@ ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, vo
 
 ew_status call_use(call *c, holding *h)
 {
+    if (!h)
+        return EW_OK;
     capture *in = NULL;
     if (c->capture && c->backend->stream) {
         in = capture_find(&c->context->captures, c->backend->stream, &c->exec, c->capture);
@@ -74,8 +83,15 @@ static uint32_t *exec_counters(ew_exec *exec, int64_t count)
     timeline *t = c->context->timeline;
     if (!c->capture && t->counters && t->counters->bytes / sizeof(uint32_t) >= (size_t)count)
         return t->counters->memory;
-    uint32_t *counters = exec_scratch(exec, count, sizeof *counters);
-    if (!counters || c->backend->device->zero(exec, counters, c->scratch->bytes) != EW_OK)
+    /* Replacing lasting memory may wait for the device, so it starts ample and doubles. */
+    const int64_t room = c->capture ? count : count < AMPLE_COUNTERS ? AMPLE_COUNTERS : 2 * count;
+    memory_block *block = NULL;
+    if (acquire(c, room, sizeof(uint32_t), !c->capture, &block) != EW_OK)
+        return NULL;
+    block->next = c->scratch;
+    c->scratch = block;
+    uint32_t *counters = block->memory;
+    if (c->backend->device->zero(exec, counters, block->bytes) != EW_OK)
         return NULL;
     if (c->capture)
         return counters;

@@ -76,7 +76,7 @@ ew_status call_allocate(call *c, holding *keeper, int64_t count, size_t size, vo
 /* The same as a block, which the caller releases. */
 ew_status call_acquire(call *c, int64_t count, size_t size, memory_block **block);
 
-/* holding_use for the call's stream and capture. */
+/* holding_use for the call's stream and capture. NULL, for a caller's memory, is ignored. */
 ew_status call_use(call *c, holding *h);
 
 /* Releases the scratch taken since c->scratch was `mark`. */
@@ -92,6 +92,7 @@ enum {
     USE_WRITE = 2,
     USE_HOST = 4,     /* it may be on the host, whatever the context's device */
     USE_OPTIONAL = 8, /* it may be NULL */
+    USE_BUFFER = 16, /* of a graph, which holds its verdict and must stay sound if that is bad */
 };
 
 /* Checks what holds for every tensor: that it is well formed and on the right device, and that an
@@ -119,12 +120,18 @@ ew_status call_write_back(call *c);
 ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                          const char *limit_name, ew_check_job *job);
 
+/* The same without a verdict. */
+ew_status call_describe_check(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                              const char *limit_name, ew_check_job *job);
+
 /* Runs the check of a declared vector of indices, narrowing them into `out`. */
 ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                              const char *limit_name, const int64_t *ignored, int32_t *out);
 
 /* Whether checks are deferred or late, so that a bad element has to be skipped. */
 bool call_defers_checks(const call *c);
+
+bool call_checks_late(const call *c);
 
 /* Whether call_verdict leaves the host able to read what the checks wrote. */
 bool call_sees_checks(const call *c);
@@ -143,8 +150,11 @@ ew_status fault_to_error(const ew_fault *fault);
 
 /* ---- late.c ---- */
 
-/* Makes a check late, and the call's results depend on it. */
-ew_status call_check_late(call *c, ew_check_job *job);
+/* Where a late check of the call reports a fault. */
+ew_fault *call_late_fault(call *c);
+
+/* Gives a late check a verdict, and makes the call's results depend on it. */
+ew_status call_add_verdict(call *c, ew_check_job *job);
 
 /* Makes them depend on a verdict that a graph or an index has kept. */
 ew_status call_depend(call *c, const int32_t *verdict);

@@ -18,6 +18,11 @@ bool call_defers_checks(const call *c)
     return mode_of(c) != EW_CHECK_IMMEDIATE;
 }
 
+bool call_checks_late(const call *c)
+{
+    return mode_of(c) == EW_CHECK_LATE;
+}
+
 ew_status call_report(call *c, check_report **report)
 {
     ew_context *context = c->context;
@@ -31,7 +36,7 @@ ew_status call_report(call *c, check_report **report)
     return EW_OK;
 }
 
-ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+ew_status call_describe_check(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                          const char *limit_name, ew_check_job *job)
 {
     check_report *report = NULL;
@@ -45,11 +50,20 @@ ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int
                           .wide = view.dtype == EW_I64,
                           .fault = call_defers_checks(c) ? &report->deferred : &report->immediate};
     ew_fault_names *names = &job->names;
-    snprintf(names->operation, sizeof names->operation, "%s", c->name);
-    snprintf(names->limit, sizeof names->limit, "%s", limit_name);
-    snprintf(names->argument, sizeof names->argument, "%s", name);
+    strncpy(names->operation, c->name, sizeof names->operation - 1);
+    strncpy(names->limit, limit_name, sizeof names->limit - 1);
+    strncpy(names->argument, name, sizeof names->argument - 1);
     c->unread_checks |= !call_defers_checks(c);
-    return mode_of(c) == EW_CHECK_LATE ? call_check_late(c, job) : EW_OK;
+    if (call_checks_late(c))
+        job->fault = call_late_fault(c);
+    return EW_OK;
+}
+
+ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
+                         const char *limit_name, ew_check_job *job)
+{
+    TRY(call_describe_check(c, name, tensor, limit, limit_name, job));
+    return call_checks_late(c) ? call_add_verdict(c, job) : EW_OK;
 }
 
 ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,

@@ -88,7 +88,7 @@ static ew_status create(const ew_context_args *given, ew_context **out)
     *out = NULL;
     ew_context_args args = EW_CONTEXT_ARGS_INIT;
     if (given)
-        TRY(read_args(given, &args, SIZE_THROUGH(ew_context_args, reserved)));
+        TRY(read_args(given, &args, SIZE_THROUGH(ew_context_args, can_stage)));
     TRY(check_threads(args.threads));
     TRY(check_mode(args.check));
     TRY(resolve_fallback(&args.fallback));
@@ -96,7 +96,7 @@ static ew_status create(const ew_context_args *given, ew_context **out)
         return FAIL(EW_ERROR_ARGUMENT, "allocator needs both allocate and release");
 
     device_choice choice;
-    TRY(registry_choose(args.device, &choice));
+    TRY(registry_choose(args.device, args.can_stage, &choice));
     if (choice.fallback && args.fallback == EW_FALLBACK_ERROR)
         return FAIL(EW_ERROR_DEVICE, "%s (falling back to the CPU is set to be an error)",
                     choice.fallback);
@@ -111,7 +111,7 @@ static ew_status create(const ew_context_args *given, ew_context **out)
         .compute = choice.fallback ? registry_cpu() : choice.device,
         .gpu = choice.device->backend->stream ? choice.device : choice.gpu,
         .fallback = choice.fallback,
-        .allocator = args.allocator ? *args.allocator : (ew_allocator){0},
+        .allocator = args.allocator && !choice.is_staged ? *args.allocator : (ew_allocator){0},
         .stream = args.stream,
         .threads = args.threads,
         .check = args.check,

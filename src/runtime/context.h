@@ -7,12 +7,14 @@
 
 #include <pthread.h>
 
+enum { REPORTED_ORDERS = 64 };
+
 /* What checks write and the host reads. For a GPU it is mapped memory. */
 typedef struct check_report {
     ew_fault immediate;
     ew_fault deferred;
     ew_fault late;
-    int32_t unsorted;
+    int32_t unsorted[REPORTED_ORDERS]; /* for each graph of a call */
     int64_t count;
     ew_sample_report sample;
 } check_report;
@@ -44,6 +46,9 @@ ew_status context_follow_thread(ew_context *context);
 
 /* Fails, once, if a late check on the device has found a fault. */
 ew_status late_report(device_record *device);
+
+/* Whether the thread's latest error is such a report. */
+bool error_is_late(void);
 
 /* Leaves any such fault of a context that is being freed to its device. */
 void late_unwatch(ew_context *context);

@@ -6,6 +6,10 @@
 #include "runtime/call.h"
 #include "runtime/lock.h"
 
+#include <string.h>
+
+static const char preface[] = "an earlier call or a replay has left NaNs";
+
 static void watch(ew_context *context)
 {
     if (context->is_watched)
@@ -53,7 +57,12 @@ ew_status late_report(device_record *device)
     atomic_store(&device->may_be_late, device->watched != NULL);
     unlock(LOCK_SHARED);
     const ew_status status = error_prefix(fault_to_error(&fault), fault.names.operation);
-    return error_prefix(status, "an earlier call or a replay has left NaNs");
+    return error_prefix(status, preface);
+}
+
+bool error_is_late(void)
+{
+    return strstr(ew_last_error(), preface) != NULL;
 }
 
 ew_status call_depend(call *c, const int32_t *verdict)
@@ -67,10 +76,14 @@ ew_status call_depend(call *c, const int32_t *verdict)
     return EW_OK;
 }
 
-ew_status call_check_late(call *c, ew_check_job *job)
+ew_fault *call_late_fault(call *c)
 {
     watch(c->context);
-    job->fault = &c->context->report->late;
+    return &c->context->report->late;
+}
+
+ew_status call_add_verdict(call *c, ew_check_job *job)
+{
     if (job->count == 0)
         return EW_OK;
     if (!c->own_verdicts)

@@ -179,7 +179,7 @@ static ew_status choose_best(device_choice *choice)
     return EW_OK;
 }
 
-static ew_status choose_named(const char *name, device_choice *choice)
+static ew_status choose_named(const char *name, bool can_stage, device_choice *choice)
 {
     const size_t length = strcspn(name, ":");
     char *end = NULL;
@@ -189,24 +189,31 @@ static ew_status choose_named(const char *name, device_choice *choice)
     for (int32_t i = 0; i < count; i++) {
         if (strlen(backends[i].name) != length || strncmp(backends[i].name, name, length) != 0)
             continue;
-        TRY(probed_device(loaded_backend(i), index, &choice->device));
+        backend_record *b = loaded_backend(i);
+        if (can_stage && b->info.device_count == 0) {
+            *choice = (device_choice){registry_cpu(), NULL, b->reason, &b->warned, true};
+            return EW_OK;
+        }
+        TRY(probed_device(b, index, &choice->device));
         if (choice->device->info.usable)
             return EW_OK;
         fall_back_from(choice->device, choice);
-        return choice->gpu ? EW_OK : FAIL(EW_ERROR_DEVICE, "%s", choice->fallback);
+        choice->is_staged = !choice->gpu;
+        choice->device = choice->gpu ? choice->gpu : registry_cpu();
+        return choice->gpu || can_stage ? EW_OK : FAIL(EW_ERROR_DEVICE, "%s", choice->fallback);
     }
     return FAIL(EW_ERROR_ARGUMENT,
                 "'%s' is no device name; use auto, cpu, cuda, cuda:N, hip or hip:N", name);
 }
 
-ew_status registry_choose(const char *name, device_choice *choice)
+ew_status registry_choose(const char *name, bool can_stage, device_choice *choice)
 {
     *choice = (device_choice){0};
     if (name && strcmp(name, "auto") != 0)
-        return choose_named(name, choice);
+        return choose_named(name, can_stage, choice);
     const char *preset = getenv("EDGEWISE_DEVICE");
     if (preset && *preset && strcmp(preset, "auto") != 0)
-        return error_prefix(choose_named(preset, choice), "EDGEWISE_DEVICE");
+        return error_prefix(choose_named(preset, can_stage, choice), "EDGEWISE_DEVICE");
     return choose_best(choice);
 }
 

@@ -25,12 +25,14 @@ typedef struct device_choice {
     device_record *gpu;    /* a GPU whose tensors are computed on the host, or NULL */
     const char *fallback;  /* why work meant for a GPU will run on the host, or NULL */
     atomic_bool *warned;   /* whether that has been logged */
+    bool is_staged; /* the named GPU cannot be reached, so `device` is the CPU */
 } device_choice;
 
 device_record *registry_cpu(void);
 
-/* Resolves "auto", "cpu", "cuda" or "cuda:1", probing no more devices than it must. */
-ew_status registry_choose(const char *name, device_choice *choice);
+/* Resolves "auto", "cpu", "cuda" or "cuda:1", probing no more devices than it must. `can_stage`
+ * is as in ew_context_args. */
+ew_status registry_choose(const char *name, bool can_stage, device_choice *choice);
 
 /* A GPU's driver state does not survive fork: the child must not touch a device that it inherited.
  */

@@ -70,8 +70,8 @@ static void give_back(const timeline *t, memory_block *block, void *stream)
 {
     if (device_inherited(t->device))
         ; /* the parent's memory, which a child cannot free */
-    else if (t->allocator.allocate)
-        t->allocator.release(t->allocator.user, block->memory, t->device->info.device, stream);
+    else if (block->from.release)
+        block->from.release(block->from.user, block->memory, t->device->info.device, stream);
     else
         t->device->backend->device->release(block->memory, false);
     free(block);
@@ -212,9 +212,18 @@ static size_t size_class(size_t bytes)
     return (bytes + step - 1) / step * step;
 }
 
-memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture)
+memory_block *block_borrow(timeline *t, void *memory, size_t bytes, uint64_t capture,
+                           ew_allocator from)
 {
-    const ew_allocator *own = t->allocator.allocate ? &t->allocator : NULL;
+    memory_block *block = malloc(sizeof *block);
+    if (block)
+        *block = (memory_block){NULL, timeline_retain(t), memory, bytes, capture, from};
+    return block;
+}
+
+memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture, bool lasting)
+{
+    const ew_allocator *own = t->allocator.allocate && !lasting ? &t->allocator : NULL;
     bytes = bytes ? bytes : 1;
     t->captured |= capture != 0;
     if (!own) {
@@ -234,7 +243,8 @@ memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture)
         free(block);
         return NULL;
     }
-    *block = (memory_block){NULL, timeline_retain(t), memory, bytes, capture};
+    *block = (memory_block){NULL, timeline_retain(t), memory, bytes, capture,
+ own ? *own : (ew_allocator){0}};
     return block;
 }
 
@@ -243,9 +253,10 @@ void block_release(memory_block *block, block_use use)
     timeline *t = block->owner;
     /* An idle block goes back to the system on the CPU, where that is cheap. On a GPU it would
      * wait for the whole device, which only a replay or a full cache is worth. */
-    bool keep = !t->allocator.allocate && (use == BLOCK_QUEUED || block->capture);
+    const bool caches = !t->allocator.allocate && !block->from.release;
+    bool keep = caches && (use == BLOCK_QUEUED || block->capture);
     lock(LOCK_SHARED);
-    if (!keep && !t->allocator.allocate && use == BLOCK_IDLE && t->fence && t->open) {
+    if (!keep && caches && use == BLOCK_IDLE && t->fence && t->open) {
         size_t cached = block->bytes;
         for (const memory_block *other = t->cache; other; other = other->next)
             cached += other->bytes;

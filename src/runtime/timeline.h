@@ -21,6 +21,7 @@ typedef struct memory_block {
     /* The capture that allocated it, or 0. Replays use such a block, so it serves only that
      * capture again, and lasts as long as the context. */
     uint64_t capture;
+    ew_allocator from; /* `release` is NULL for the device's own memory */
 } memory_block;
 
 struct timeline {
@@ -65,8 +66,13 @@ bool timeline_inherit(timeline *heir, timeline *closed);
 
 /* The rest need the device to be current. */
 
-/* A block of at least `bytes` that holds a reference to the timeline, or NULL. */
-memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture);
+/* A block of at least `bytes` that holds a reference to the timeline, or NULL. A `lasting` one is
+ * the device's own, since a framework's pool may forbid memory that outlives a call. */
+memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture, bool lasting);
+
+/* The same for memory that `from` has handed out already. */
+memory_block *block_borrow(timeline *t, void *memory, size_t bytes, uint64_t capture,
+                           ew_allocator from);
 
 typedef enum block_use {
     BLOCK_QUEUED,   /* only work on its own timeline may still use it */

@@ -1,6 +1,8 @@
 """torch.compile, and the registered operators."""
 
 import gc
+import pickle
+import weakref
 
 import pytest
 
@@ -11,6 +13,7 @@ torch = pytest.importorskip("torch")
 from problems import SAMPLE, graph_on  # noqa: E402
 from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
+from torch.utils import _pytree as pytree  # noqa: E402
 from torch.utils._python_dispatch import TorchDispatchMode  # noqa: E402
 
 
@@ -92,11 +95,106 @@ def test_a_graph_made_in_compiled_code_works_outside_and_is_freed(device):
     )
     edges = torch.tensor([[0, 1], [2, 2]], device=device)
     assert make(edges).in_degrees().tolist() == [1, 1, 3]
+    g = make(edges)
+    buffer = weakref.ref(g._structure.array)
+    assert g.nbytes == buffer().nbytes and g.coalesce()[0].num_edges == 5
+    assert pickle.loads(pickle.dumps(g.prepare())).in_degrees().tolist() == [1, 1, 3]
+    del g
+    assert buffer() is None
+
+
+class Counting:
+    """A backend of torch.compile that runs AOTAutograd's graphs, and lists our operators in them."""
+
+    def __init__(self):
+        self.calls = []
+
+    def __call__(self, graph, examples):
+        from torch._dynamo.backends.common import aot_autograd
+
+        return aot_autograd(fw_compiler=self.note)(graph, examples)
+
+    def note(self, graph, _):
+        from functorch.compile import make_boxed_func
+
+        targets = [str(node.target).split(".") for node in graph.graph.nodes]
+        self.calls += [words[1] for words in targets if words[0] == "edgewise"]
+        return make_boxed_func(graph)
+
+
+@pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_model_builds_its_graph_once(device, mode, dynamic):
+    nn = pytest.importorskip("torch_geometric.nn")
+    x, edges = torch.rand(9, 4, device=device), torch.randint(9, (2, 20), device=device)
+    for kind in (nn.GCN, nn.GIN, nn.GAT):
+        model, backend = ew.pyg.accelerate(kind(4, 4, 3).to(device)), Counting()
+        with mode():
+            out = torch.compile(model, backend=backend, fullgraph=True, dynamic=dynamic)(x, edges)
+            assert_close(out, model(x, edges))
+        assert backend.calls.count("make_graph") == 1
+
+
+def test_edges_that_change_between_two_layers_are_built_twice(device):
+    def flipping(edges, x):
+        x = ew.spmm(ew.Graph.from_edge_index(edges, 2), x)
+        edges[0].zero_().add_(edges[1])
+        return x + ew.spmm(ew.Graph.from_edge_index(edges, 2), x)
+
+    def given():
+        return torch.tensor([[0], [1]], device=device), torch.tensor([1.0, 10], device=device)
+
+    compiled = torch.compile(flipping, backend="aot_eager", fullgraph=True)
+    for run in (compiled, make_fx(flipping)(*given())):
+        assert run(*given()).tolist() == [0, 2]
+
+
+@pytest.mark.parametrize("rows", [False, True])
+def test_a_large_graph_is_built_again_only_when_it_changes(device, rows):
+    from edgewise._torch.cache import cache_info
+
+    def step(edges, types, x, weight):
+        g = ew.Graph.from_coo(*edges, 50) if rows else ew.Graph.from_edge_index(edges, 50)
+        return ew.relational_conv(g.with_types(types, 2), ew.spmm(g, x), weight)
+
+    compiled = torch.compile(step, backend="aot_eager", fullgraph=True)
+    edges, types = torch.randint(50, (2, 70_000), device=device), torch.arange(70_000, device=device) % 2
+    x, weight = (torch.rand(s, device=device, requires_grad=True) for s in ((50, 2), (2, 2, 2)))
+    builds = []
+    for changed in (None, None, types, None, edges[1], *[None] * 9):
+        if changed is not None:
+            changed.data[5] ^= 1
+        before = cache_info().misses
+        found = with_gradients(compiled, edges, types, x, weight)
+        builds.append(cache_info().misses - before)
+        assert_close(found, with_gradients(step, edges, types, x, weight), rtol=0, atol=0)
+    assert builds == [2, 0, 1, 0, 2, *[0] * 9]
+    before = cache_info().entries
+    del edges, types, changed, found
     gc.collect()
-    alive = len(ew._tokens._by_address)
-    for _ in range(5):
-        make(edges)
-    assert len(ew._tokens._by_address) == alive
+    assert cache_info().entries == before - 2
+
+
+def test_a_copy_of_a_buffer_is_as_good(device):
+    g = ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2, edge_type=[0, 1, 0], num_types=2).to(device)
+    x, weight = torch.tensor([[1.0], [10]], device=device), torch.tensor([[[2.0]], [[3]]], device=device)
+    (buffer,) = pytree.tree_leaves(g)
+    assert buffer.device == x.device and buffer.dtype == torch.int32 and g.nbytes >= buffer.nbytes
+    for form, wanted in ((1, [30, 22]), (2, [20, 23])):
+        found = torch.ops.edgewise.relational_conv.v2(buffer.clone(), form, [2, 2, 3, 2], None, 0, x, weight, None, "sum")
+        assert found.flatten().tolist() == wanted
+    with pytest.raises(ValueError, match="elements, but these sizes need"):
+        torch.ops.edgewise.in_degrees.v2(buffer.clone(), 1, [200, 2, 3], None, 0)
+
+
+def test_sizes_that_only_running_tells_break_the_graph(device):
+    def merged(edges, x):
+        return ew.spmm(ew.Graph.from_edge_index(edges, 2).coalesce()[0], x)
+
+    given = torch.tensor([[0, 0], [1, 1]], device=device), torch.ones(2, device=device)
+    assert torch.compile(merged, backend="aot_eager")(*given).tolist() == [0, 1]
+    with pytest.raises(ValueError, match="coalesce cannot be traced"):
+        make_fx(merged)(*given)
 
 
 def test_compiled_under_autocast_and_inference_mode(device):
@@ -138,7 +236,7 @@ class Recorder(TorchDispatchMode):
 def check_all(calls):
     assert calls
     for operator, arguments in calls:
-        differentiable = not str(operator).endswith("_backward.default")
+        differentiable = not str(operator).endswith("_backward.v2")
         leaves = [
             x.detach().requires_grad_(differentiable and x.is_floating_point())
             if isinstance(x, torch.Tensor)
@@ -171,12 +269,3 @@ def test_opcheck_of_graph_functions(device):
         kept += [g.coalesce(), g.remove_self_loops(), g.make_symmetric(), ew.Index(edges[0], 2)]
         kept[-1].sort()
     check_all(recorder.calls)
-
-
-def test_forward_mode_through_the_operators_is_refused_rather_than_dropped():
-    from torch.fx.experimental.proxy_tensor import make_fx
-
-    index, x = torch.tensor([1, 1]), torch.ones(2)
-    traced = make_fx(lambda x: ew.scatter(x, index, 2))(x)
-    with pytest.raises(NotImplementedError, match="forward-mode"):
-        torch.func.jvp(traced, (x,), (x,))

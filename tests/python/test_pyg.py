@@ -1,6 +1,7 @@
 """Accelerated layers beside PyG's own."""
 
 import copy
+import weakref
 import inspect
 import pickle
 
@@ -144,7 +145,8 @@ def builds(function):
     return ew.pyg.cache_info().misses - before
 
 
-def test_one_graph_for_each_edge_index(device):
+def test_one_graph_for_each_edge_index(device, monkeypatch):
+    monkeypatch.setattr(ew.pyg._graphs, "LARGE", 0)
     ours, theirs = twins(Network(), device)
     x, edges = features(9, 4, device=device), edges_on(device)
     ew.pyg.clear_cache()
@@ -153,9 +155,9 @@ def test_one_graph_for_each_edge_index(device):
     assert builds(lambda e=edges: assert_same(ours, theirs, x, e)) == 1
     ew.pyg.clear_cache()
     assert builds(lambda e=edges: ours(x, e)) == 1 == ew.pyg.cache_info().entries
-    alive = len(ew._tokens._by_address)
+    graph = weakref.ref(ew.pyg._graphs.graph_of(edges, 9, 9)._structure.array)
     del edges
-    assert ew.pyg.cache_info().entries == 0 and len(ew._tokens._by_address) == alive - 1
+    assert ew.pyg.cache_info().entries == 0 and graph() is None
 
 
 def behind_its_back(tensor, values):

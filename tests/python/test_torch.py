@@ -165,20 +165,8 @@ def test_only_wanted_gradients_are_computed_and_only_needed_values_saved():
         out.sum().backward()
 
 
-def test_forward_mode_is_refused_rather_than_dropped():
-    g = graph_on("cpu")
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(NotImplementedError):
-        ew.spmm(g, torch.autograd.forward_ad.make_dual(torch.ones(5), torch.ones(5)))
-
-
 def test_meta_tensors_get_their_shape():
     assert ew.spmm(graph_on("cpu"), torch.ones(5, 3, device="meta")).shape == (4, 3)
-
-
-def test_torch_func_is_refused_clearly():
-    g = graph_on("cpu")
-    with pytest.raises(NotImplementedError, match="torch.func"):
-        torch.func.grad(lambda x: ew.spmm(g, x).sum())(torch.ones(5))
 
 
 def test_training_goes_on_after_a_bad_index(device):
@@ -254,7 +242,7 @@ def test_graphs_cross_into_loader_workers_and_back():
 
 def test_a_graph_lives_until_its_backward_pass_and_no_longer(device):
     g, x = graph_on(device), torch.ones(5, device=device, requires_grad=True)
-    token = weakref.ref(g._structure.array)
+    handle = weakref.ref(g._structure.array)
     with torch.autograd.graph.save_on_cpu():
         out = ew.spmm(g, x)
     del g
@@ -262,7 +250,7 @@ def test_a_graph_lives_until_its_backward_pass_and_no_longer(device):
     out.sum().backward()
     assert x.grad.tolist() == [2, 2, 1, 2, 0]
     del out
-    assert token() is None
+    assert handle() is None
 
 
 @pytest.mark.parametrize("first", ["torch", "edgewise"])

@@ -49,6 +49,11 @@ inline long long clock64()
     return now += 1'000'000'000;
 }
 
+inline int __popc(unsigned bits) // NOLINT(bugprone-reserved-identifier): CUDA's name
+{
+    return __builtin_popcount(bits);
+}
+
 inline unsigned atomicAdd(unsigned *address, unsigned value)
 {
     const unsigned before = *address;
@@ -100,6 +105,15 @@ inline LaneMask all_lanes()
 inline int lane_shuffle(LaneMask mask, int word, int rank, int size)
 {
     return simt::exchange(mask, word, first_lane(size) + (rank & (size - 1)));
+}
+
+inline uint32_t lane_votes(LaneMask mask, bool yes)
+{
+    const int rank = static_cast<int>(threadIdx.x) & 31;
+    uint32_t votes = uint32_t{yes} << rank;
+    for (int step = 1; step < 32; step *= 2)
+        votes |= static_cast<uint32_t>(lane_shuffle(mask, static_cast<int>(votes), rank ^ step, 32));
+    return votes;
 }
 
 inline void lane_synchronize(LaneMask mask)

@@ -15,6 +15,7 @@ static const struct {
     {"npy", npy_tests, false},
     {"copy", copy_tests, true},
     {"graph", graph_tests, true},
+    {"buffer", buffer_tests, true},
     {"spmm", spmm_tests, true},
     {"graph_tools", graph_tool_tests, true},
     {"message", message_tests, true},

@@ -12,6 +12,8 @@ LAYERS = {
     "src/io": ["runtime", "common"],
     "src/graph": ["runtime"],
     "src/ops": ["runtime", "graph"],
+    "src/operators": ["graph"],
+    "src/hosts": ["runtime"],
     "src/cli": [],
     "python/binding": [],
     "backends/common": [],

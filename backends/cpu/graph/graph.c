@@ -1,4 +1,5 @@
 /* The steps that build and export layouts. */
+#include "common/compact.h"
 #include "cpu/cpu.h"
 #include "cpu/tuning.h"
 
@@ -8,6 +9,7 @@ typedef struct pairs_step {
     const ew_pairs *pairs;
     int64_t *offsets;
     atomic_bool *unsorted;
+    int64_t given;
 } pairs_step;
 
 typedef struct layout_step {
@@ -135,6 +137,20 @@ static ew_status ramp(ew_exec *exec, int64_t *out, int64_t count, int64_t first,
     return EW_OK;
 }
 
+static void loops_range(const void *shared, int64_t begin, int64_t end)
+{
+    const pairs_step *step = shared;
+    for (int64_t i = begin; i < end; i++)
+        replace_loop(step->pairs, step->given, i);
+}
+
+static ew_status replace_loops(ew_exec *exec, const ew_pairs *pairs, int64_t given)
+{
+    parallel_for(exec, pairs->count, STREAM_GRAIN, loops_range,
+                 &(pairs_step){.pairs = pairs, .given = given});
+    return EW_OK;
+}
+
 const ew_graph_ops cpu_graph_ops = {
     .check_indices = cpu_check_indices,
     .check_offsets = cpu_check_offsets,
@@ -151,4 +167,5 @@ const ew_graph_ops cpu_graph_ops = {
     .vote = cpu_vote,
     .schedule_bytes = cpu_schedule_bytes,
     .schedule = cpu_make_schedule,
+    .replace_loops = replace_loops,
 };

@@ -51,6 +51,9 @@ public:
         return value;
     }
 
+    // For a team of 32 lanes: a bit for each rank that says yes.
+    GPU_FUNCTION uint32_t votes(bool yes) const { return vendor::lane_votes(mask_, yes); }
+
     // For a team of 32 lanes or more, in step. Aligned runs of `apart` lanes pass the same value.
     GPU_FUNCTION int largest(int value, [[maybe_unused]] int apart = 1) const
     {

@@ -1,20 +1,11 @@
 // Checks of raw indices and offsets. Faults go into mapped memory, so nothing is read back.
-#include "gpu/device/launch.h"
+#include "gpu/graph/check.h"
 
-#include "common/check.h"
 #include "common/convert.h"
 
 namespace gpu {
 
 namespace {
-
-GPU_FUNCTION void report_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
-{
-    if (!describe_fault(job, kind, i))
-        return;
-    __threadfence_system();
-    *static_cast<volatile int64_t *>(&job->fault->kind) = kind;
-}
 
 GPU_KERNEL void clear_unless_kernel(const int32_t *good, int64_t *out, int64_t count)
 {

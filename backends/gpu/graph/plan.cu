@@ -11,22 +11,6 @@ namespace gpu {
 
 namespace {
 
-GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t ordinal)
-{
-    const int64_t limit = layout.piece_edges;
-    const bool first = ordinal < layout.num_rows;
-    const int64_t run = (ordinal - layout.num_rows) * limit;
-    const int64_t row = first ? ordinal : row_at(&layout, run);
-    if (row == layout.num_rows)
-        return {0, -1, 0};
-    const int64_t row_begin = layout.offsets[row];
-    const int64_t row_end = layout.offsets[row + 1];
-    const int64_t begin = first ? row_begin : run + ((row_begin - run) & (limit - 1));
-    if (!first && (begin == row_begin || begin >= row_end))
-        return {0, -1, 0};
-    return cut_piece(row, row_begin, row_end, begin, limit);
-}
-
 // Gives all ordinals in the order of key(piece), which has so many bits.
 template <class Key>
 ew_status sort_ordinals(ew_exec *exec, const ew_layout &layout, int bits, Key key, uint32_t *&keys,

@@ -51,6 +51,22 @@ GPU_FUNCTION Piece cut_piece(int64_t row, int64_t row_begin, int64_t row_end, in
     return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
 }
 
+GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t ordinal)
+{
+    const int64_t limit = layout.piece_edges;
+    const bool first = ordinal < layout.num_rows;
+    const int64_t run = (ordinal - layout.num_rows) * limit;
+    const int64_t row = first ? ordinal : row_at(&layout, run);
+    if (row == layout.num_rows)
+        return {0, -1, 0};
+    const int64_t row_begin = layout.offsets[row];
+    const int64_t row_end = layout.offsets[row + 1];
+    const int64_t begin = first ? row_begin : run + ((row_begin - run) & (limit - 1));
+    if (!first && (begin == row_begin || begin >= row_end))
+        return {0, -1, 0};
+    return cut_piece(row, row_begin, row_end, begin, limit);
+}
+
 constexpr int length_bits = 8;
 
 // Sorts by falling length, rounded, and holes last.

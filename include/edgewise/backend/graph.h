@@ -54,6 +54,21 @@ typedef struct ew_vote_job {
     uint64_t round;
 } ew_vote_job;
 
+/* A small graph, or an index, from raw ends to its finished layouts. The arrays of a layout lie in
+ * the order of their fields, and its offsets are followed by num_edges. Up to its limit, every
+ * other byte is zeroed. */
+typedef struct ew_small_build {
+    /* Of the rows of each layout. The first has the ignored value and the verdict of both. Builds
+     * that go together share their fault and their names. */
+    ew_check_job ends[2];
+    ew_layout layouts[2]; /* an index has only the first */
+    void *limits[2];
+    int32_t *header; /* four words, which become `format` and zeros before the verdict is written */
+    int32_t format;
+    bool replace_loops;
+    int32_t *unsorted; /* mapped memory or NULL: becomes whether the first layout's rows fall */
+} ew_small_build;
+
 /* The steps from which the core builds and exports layouts. Counts may be 0. */
 typedef struct ew_graph_ops {
     /* Narrows indices into `out`, with -1 for bad and ignored ones. */
@@ -84,6 +99,11 @@ typedef struct ew_graph_ops {
     int64_t (*schedule_bytes)(ew_exec *exec, const ew_layout *layout);
     ew_status (*schedule)(ew_exec *exec, ew_layout *layout, const int32_t *labels,
                           int64_t num_labels, void *room);
+    /* Gives each loop among the first `given` pairs a -1, and makes pair given + v that of v. */
+    ew_status (*replace_loops)(ew_exec *exec, const ew_pairs *pairs, int64_t given);
+    /* Optional: whether a layout of these sizes is small, and the builds that need no other step. */
+    bool (*is_small)(const ew_exec *exec, const ew_layout *sizes);
+    ew_status (*build_small)(ew_exec *exec, const ew_small_build *builds, int64_t count);
 } ew_graph_ops;
 
 EW_END_DECLS

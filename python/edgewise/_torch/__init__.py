@@ -3,17 +3,21 @@ library, through an autograd function, or through a registered operator, which t
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from edgewise import _tokens
-from edgewise._primitives import ATTENTION, PRIMITIVES
+from edgewise._core import Handle, Operator
+from edgewise._errors import ArgumentError
+from edgewise._gradients import ATTENTION, RULES, with_arg
+from edgewise._place import Place
 from edgewise._structure import CHECKED, Structure
-from edgewise._torch import autograd, library
+from edgewise._torch import autograd, buffers, library, private
 from edgewise._torch.place import place_on
+from edgewise._torch.private import autocasts, count_modes, has_storage, is_transformed, is_zero
 from edgewise._torch.tensors import (
     adopt,
     autocast,
@@ -32,76 +36,81 @@ _PLAIN = (Tensor, torch.nn.Parameter)
 #: How many of its first inputs autocast applies to.
 _CAST = {"matmul": 3, "relational_conv": 2}
 _is_compiling = torch.compiler.is_compiling
-_count_modes = torch._C._len_torch_dispatch_stack
-_is_tracing = torch._C._is_tracing
+_is_tracing = torch.jit.is_tracing
+_disabled = functools.cache(lambda function: torch.compiler.disable(function))
+
+
+def untraced(function: Callable[..., Any]) -> Any:
+    """The compiler may skip a frame and still trace those below it."""
+    if _is_compiling():
+        return torch.compiler.disable(function)
+    return _disabled(function) if private.has_compiler() else function
+
+
+def direct_place(arrays: Sequence[Any], device: torch.device) -> Place | None:
+    """Where the library can work on their memory, with nothing there to observe it; or None."""
+    if _is_compiling() or count_modes() or is_transformed() or _is_tracing():
+        return None
+    for x in arrays:
+        if x is not None and (
+            type(x) not in _PLAIN or not has_storage(x) or x.is_neg() or is_zero(x)
+        ):
+            return None
+    return None if device.type == "meta" or private.has_tangents() else place_on(device)
 
 
 def apply(
-    name: str,
-    structure: Structure,
-    inputs: tuple[Any, ...],
-    options: tuple[Any, ...],
-    device: torch.device,
+    operator: Operator[...], structure: Structure, arguments: Sequence[Any], device: torch.device
 ) -> tuple[Any, ...]:
     """Each test here is a good part of a microsecond, so the usual call meets few."""
-    if name in _CAST and torch._C._is_any_autocast_enabled():
-        inputs = autocast(inputs, _CAST[name], device)
-    if _is_compiling() or _count_modes() or _is_tracing():
-        return _apply_in_general(name, structure, inputs, options, device, False)
-    wants_gradient = False
-    dtype = None
+    count = operator.num_inputs
+    inputs, array = arguments[:count], structure.array
+    place = None
+    if not autocasts() and (type(array) is Handle or array is None or structure.form > CHECKED):
+        place = direct_place(inputs if type(array) is Handle else (array, *inputs), device)
+    if place is None:
+        return _apply_in_general(operator, structure, inputs, arguments[count:], device)
     for x in inputs:
-        if x is None:
-            continue
-        if (
-            type(x) not in _PLAIN
-            or x.layout is not torch.strided
-            or x.is_neg()
-            or x._is_zerotensor()
-        ):
-            return _apply_in_general(name, structure, inputs, options, device, True)
-        if dtype is not None and x.dtype is not dtype and torch._C._is_any_autocast_enabled():
-            return _apply_in_general(name, structure, inputs, options, device, True)
-        dtype = x.dtype
-        wants_gradient = wants_gradient or x.requires_grad
-    place = place_on(device)
-    if place is None or dtype is None or type(structure.array) is not Tensor:
-        return _apply_in_general(name, structure, inputs, options, device, True)
-    if (wants_gradient and torch.is_grad_enabled()) or forward_ad._current_level >= 0:
-        return autograd.record(name, place, structure, inputs, options)
-    return place.run(name, structure, inputs, options)
+        if x is not None and x.requires_grad and torch.is_grad_enabled():
+            return autograd.record(operator, place, structure, arguments)
+    return place.run(operator, structure, arguments)
+
+
+def _converted(name: str, inputs: Sequence[Any], device: torch.device) -> Sequence[Any]:
+    if name in _CAST:
+        return autocast(inputs, _CAST[name], device)
+    if name in ("spmm", "sddmm"):
+        return promoted(inputs)
+    return promoted_heads(inputs) if name in ATTENTION else inputs
 
 
 def _apply_in_general(
-    name: str,
+    operator: Operator[...],
     structure: Structure,
-    inputs: tuple[Any, ...],
-    options: tuple[Any, ...],
+    inputs: Sequence[Any],
+    options: Sequence[Any],
     device: torch.device,
-    unobserved: bool,
 ) -> tuple[Any, ...]:
+    name = operator.name
     wants_gradient = torch.is_grad_enabled() and any(
         isinstance(x, Tensor) and x.requires_grad for x in inputs
     )
     take = kept if wants_gradient else adopt
     inputs = tuple([take(x) for x in inputs])
-    if name in ("spmm", "sddmm") and torch._C._is_any_autocast_enabled():
-        inputs = promoted(inputs)
-    if name in ATTENTION and torch._C._is_any_autocast_enabled():
-        inputs = promoted_heads(inputs)
-    array, form, sizes, ignored, check = structure
-    structure = Structure(
-        take(array) if form > CHECKED else adopt(array), form, sizes, ignored, check
-    )
-    plain = unobserved and all(x is None or type(x) in _PLAIN for x in (*inputs, structure.array))
-    place = place_on(device) if plain else None
-    if place is None:
-        options = autograd.with_arg(name, structure, options) if wants_gradient else options
-        outputs = library.call(name, structure, inputs, options, device)
-    elif wants_gradient or forward_ad._current_level >= 0:
-        outputs = autograd.record(name, place, structure, inputs, options)
-    else:
-        outputs = place.run(name, structure, inputs, options)
-    if not _is_compiling() and PRIMITIVES[name].makes and type(outputs[-1]) is Tensor:
-        _tokens.number(outputs[-1])
-    return outputs
+    inputs = _converted(name, inputs, device) if autocasts() else inputs
+    array = take(structure.array) if structure.form > CHECKED else adopt(structure.array)
+    structure, arguments = structure.over(array), (*inputs, *options)
+    place = direct_place(inputs if type(array) is Handle else (array, *inputs), device)
+    if place is None and operator.is_traceable:
+        needs_arg = wants_gradient and name in RULES
+        return library.call(
+            operator, structure, with_arg(name, structure, arguments) if needs_arg else arguments
+        )
+    if place is None and name == "prepare":
+        return ()
+    if place is None and buffers.is_traced():
+        raise ArgumentError(f"{name} cannot be traced, since only running it tells its sizes")
+    place, structure = place or place_on(device), buffers.with_handle(structure)
+    if wants_gradient:
+        return autograd.record(operator, place, structure, arguments)
+    return place.run(operator, structure, arguments)

@@ -9,10 +9,13 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu
 
-from edgewise import _dispatch, _ops
+from edgewise import _core, _ops
+from edgewise._dispatch import apply
+from edgewise._gradients import Arrays, Past
 from edgewise._graph import Graph
 from edgewise._structure import Structure
 from edgewise._torch.higher import composed_gradients
@@ -20,14 +23,13 @@ from edgewise._torch.higher import composed_gradients
 
 def _kept(graph: Structure, like: Tensor, offset: Any, options: Sequence[Any]) -> Tensor:
     """What dropout multiplies each weight by. Equal scores leave no other weight at 0."""
-    sources, destinations, _ = graph.sizes
+    sources, destinations = graph.sizes[:2]
     heads, dropout = like.shape[1], options[1]
     zeros = [
-        like.new_zeros(s) for s in ((sources, heads, 0), (sources, heads), (destinations, heads))
+        torch.zeros(s, dtype=like.dtype, device=like.device)
+        for s in ((sources, heads, 0), (sources, heads), (destinations, heads))
     ]
-    weights: Tensor = _dispatch.apply(
-        "gat", graph, (*zeros, None, offset), (0.0, *options[1:3], 1)
-    )[1]
+    weights: Tensor = apply(_core.gat, graph, *zeros, None, offset, 0.0, *options[1:3], 1)[1]
     return (weights > 0).to(like.dtype) * (1 / (1 - dropout) if dropout < 1 else 0.0)
 
 
@@ -46,16 +48,9 @@ def _scores(name: str, g: Graph, operands: Sequence[Tensor], bias: Any, factor: 
     return result
 
 
-def gradients(
-    name: str,
-    graph: Structure,
-    inputs: Sequence[Any],
-    options: Sequence[Any],
-    grads: Sequence[Any],
-    wanted: Sequence[bool],
-) -> list[Any]:
-    """`grads` are those of the result and, or else None, of the weights."""
-    g = Graph(graph, grads[0].device)
+def gradients(past: Past, grad: Tensor, *further: Any) -> Arrays:
+    name, graph, options, inputs, wanted = *past[:4], past.wanted[:4]
+    g, grads = Graph(graph), [grad, further[0] if options[3] else None]
 
     def composed(a: Tensor, b: Tensor, c: Tensor, bias: Tensor | None) -> Sequence[Tensor]:
         weights = _ops.edge_softmax(g, _scores(name, g, (a, b, c), bias, options[0]))
@@ -67,4 +62,4 @@ def gradients(
     # The weights do not depend on the values of GAT and dot attention.
     only_values = sum(wanted) == 1 and name != "gatv2" and wanted[0 if name == "gat" else 2]
     grads = grads[:1] if grads[1] is None or only_values else grads
-    return composed_gradients(composed, inputs[:4], grads, wanted)
+    return *composed_gradients(composed, inputs[:4], grads, wanted), None

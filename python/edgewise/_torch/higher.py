@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from edgewise import _dispatch, _ops
+from edgewise import _core, _ops
+from edgewise._dispatch import apply
+from edgewise._gradients import Arrays, Past
 from edgewise._graph import Graph
-from edgewise._primitives import DIV, DOT, LOGSUMEXP, MAX, MEAN, MIN, MUL, SUB, SUM
 from edgewise._structure import TRANSPOSED, Structure
+from edgewise._torch import private
 
 SOURCE, DESTINATION, EDGE = range(3)
 _KEYWORDS = ("x_src", "x_dst", "edge_data")
@@ -36,18 +38,24 @@ def composed_gradients(
     """Halves are widened, as in the kernels. Views keep inputs apart that depend on each other."""
     real = torch.promote_types(grads[0].dtype, torch.float32)
     own = [None if x is None else x.view_as(x) for x in inputs]
+    leaves: list[Any] = [x for x, want in zip(own, wanted, strict=True) if want]
+
+    def widened(*varied: Tensor) -> list[Tensor]:
+        rest = iter(varied)
+        given = [next(rest) if want else x for x, want in zip(own, wanted, strict=True)]
+        return list(function(*[None if x is None else x.to(real) for x in given]))
+
+    upstream = [grad.to(real) for grad in grads]
+    is_recorded = torch.is_grad_enabled() and all(x.requires_grad for x in leaves)
     with torch.autocast(grads[0].device.type, enabled=False):
-        out = function(*[None if x is None else x.to(real) for x in own])
-        leaves: list[Any] = [x for x, want in zip(own, wanted, strict=True) if want]
-        found = iter(
-            torch.autograd.grad(
-                out,
-                leaves,
-                [grad.to(real) for grad in grads],
-                create_graph=True,
-                materialize_grads=True,
+        if is_recorded and not private.is_transformed():
+            found = iter(
+                torch.autograd.grad(
+                    widened(*leaves), leaves, upstream, create_graph=True, materialize_grads=True
+                )
             )
-        )
+        else:
+            found = iter(torch.func.vjp(widened, *leaves)[1](upstream))
     return [next(found) if want else None for want in wanted]
 
 
@@ -94,7 +102,7 @@ def _total(g: Graph, target: Placed, factors: Sequence[Placed]) -> Tensor:
 
 
 def _message_gradients(
-    g: Graph, operands: Sequence[Placed], op: int, grad: Placed, wanted: Sequence[bool]
+    g: Graph, operands: Sequence[Placed], op: str, grad: Placed, wanted: Sequence[bool]
 ) -> list[Any]:
     """By place. The operands are in the order in which they apply."""
     rank = grad.value.dim()
@@ -107,20 +115,20 @@ def _message_gradients(
         if not wanted[own.at]:
             continue
         factors = [grad]
-        if len(full) == 2 and op in (MUL, DOT, DIV):
+        if len(full) == 2 and op in ("mul", "dot", "div"):
             other = full[1 - i]
-            inverts = op == DIV and i == 0
+            inverts = op == "div" and i == 0
             factors.append(Placed(other.at, 1 / _nonzero(other.value)) if inverts else other)
         total = _total(g, own, factors)
-        if i == 1 and op in (SUB, DIV):
-            total = -total if op == SUB else -total / _nonzero(own.value) / _nonzero(own.value)
+        if i == 1 and op in ("sub", "div"):
+            total = -total if op == "sub" else -total / _nonzero(own.value) / _nonzero(own.value)
         given = operands[i].value
         gradients[own.at] = total.expand(own.value.shape).reshape(given.shape).to(given.dtype)
     return gradients
 
 
 def _winner_gradients(
-    g: Graph, operands: Sequence[Placed], op: int, arg: Tensor, grad: Tensor, wanted: Sequence[bool]
+    g: Graph, operands: Sequence[Placed], op: str, arg: Tensor, grad: Tensor, wanted: Sequence[bool]
 ) -> list[Any]:
     """The same for max and min, where each result came from one element of each operand."""
     arg = arg.long()
@@ -143,10 +151,10 @@ def _winner_gradients(
         if not wanted[at]:
             continue
         slope = grad.flatten()
-        if len(operands) == 2 and op in (MUL, DIV):
-            slope = slope / _nonzero(chosen(1)) if op == DIV else slope * chosen(1 - i)
-        if i == 1 and op in (SUB, DIV):
-            slope = -slope if op == SUB else -slope * chosen(0) / _nonzero(chosen(1))
+        if len(operands) == 2 and op in ("mul", "div"):
+            slope = slope / _nonzero(chosen(1)) if op == "div" else slope * chosen(1 - i)
+        if i == 1 and op in ("sub", "div"):
+            slope = -slope if op == "sub" else -slope * chosen(0) / _nonzero(chosen(1))
         gradients[at] = _ops.scatter(
             slope.to(x.dtype), elements[i], x.numel(), ignore_index=-1
         ).view(x.shape)
@@ -158,99 +166,60 @@ def _divided(grad: Tensor, counts: Tensor) -> Tensor:
     return (grad / counts.clamp(min=1).to(real).view(-1, *[1] * (grad.dim() - 1))).to(grad.dtype)
 
 
-def spmm(
-    structure: Structure,
-    operands: Sequence[Any],
-    reduce: int,
-    op: int,
-    arg: Tensor,
-    grad: Tensor,
-    wanted: Sequence[bool],
-) -> list[Any]:
-    g = Graph(structure, grad.device)
+def spmm(past: Past, grad: Tensor, *_: Any) -> Arrays:
+    g, operands, wanted = Graph(past.structure), past.operands(), past.wanted
+    (reduce, op, _bits), arg = past.options, past.saved[2]
     placed = [
         Placed(at, x) for at, x in zip((SOURCE, EDGE), operands, strict=True) if x is not None
     ]
     by_place = (wanted[0], False, wanted[1])
-    if reduce in (MAX, MIN):
+    if reduce in ("max", "min"):
         return _winner_gradients(g, placed, op, arg, grad, by_place)[::2]
-    if reduce == MEAN:
+    if reduce == "mean":
         grad = _divided(grad, g.in_degrees())
     return _message_gradients(g, placed, op, Placed(DESTINATION, grad), by_place)[::2]
 
 
-def sddmm(
-    structure: Structure,
-    operands: Sequence[Any],
-    op: int,
-    swap: int,
-    grad: Tensor,
-    wanted: Sequence[bool],
-) -> list[Any]:
-    placed = [Placed(at, x) for at, x in enumerate(operands) if x is not None]
-    if op == DOT:
-        grad = grad.unsqueeze(-1)
-    return _message_gradients(
-        Graph(structure, grad.device),
-        placed[::-1] if swap else placed,
-        op,
-        Placed(EDGE, grad),
-        wanted,
-    )
+def sddmm(past: Past, grad: Tensor) -> Arrays:
+    op, swap = past.options
+    placed = [Placed(at, x) for at, x in enumerate(past.operands()) if x is not None]
+    upstream = Placed(EDGE, grad.unsqueeze(-1) if op == "dot" else grad)
+    ordered = placed[::-1] if swap else placed
+    return _message_gradients(Graph(past.structure), ordered, op, upstream, past.wanted)
 
 
 def _sums(groups: Structure, x: Tensor) -> Any:
     if groups.form <= TRANSPOSED:
-        return _ops.spmm(Graph(groups, x.device), None, x)
-    return _dispatch.apply("scatter", groups, (x,), (SUM, 0))[0]
+        return _ops.spmm(Graph(groups), None, x)
+    return apply(_core.scatter, groups, x, "sum", 0)[0]
 
 
 def _spread(groups: Structure, x: Tensor) -> Any:
     if groups.form <= TRANSPOSED:
-        return _ops.sddmm(Graph(groups, x.device), x_dst=x, op="copy")
-    return _dispatch.apply("gather", groups, (x,))[0]
+        return _ops.sddmm(Graph(groups), x_dst=x, op="copy")
+    return apply(_core.gather, groups, x)[0]
 
 
-def softmax(groups: Structure, result: Tensor, log: int, grad: Tensor) -> Tensor:
+def softmax(past: Past, grad: Tensor) -> Arrays:
+    groups, (result,), (log,) = past.structure, past.saved, past.options
     sums = _sums(groups, grad if log else grad * result)
     if not log:
-        gradient: Tensor = result * (grad - _spread(groups, sums))
-        return gradient
+        return (result * (grad - _spread(groups, sums)),)
     members = _spread(groups, sums.new_ones(sums.shape[0], *[1] * (sums.dim() - 1)))
-    return torch.where(members > 0, grad - result.exp() * _spread(groups, sums), 0)
+    return (torch.where(members > 0, grad - result.exp() * _spread(groups, sums), 0),)
 
 
-def scatter(groups: Structure, x: Tensor, reduce: int, arg: Tensor, grad: Tensor) -> Tensor:
+def scatter(past: Past, grad: Tensor, *_: Any) -> Arrays:
+    groups, (x, _result, arg), reduce = past.structure, past.saved, past.options[0]
     rows = groups.sizes[0]
-    if reduce == MEAN:
-        grad = _divided(grad, _sums(groups, grad.new_ones(rows, dtype=torch.float64)))
-    spread: Tensor = _spread(groups, grad)
-    if reduce == LOGSUMEXP:
-        shares: Tensor = _dispatch.apply("softmax", groups, (x,), (0,))[0]
-        return spread * shares
-    if reduce in (MAX, MIN):
-        own = torch.arange(rows, device=grad.device).view(rows, *[1] * (grad.dim() - 1))
-        return torch.where(_spread(groups, arg) == own, spread, 0)
-    return spread
-
-
-def inverse_power(degrees: Tensor, power: float) -> Tensor:
-    """0 for a degree of 0, in the gradient too."""
-    return torch.where(degrees == 0, 0, _nonzero(degrees).pow(-power))
-
-
-def normalize(structure: Structure, weights: Tensor, by_row: int, grad: Tensor) -> Tensor:
-    g = Graph(structure, grad.device)
-    real = torch.promote_types(grad.dtype, torch.float32)
-    w, upstream = weights.to(real), grad.to(real)
-    power = 1 if by_row else 0.5
-    sides = [(side, _ops.spmm(side, None, w)) for side in ([g] if by_row else [g, g.T])]
-    for side, degrees in sides:
-        upstream = _ops.sddmm(
-            side, x_dst=inverse_power(degrees, power), edge_data=upstream, op="mul"
+    if reduce == "mean":
+        grad = _divided(
+            grad, _sums(groups, torch.ones(rows, dtype=torch.float64, device=grad.device))
         )
-    total = upstream
-    for side, degrees in sides:
-        through_degree = _ops.spmm(side, None, upstream * w) * inverse_power(degrees, 1)
-        total = total - power * _ops.sddmm(side, x_dst=through_degree, op="copy")
-    return total.to(grad.dtype)
+    spread = _spread(groups, grad)
+    if reduce == "logsumexp":
+        return (spread * apply(_core.softmax, groups, x, 0)[0],)
+    if reduce in ("max", "min"):
+        own = torch.arange(rows, device=grad.device).view(rows, *[1] * (grad.dim() - 1))
+        return (torch.where(_spread(groups, arg) == own, spread, 0),)
+    return (spread,)

@@ -1,125 +1,157 @@
-"""Each primitive as an operator in torch.ops.edgewise, for compilers and other tracers.
+"""Each operator in torch.ops.edgewise, for compilers, exported programs and torch.func.
 
-All have one shape: the inputs, then a structure, the options and the device of the results. An
-output that is not wanted is an empty tensor.
+All take a structure's fields first, and run on the device of their first input. An output that is not
+wanted is an empty tensor, and a graph that is made is its buffer.
 """
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.autograd import forward_ad
 
-from edgewise._primitives import ATTENTION, PRIMITIVES
-from edgewise._structure import Structure
-from edgewise._torch import autograd
+from edgewise import _batching, _core
+from edgewise._core import Handle, Operator
+from edgewise._errors import FormatError
+from edgewise._gradients import Arrays, with_arg
+from edgewise._structure import CHECKED, NONE, Structure
+from edgewise._torch import buffers, private, reuse
+from edgewise._torch.autograd import Call, EdgewiseOperator
 from edgewise._torch.place import DTYPES, place_on
 
-# The size of what these make is known only once they have run.
-_UNTRACEABLE = ("coalesce", "remove_self_loops", "make_symmetric")
-_TAIL = (
-    "Tensor? subject, int form, SymInt[] sizes, SymInt? ignored, int check, "
-    "int[] options, Device device"
-)
-_TAIL_LENGTH = _TAIL.count(",") + 1
-
 _library = torch.library.Library("edgewise", "DEF")
+_is_exporting = getattr(torch.compiler, "is_exporting", bool)
 
 
-def _unpack(
-    arguments: Sequence[Any],
-) -> tuple[Structure, tuple[Any, ...], tuple[int, ...], torch.device]:
-    *inputs, subject, form, sizes, ignored, check, options, device = arguments
-    return (
-        Structure(subject, form, tuple(sizes), ignored, check),
-        tuple(inputs),
-        tuple(options[:-1]),
-        device,
+def _dispatch(name: str, structure: Structure, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
+    array, form, sizes, _, ignored, check = structure
+    result = getattr(torch.ops.edgewise, name).v2(
+        array, form, list(sizes), ignored, check, *arguments
     )
+    return (result,) if isinstance(result, Tensor) else tuple(result)
+
+
+def call(
+    operator: Operator[...], structure: Structure, arguments: Sequence[Any]
+) -> tuple[Any, ...]:
+    array = structure.array
+    structure = structure.over(array.tensor) if type(array) is Handle else structure
+    # A constant of a program may come back from a file.
+    is_saved = _is_exporting() or torch.jit.is_tracing()
+    if is_saved and NONE < structure.form <= CHECKED and type(structure.array) is Tensor:
+        restored = _dispatch("restore", structure, ())
+        if operator.name == "restore":
+            return restored
+        structure = structure.over(restored[0])
+    return _dispatch(operator.name, structure, arguments)
+
+
+def _unpack(given: Sequence[Any]) -> tuple[Structure, Sequence[Any]]:
+    array, form, sizes, ignored, check = given[:5]
+    return Structure(array, form, tuple(sizes), None, ignored, check), given[5:]
+
+
+def _device_of(structure: Structure, arguments: Sequence[Any]) -> torch.device:
+    return next(x.device for x in (*arguments, structure.array) if isinstance(x, Tensor))
 
 
 def _pack(outputs: Sequence[Tensor | None], device: torch.device) -> Any:
     tensors = tuple(
-        torch.empty(0, dtype=torch.int32, device=device) if output is None else output
-        for output in outputs
+        torch.empty(0, dtype=torch.int32, device=device) if x is None else x for x in outputs
     )
     return tensors[0] if len(tensors) == 1 else tensors
 
 
-def _register(name: str) -> None:
-    primitive = PRIMITIVES[name]
-
-    def run(*arguments: Any) -> Any:
-        structure, inputs, options, device = _unpack(arguments)
-        if forward_ad._current_level >= 0 and name in autograd.RULES:
-            raise NotImplementedError("Edgewise has no forward-mode derivatives; use backward mode")
-        place = place_on(device)
-        assert place is not None
-        return _pack(place.run(name, structure, inputs, options), device)
-
-    def fake(*arguments: Any) -> Any:
-        structure, inputs, options, device = _unpack(arguments)
-        outputs = [
-            torch.empty(output[0], dtype=DTYPES.get(output[1], output[1]), device=device)
-            if output
-            else None
-            for output in primitive.plan(structure.sizes, inputs, options)
-        ]
-        if primitive.makes:
-            outputs.append(torch.empty(1, dtype=torch.int64, device="cpu"))
-        return _pack(outputs, device)
-
-    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-        structure, values, options, _ = _unpack(inputs)
-        outputs = output if isinstance(output, tuple) else (output,)
-        autograd.remember(ctx, name, structure, values, options, outputs, traced=True)
-        if name in ATTENTION:
-            ctx.mark_non_differentiable(outputs[2])
-
-    def backward(ctx: Any, *grads: Any) -> tuple[Tensor | None, ...]:
-        return (*autograd.differentiate(ctx, grads), *[None] * _TAIL_LENGTH)
-
-    inputs = "".join(f"Tensor? {argument}, " for argument in primitive.inputs)
-    returns = ", ".join(["Tensor"] * (len(primitive.outputs) + primitive.makes))
-    # Inductor's own CUDA graphs allow no memory that outlives a call and is not an output.
-    tags = [
-        getattr(torch.Tag, tag)
-        for tag in ("pt2_compliant_tag", "cudagraph_unsafe")
-        if hasattr(torch.Tag, tag)
-    ]
-    tail = _TAIL.replace("int[] options", "Scalar[] options") if primitive.has_floats else _TAIL
-    _library.define(f"{name}({inputs}{tail}) -> ({returns})", tags=tags)
-    _library.impl(name, run, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"edgewise::{name}", fake, lib=_library)
-    if name in autograd.RULES:
-        torch.library.register_autograd(
-            f"edgewise::{name}", backward, setup_context=setup_context, lib=_library
-        )
+def _run(operator: Operator[...], *given: Any) -> Any:
+    structure, arguments = _unpack(given)
+    device = _device_of(structure, arguments)
+    if operator.makes:
+        return _pack(reuse.make(operator, structure, arguments, device), device)
+    return _pack(place_on(device).run(operator, buffers.with_handle(structure), arguments), device)
 
 
-# DGL holds its users to versions of PyTorch from before 2.4, where eager calls still work.
-for _name in PRIMITIVES:
-    if _name != "prepare" and hasattr(torch.library, "register_fake"):
-        _register(_name)
-
-
-def call(
-    name: str,
-    structure: Structure,
-    inputs: tuple[Any, ...],
-    options: tuple[Any, ...],
-    device: torch.device,
-) -> tuple[Any, ...]:
-    if name == "prepare":
-        return ()
-    if name in _UNTRACEABLE and torch.compiler.is_compiling():
-        torch._dynamo.graph_break()
-    subject, form, sizes, ignored, check = structure
-    # PyTorch would take an empty list of options for one of tensors.
-    result = getattr(torch.ops.edgewise, name)(
-        *inputs, subject, form, list(sizes), ignored, check, [*options, 0], device
+def _fake(operator: Operator[...], *given: Any) -> Any:
+    reuse.share_in_traces(_library)
+    structure, arguments = _unpack(given)
+    device = _device_of(structure, arguments)
+    kinds = operator.describe(structure, *arguments)
+    return _pack(
+        [k and torch.empty(k[0], dtype=DTYPES[k[1]], device=device) for k in kinds], device
     )
-    return (result,) if isinstance(result, Tensor) else tuple(result)
+
+
+class _Call(Call):
+    def run(self, array: Any, inputs: Arrays) -> tuple[Tensor, ...]:
+        return _dispatch(self.operator.name, self.structure.over(array), (*inputs, *self.options))
+
+    def batch(self, size: int, dims: Any, array: Any, inputs: Arrays) -> tuple[Any, Any]:
+        flags = [dim is not None for dim in dims]
+        given = [
+            x if d is None else x.movedim(d, 0) for x, d in zip((array, *inputs), dims, strict=True)
+        ]
+        outputs = None
+        if not flags[0]:
+            arguments, count = (*given[1:], *self.options), len(inputs)
+            outputs = _batching.folded(
+                torch,
+                self.operator,
+                self.structure,
+                arguments,
+                flags[1:],
+                lambda x: self.run(array, x[:count]),
+            )
+        if outputs is None:
+            rows = [
+                [x[i] if f else x for x, f in zip(given, flags, strict=True)] for i in range(size)
+            ]
+            outputs = [*map(torch.stack, zip(*[self.run(x[0], x[1:]) for x in rows], strict=True))]
+        nothing = given[flags.index(True)].new_empty(size, 0, dtype=torch.int32)
+        return tuple(nothing.clone() if x is None else x for x in outputs), (0,) * len(outputs)
+
+
+def _differentiate(operator: Operator[...], *given: Any) -> Any:
+    structure, arguments = _unpack(given)
+    arguments = with_arg(operator.name, structure, arguments)
+    inputs, options = arguments[: operator.num_inputs], arguments[operator.num_inputs :]
+    apply: Any = EdgewiseOperator.apply
+    outputs = apply(_Call(operator, structure.over(None), options), structure.array, *inputs)
+    return outputs[0] if len(outputs) == 1 else outputs
+
+
+def _autograd(operator: Operator[...], overload: Any, *given: Any) -> Any:
+    if private.has_tangents() or (
+        torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in given)
+    ):
+        return _differentiate(operator, *given)
+    with private.below_autograd():
+        return overload(*given)
+
+
+def _refuse_format_1(*_: Any) -> Any:
+    raise FormatError(
+        "this program was exported with Edgewise 0.1, which saved no graph in it; export it again"
+    )
+
+
+def _register(operator: Operator[...]) -> None:
+    name = f"{operator.name}.v2"
+    _library.define(operator.schema, tags=[torch.Tag.pt2_compliant_tag])
+    overload = getattr(torch.ops.edgewise, operator.name).v2
+    _library.impl(name, functools.partial(_run, operator), "CompositeExplicitAutograd")
+    _library.impl(name, functools.partial(_autograd, operator, overload), "Autograd")
+    _library.impl(
+        name, functools.partial(_differentiate, operator), "FuncTorchDynamicLayerFrontMode"
+    )
+    # DGL holds its users to versions of PyTorch from before 2.4, where eager calls still work.
+    if hasattr(torch.library, "register_fake"):
+        torch.library.register_fake(overload, functools.partial(_fake, operator), lib=_library)
+    _library.define(f"{operator.name}() ->{operator.schema.partition('->')[2]}")
+    _library.impl(operator.name, _refuse_format_1, "CompositeImplicitAutograd")
+
+
+for _operator in vars(_core).values():
+    if type(_operator) is Operator and _operator.is_traceable:
+        _register(_operator)

@@ -10,63 +10,48 @@ import torch
 from torch import Tensor
 from torch.utils.dlpack import to_dlpack  # type: ignore[attr-defined, unused-ignore]
 
-from edgewise._core import prefer_huge_pages
+from edgewise import _structure
 from edgewise._errors import ArgumentError
 from edgewise._place import GpuPlace, Place
+from edgewise._torch import private
 
-DTYPES: dict[Any, torch.dtype] = {
-    "int32": torch.int32,
-    "int64": torch.int64,
-    "float32": torch.float32,
-}
-#: From this size on, glibc maps fresh pages for every block.
-_MAPPED_BYTES = 32 << 20
+DTYPES: list[Any] = [getattr(torch, name, None) for name in _structure.DTYPES]
 
 
 class TorchPlace(Place):
     export = staticmethod(to_dlpack)
+    threads = staticmethod(torch.get_num_threads)
     device = torch.device("cpu")
 
-    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
+    def empty(self, shape: Sequence[int], dtype: int) -> Any:
         # Separate lengths are parsed faster than a tuple of them.
-        lengths: Any = shape or [()]
-        return torch.empty(*lengths, dtype=DTYPES.get(dtype, dtype), device=self.device)
-
-    threads = staticmethod(torch.get_num_threads)
-
-
-class HostPlace(TorchPlace):
-    def empty(self, shape: Sequence[int], dtype: Any) -> Any:
-        """PyTorch asks for no huge pages, and faulting small ones in can outlast the kernel."""
-        out = super().empty(shape, dtype)
-        if out.nbytes >= _MAPPED_BYTES:
-            prefer_huge_pages(out.data_ptr(), out.nbytes)
-        return out
+        return torch.empty(*shape, dtype=DTYPES[dtype], device=self.device)
 
 
 class DevicePlace(GpuPlace, TorchPlace):
+    host = TorchPlace()
+
     def __init__(self, device: torch.device) -> None:
         self.device = device
         self.index = device.index
         self.name = f"{'hip' if torch.version.hip else 'cuda'}:{device.index}"
 
     def stream(self) -> int:
-        # torch.cuda.current_stream takes several microseconds.
-        return torch._C._cuda_getCurrentRawStream(self.index)
+        stream: int = private.raw_stream(self.index)
+        return stream
 
     def allocate(self, size: int) -> tuple[object, int]:
-        # The raw allocator is several times quicker, but knows only the current device.
-        if torch._C._cuda_getDevice() == self.index:
-            address = torch._C._cuda_cudaCachingAllocator_raw_alloc(size, self.stream())
-            return torch._C._cuda_cudaCachingAllocator_raw_delete, address
-        block = torch.empty(size, dtype=torch.uint8, device=self.device)
-        return block, block.data_ptr()
+        take, release = private.raw_allocator
+        # The raw allocator knows only the current device.
+        if private.raw_device() != self.index:
+            take = functools.partial(torch.cuda.caching_allocator_alloc, device=self.index)
+            return release, take(size, stream=self.stream())
+        return release, take(size, self.stream())
 
     def allows_tf32(self) -> bool:
         # From PyTorch 2.9 on, reading the old switch is an error once the new one has been set.
-        if hasattr(torch._C, "_get_fp32_precision_getter"):
-            return bool(torch.backends.cuda.matmul.fp32_precision == "tf32")
-        return bool(torch.backends.cuda.matmul.allow_tf32)
+        precision = getattr(torch.backends.cuda.matmul, "fp32_precision", None)
+        return precision == "tf32" if precision else bool(torch.backends.cuda.matmul.allow_tf32)
 
     def synchronize(self) -> None:
         torch.cuda.synchronize(self.device)
@@ -74,15 +59,12 @@ class DevicePlace(GpuPlace, TorchPlace):
     def to_host(self, array: Tensor) -> Tensor:
         return array.detach().cpu()
 
-    def write(self, array: Tensor, host: Tensor) -> None:
-        array.copy_(host)
+    def from_host(self, array: Tensor) -> Tensor:
+        return array.to(self.device)
 
 
 @functools.cache
-def place_on(device: torch.device) -> Place | None:
-    """None for "meta", where there is nothing to compute."""
-    if device.type == "meta":
-        return None
+def place_on(device: torch.device) -> Place:
     if device.type not in ("cpu", "cuda"):
         raise ArgumentError(f"a tensor is on {device}, but only the CPU, CUDA and ROCm are served")
-    return HostPlace() if device.type == "cpu" else DevicePlace(device)
+    return DevicePlace.host if device.type == "cpu" else DevicePlace(device)

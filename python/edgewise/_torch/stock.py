@@ -4,21 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from torch.nn.modules import module as modules
-
-
-def is_hooked(module: Any) -> bool:
-    """By hooks of its own, or by those on all modules."""
-    return bool(
-        module._forward_pre_hooks
-        or module._forward_hooks
-        or module._backward_pre_hooks
-        or module._backward_hooks
-        or modules._global_forward_pre_hooks
-        or modules._global_forward_hooks
-        or modules._global_backward_pre_hooks
-        or modules._global_backward_hooks
-    )
+from edgewise._torch.private import constant, is_hooked
 
 
 def is_from(function: Any, package: str) -> bool:
@@ -27,6 +13,7 @@ def is_from(function: Any, package: str) -> bool:
     return name.startswith(package)
 
 
+@constant
 def patched(kind: type, methods: tuple[str, ...], package: str) -> str:
     """The first of a class's methods that comes from outside its package, or ""."""
     for name in methods:
@@ -34,10 +21,6 @@ def patched(kind: type, methods: tuple[str, ...], package: str) -> str:
         if method is not None and not is_from(method, package):
             return name
     return ""
-
-
-# As torch.compiler.assume_constant_result marks it, without importing the compiler.
-patched._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def is_stock(

@@ -1,4 +1,4 @@
-"""Turns what callers pass into the plain tensors that primitives take."""
+"""Turns what callers pass into the plain tensors that operators take."""
 
 from __future__ import annotations
 
@@ -9,20 +9,19 @@ import torch
 from torch import Tensor
 
 from edgewise import _numpy
+from edgewise._core import Handle
+from edgewise._torch import private
 
 _NARROW = (torch.uint8, torch.int8, torch.int16, torch.uint16, torch.uint32, torch.uint64)
 
 
 def adopt(given: Any) -> Any:
-    if given is None:
-        return None
+    if given is None or type(given) is Handle:
+        return given
     if isinstance(given, Tensor):
         if given.layout != torch.strided:
             raise TypeError(f"a tensor has the layout {given.layout}, but must be dense")
-        if type(given) is not Tensor or torch.compiler.is_compiling():
-            return given
-        # Their memory does not hold their values.
-        return given.clone() if given.is_neg() or given._is_zerotensor() else given
+        return given
     if torch.compiler.is_compiling():
         return torch.as_tensor(given)
     if not isinstance(given, np.ndarray):
@@ -34,7 +33,8 @@ def adopt(given: Any) -> Any:
 
 def kept(given: Any) -> Any:
     """For the backward pass. PyTorch would not notice a change to another framework's array."""
-    return adopt(given) if given is None or isinstance(given, Tensor) else adopt(given).clone()
+    own = adopt(given)
+    return own if own is given else own.clone()
 
 
 def unwrapped(given: Any) -> Tensor:
@@ -112,5 +112,5 @@ def sparse_parts(matrix: Tensor) -> tuple[Tensor | None, Tensor | None, Tensor |
     # Only the values of a coalesced tensor are differentiable.
     if matrix.requires_grad:
         matrix = matrix.coalesce()
-    rows, columns = matrix._indices()
-    return columns, rows, None, matrix.values() if matrix.requires_grad else matrix._values()
+    (rows, columns), values = private.raw_entries(matrix)
+    return columns, rows, None, matrix.values() if matrix.requires_grad else values

@@ -18,8 +18,10 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 import edgewise as ew
+from edgewise import _core
 from edgewise._attention import prepared
 from edgewise._dispatch import apply
+from edgewise._torch.private import autocasts
 from edgewise._torch.tensors import promoted_heads
 from edgewise.distributed._ops import agree
 from edgewise.distributed._shard import Boundary, Shard, run
@@ -36,7 +38,7 @@ class _Mixture:
 class _Part(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, mixture: _Mixture, g: ew.Graph, options: Any, *inputs: Any) -> Any:
-        out, _, log_sums = apply(mixture.name, g._structure, inputs, options)
+        out, _, log_sums = apply(getattr(_core, mixture.name), g._structure, *inputs, *options)
         ctx.call = mixture, g, options
         ctx.save_for_backward(*inputs)
         ctx.mark_non_differentiable(log_sums)
@@ -48,8 +50,9 @@ class _Part(torch.autograd.Function):
         mixture, g, options = ctx.call
         out, log_sums = mixture.whole.pop()
         inputs = (*ctx.saved_tensors, out, None, log_sums, grads[0], None)
-        wanted = (*options[:3], *map(int, ctx.needs_input_grad[3:7]))
-        found = apply(f"{mixture.name}_backward", g._structure, inputs, wanted)
+        wanted = sum(need << i for i, need in enumerate(ctx.needs_input_grad[3:7]))
+        backward = getattr(_core, f"{mixture.name}_backward")
+        found = apply(backward, g._structure, *inputs, *options[:3], wanted)
         return None, None, None, *found, None
 
 
@@ -95,7 +98,7 @@ def _attend(
     agree(shard, whole.__name__, by_node, {"edge_bias": edge_bias}, attempt)
     (value,) = factor.values()
     inputs, options = prepared(operands, value, edge_bias, dropout, rng_seed, False)
-    inputs = promoted_heads(inputs) if torch._C._is_any_autocast_enabled() else inputs
+    inputs = promoted_heads(inputs) if autocasts() else inputs
     own, biases, offset = (
         dict(zip(operands, inputs, strict=False)),
         shard.parts(inputs[3]),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
@@ -10,8 +10,9 @@ from torch_geometric.nn import MessagePassing
 from edgewise.pyg import _version as _version
 
 # isort: split
+from edgewise._torch.cache import cache_info, clear_cache
 from edgewise.pyg import _attention_layers, _layers, _typed_layers
-from edgewise.pyg._cache import cache_info, clear_cache
+from edgewise.pyg._layers import REPLACEMENTS, blank_layer
 from edgewise.pyg._loader import NeighborLoader, NeighborSampler
 
 __all__ = [
@@ -20,16 +21,18 @@ __all__ = [
     "NeighborSampler",
     "Report",
     "accelerate",
+    "blank_layer",
     "cache_info",
     "clear_cache",
     "report",
 ]
 
 Model = TypeVar("Model", bound=Module)
-_REPLACEMENTS: dict[type, Any] = {
-    layer.__bases__[1]: layer
-    for layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS)
-}
+for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS):
+    REPLACEMENTS[_layer.__bases__[1]] = _layer
+# Pickles then name them as users do.
+for _public in (blank_layer, NeighborLoader, NeighborSampler):
+    _public.__module__ = __name__
 
 
 def accelerate(model: Model) -> Model:
@@ -41,8 +44,8 @@ def accelerate(model: Model) -> Model:
     if not isinstance(model, Module):
         raise TypeError(f"expected a torch.nn.Module, got {type(model).__name__}")
     for layer in model.modules():
-        if type(layer) in _REPLACEMENTS and not _REPLACEMENTS[type(layer)].obstacle(layer):
-            layer.__class__ = _REPLACEMENTS[type(layer)]
+        if type(layer) in REPLACEMENTS and not REPLACEMENTS[type(layer)].obstacle(layer):
+            layer.__class__ = REPLACEMENTS[type(layer)]
     return model
 
 
@@ -77,11 +80,11 @@ def report(model: Module) -> Report:
                     name, type(layer).__name__, True, layer.obstacle(layer) or layer._declined
                 )
             )
-        elif isinstance(layer, MessagePassing) or type(layer) in _REPLACEMENTS:
+        elif isinstance(layer, MessagePassing) or type(layer) in REPLACEMENTS:
             reason = "Edgewise has no version of this class"
-            if type(layer) in _REPLACEMENTS:
+            if type(layer) in REPLACEMENTS:
                 reason = (
-                    _REPLACEMENTS[type(layer)].obstacle(layer)
+                    REPLACEMENTS[type(layer)].obstacle(layer)
                     or "accelerate has not been called on it"
                 )
             layers.append(LayerReport(name, type(layer).__name__, False, reason))

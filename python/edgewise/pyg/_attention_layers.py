@@ -11,12 +11,13 @@ from torch.nn import functional
 
 import edgewise as ew
 from edgewise._torch.stock import is_stock
-from edgewise.pyg._cache import counted
 from edgewise.pyg._dense import product, projected
 from edgewise.pyg._graphs import (
     Edges,
+    counted,
     ends_of,
     graph_of,
+    is_fleeting,
     kept_for,
     with_fresh_loops,
     without_padding,
@@ -58,7 +59,8 @@ class Attending(Accelerated):
     def _graph(self, edges: Edges, sizes: tuple[int, int]) -> ew.Graph:
         """Loops that PyG removes are padding here, so that no size depends on the edges."""
         if self.add_self_loops:
-            return counted(with_fresh_loops(kept_for(edges), edges, *sizes))
+            kept = None if is_fleeting(edges) else kept_for(edges)
+            return counted(with_fresh_loops(kept, edges, *sizes))
         return counted(graph_of(edges, *sizes))
 
     def _edge_features(self, graph: ew.Graph, edges: Edges, given: Tensor) -> Tensor:

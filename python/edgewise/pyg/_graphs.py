@@ -9,9 +9,17 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise._torch.higher import inverse_power
+from edgewise._gradients import inverse_power
+from edgewise._torch.cache import (
+    LARGE,
+    Values,
+    can_read,
+    count_use,
+    derived,
+    values_of,
+    with_values_of,
+)
 from edgewise._torch.tensors import plain_index
-from edgewise.pyg._cache import Values, derived, values_of, with_values_of
 
 Edges = Tensor | ew.Graph
 T = TypeVar("T")
@@ -19,6 +27,19 @@ T = TypeVar("T")
 
 def _device_of(edges: Edges) -> torch.device:
     return edges.device if isinstance(edges, Tensor) else torch.device(edges.device)
+
+
+def counted(graph: ew.Graph) -> ew.Graph:
+    """Notes that a layer uses it."""
+    count_use(graph._structure)
+    return graph
+
+
+def is_fleeting(edges: Edges) -> bool:
+    """Whether building its graph takes no longer than finding that it has not changed."""
+    return torch.compiler.is_compiling() or (
+        isinstance(edges, Tensor) and edges.is_cuda and edges.numel() <= 2 * LARGE
+    )
 
 
 def kept_for(edges: Edges) -> Values | None:
@@ -40,7 +61,7 @@ def graph_among(kept: Values | None, edges: Edges, num_src: int, num_dst: int) -
 def graph_of(edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
     if isinstance(edges, ew.Graph):
         return edges
-    return graph_among(kept_for(edges), edges, num_src, num_dst)
+    return graph_among(None if is_fleeting(edges) else kept_for(edges), edges, num_src, num_dst)
 
 
 def ends_of(edges: Edges, device: torch.device) -> tuple[Tensor, Tensor]:
@@ -61,18 +82,12 @@ def with_fresh_loops(kept: Values | None, edges: Edges, num_src: int, num_dst: i
     """Its own loops become padding. One for each node that both sides have follows the edges."""
 
     def make() -> ew.Graph:
-        if not isinstance(edges, ew.Graph) and (edges.dim() != 2 or edges.shape[0] != 2):
-            return ew.Graph.from_edge_index(edges, num_src, num_dst)
-        is_graph = isinstance(edges, ew.Graph)
-        own = torch.stack(ends_of(edges, _device_of(edges))) if is_graph else plain_index(edges)
-        loops = torch.arange(min(num_src, num_dst), dtype=own.dtype, device=own.device)
-        pairs = torch.cat([own, loops.expand(2, -1)], 1)
-        # A caller's -1 has to stay an error, and so has the value that stands for padding.
-        padding = -1 if is_graph else -(2**31)
-        if not is_graph:
-            pairs.masked_fill_(pairs == padding, padding + 1)
-        pairs[1, : own.shape[1]].masked_fill_((own[0] == own[1]), padding)
-        return ew.Graph.from_edge_index(pairs, num_src, num_dst, ignore_index=padding)
+        if not isinstance(edges, ew.Graph):
+            return ew.Graph.from_edge_index(edges, num_src, num_dst, replace_loops=True)
+        pairs = torch.stack(ends_of(edges, _device_of(edges)))
+        return ew.Graph.from_edge_index(
+            pairs, num_src, num_dst, ignore_index=-1, replace_loops=True
+        )
 
     return derived(kept, ("fresh loops", num_src, num_dst), make)
 
@@ -84,7 +99,7 @@ def _loop_weights(edges: Edges, given: Tensor, nodes: int, fill: float) -> Tenso
     ids = torch.arange(given.shape[0], dtype=torch.float64, device=given.device)
     last = ew.scatter(ids, loops, reduce="max", return_arg=True)[1]
     weights = ew.gather(given.detach(), last, ignore_index=-1).masked_fill(last == -1, fill)
-    if not given.requires_grad:
+    if not given.requires_grad and can_read(given.device):
         return weights
     # As in PyG, each of a node's loops gets the gradient. This adds zeros.
     return weights + ew.scatter((given - given.detach()).nan_to_num(), loops)

@@ -11,12 +11,14 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 import edgewise as ew
-from edgewise.pyg._cache import Values, counted
+from edgewise._torch.cache import Values
 from edgewise.pyg._graphs import (
     Edges,
+    counted,
     ends_of,
     graph_among,
     graph_of,
+    is_fleeting,
     normalised,
     with_kept,
     without_padding,
@@ -44,6 +46,15 @@ def as_edge_index(edges: Any, x: Any) -> Any:
     return torch.stack([src, dst])
 
 
+#: By PyG's class.
+REPLACEMENTS: dict[type, Any] = {}
+
+
+def blank_layer(kind: type) -> Any:
+    """An accelerated layer of that class of PyG's, for a pickle to fill."""
+    return object.__new__(REPLACEMENTS.get(kind, kind))
+
+
 class Replacement:
     #: Why the latest call went to PyG's own code, or "".
     _declined = ""
@@ -52,6 +63,9 @@ class Replacement:
     def obstacle(layer: Any) -> str:
         """What in a layer's own settings needs PyG's code, or ""."""
         return patch_obstacle(layer)
+
+    def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
+        return blank_layer, (type(self).__bases__[1],), vars(self)
 
     def _accepts(self, reason: str) -> bool:
         if not torch.compiler.is_compiling() and reason != self._declined:
@@ -139,10 +153,11 @@ class Accelerated(Replacement, pyg.MessagePassing):  # type: ignore[misc]
 
     def _propagate(self, edges: Edges, x: Pair, weights: Tensor | None, size: Size) -> Tensor:
         sizes = self._sizes(edges, x, size)
-        out = with_kept(
-            edges, lambda kept: self._aggregate(graph_among(kept, edges, *sizes), x[0], weights)
-        )
-        return _promoted(out, weights)
+
+        def run(kept: Values | None) -> Tensor:
+            return self._aggregate(graph_among(kept, edges, *sizes), x[0], weights)
+
+        return _promoted(run(None) if is_fleeting(edges) else with_kept(edges, run), weights)
 
     def _normalised(
         self,

@@ -13,7 +13,7 @@ from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import BaseSampler, NumNeighbors, SamplerOutput
 
 import edgewise as ew
-from edgewise.pyg._cache import derived
+from edgewise._torch.cache import derived
 from edgewise.pyg._graphs import kept_for
 
 _KINDS = ("directional", "bidirectional", "induced")

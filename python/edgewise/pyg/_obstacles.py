@@ -9,12 +9,12 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch.autograd import forward_ad
 from torch_geometric import EdgeIndex
 
 import edgewise as ew
+from edgewise._torch.cache import can_read
+from edgewise._torch.private import constant
 from edgewise._torch.stock import is_from, is_stock, patched
-from edgewise.pyg._cache import can_read
 
 PYG = "torch_geometric."
 REDUCTIONS: dict[type, Any] = {
@@ -40,6 +40,7 @@ _HELPERS = (
 )
 
 
+@constant
 def _patched_class(kind: type) -> str:
     stock = next(base for base in kind.__mro__ if base.__module__.startswith(PYG))
     helpers: Any = sys.modules[stock.__module__]
@@ -48,10 +49,6 @@ def _patched_class(kind: type) -> str:
         or patched(kind, _STEPS, PYG)
         or patched(helpers, _HELPERS, PYG)
     )
-
-
-# As torch.compiler.assume_constant_result marks it.
-_patched_class._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 def patch_obstacle(layer: Any) -> str:
@@ -81,14 +78,6 @@ def message_obstacle(layer: Any) -> str:
     return patch_obstacle(layer)
 
 
-def mode_obstacle() -> str:
-    if torch.compiler.is_compiling():
-        return ""
-    if forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active():
-        return "it ran under torch.func or in forward mode"
-    return ""
-
-
 def input_obstacle(x: Any, edges: Any, edge_data: Any) -> str:
     if not isinstance(edges, ew.Graph) and (
         not isinstance(edges, Tensor) or edges.layout != torch.strided
@@ -100,7 +89,7 @@ def input_obstacle(x: Any, edges: Any, edge_data: Any) -> str:
         return f"its features are on {x.device.type}"
     if edge_data is not None and (edge_data.is_complex() or edge_data.layout != torch.strided):
         return "its edge data is complex or sparse"
-    return mode_obstacle()
+    return ""
 
 
 def count_edges(edges: Any) -> int:

@@ -10,11 +10,11 @@ import torch_geometric.nn as pyg
 from torch import Tensor
 
 import edgewise as ew
+from edgewise._torch.cache import derived, values_of
 from edgewise._torch.typed import mean_shares
-from edgewise.pyg._cache import derived, values_of
 from edgewise.pyg._graphs import Edges, graph_among, graph_of, kept_for
 from edgewise.pyg._layers import Accelerated, Replacement, as_edge_index
-from edgewise.pyg._obstacles import input_obstacle, mode_obstacle
+from edgewise.pyg._obstacles import input_obstacle
 
 
 class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
@@ -141,7 +141,7 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             ]
             rows = torch.where(kind < 0, -1, kind * sources + src)
             links = ew.Graph.from_coo(rows, dst, types * sources, inward.num_dst, ignore_index=-1)
-            return links, mean_shares(inward._structure, types, dtype, device) if mean else None
+            return links, mean_shares(inward._structure, dtype, device) if mean else None
 
         links, shares = derived(kept_for(graph), ("rows", self._reverses(), mean, dtype), link)
         return ew.spmm(links, table.flatten(0, 1), shares)
@@ -150,7 +150,7 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
 class HeteroLinear(Replacement, pyg.HeteroLinear):  # type: ignore[misc]
     def forward(self, x: Tensor, type_vec: Tensor | ew.Index) -> Tensor:
         served = x.is_floating_point() and x.dim() == 2 and x.layout == torch.strided
-        reason = self.obstacle(self) or mode_obstacle()
+        reason = self.obstacle(self)
         if not served or x.device.type not in ("cpu", "cuda"):
             reason = "its input is no floating-point matrix on a CPU or GPU"
         if not self._accepts(reason):

@@ -1,0 +1,21 @@
+// How a kernel tells the host of a fault.
+#ifndef EW_GPU_CHECK_H
+#define EW_GPU_CHECK_H
+
+#include "gpu/device/launch.h"
+
+#include "common/check.h"
+
+namespace gpu {
+
+GPU_FUNCTION void report_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
+{
+    if (!describe_fault(job, kind, i))
+        return;
+    __threadfence_system();
+    *static_cast<volatile int64_t *>(&job->fault->kind) = kind;
+}
+
+} // namespace gpu
+
+#endif

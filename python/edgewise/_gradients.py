@@ -1,0 +1,183 @@
+"""What each operator saves for its gradients, and those, in terms of other operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from edgewise import _core
+from edgewise._arrays import as_floats, cast, dtype_name
+from edgewise._dispatch import apply
+from edgewise._structure import NONE, Structure, transposed
+
+Arrays = Sequence[Any]
+Flags = Sequence[bool]
+ATTENTION = ("gat", "gatv2", "dot_attention")
+_PICKS = ("max", "min")
+
+
+class Past(NamedTuple):
+    """A forward call, as its backward pass sees it."""
+
+    name: str
+    structure: Structure
+    options: Sequence[Any]
+    saved: Arrays
+    wanted: Flags
+    #: None for each input that was not given. `blank` makes an array like it of any other.
+    kinds: Sequence[Any]
+    blank: Callable[[Any], Any]
+
+    def operands(self) -> list[Any]:
+        """The inputs, with stand-ins for those whose values do not matter."""
+        return [
+            self.blank(kind) if x is None and kind is not None else x
+            for x, kind in zip(self.saved, self.kinds, strict=False)
+        ]
+
+    def mask(self) -> int:
+        return sum(want << i for i, want in enumerate(self.wanted))
+
+
+def _needed(operands: Arrays, wanted: Flags, op: str, swap: int) -> list[Any]:
+    """The operands whose values some gradient depends on. The others may change in place."""
+    needed: list[Any] = [None] * len(operands)
+    given = [i for i, x in enumerate(operands) if x is not None]
+    if len(given) == 2 and op in ("mul", "dot", "div"):
+        a, b = reversed(given) if swap else given
+        needed[a] = operands[a] if wanted[b] else None
+        needed[b] = operands[b] if wanted[a] or op == "div" else None
+    return needed
+
+
+def _spmm_saves(x: Arrays, wanted: Flags, options: Any, y: Arrays) -> Arrays:
+    arg = y[1] if options[0] in _PICKS else None
+    return (None, None, arg) if x[1] is None else (*_needed(x, wanted, options[1], 0), arg)
+
+
+def _spmm(past: Past, grad: Any, *_: Any) -> Arrays:
+    reduce, op, _bits = past.options
+    _x, weights, arg = past.saved
+    plain = past.kinds[1] is None or (op == "mul" and weights is not None and weights.ndim == 1)
+    if reduce == "sum" and plain and not past.wanted[1]:
+        return apply(_core.spmm, transposed(past.structure), grad, weights, "sum", "mul", 0)
+    x, data = past.operands()
+    return apply(_core.spmm_backward, past.structure, x, data, arg, grad, reduce, op, past.mask())
+
+
+def _sddmm(past: Past, grad: Any) -> Arrays:
+    (a, b, c), (op, swap) = past.operands(), past.options
+    return apply(_core.sddmm_backward, past.structure, a, b, c, grad, op, swap, past.mask())
+
+
+def _softmax(past: Past, grad: Any) -> Arrays:
+    return apply(_core.softmax_backward, past.structure, past.saved[0], grad, past.options[0])
+
+
+def _scatter_saves(x: Arrays, _: Flags, options: Any, y: Arrays) -> Arrays:
+    if options[0] == "logsumexp":
+        return x[0], y[0], None
+    return None, None, y[1] if options[0] in _PICKS else None
+
+
+def _scatter(past: Past, grad: Any, *_: Any) -> Arrays:
+    x, result, arg = past.saved
+    return apply(_core.scatter_backward, past.structure, x, result, arg, grad, past.options[0])
+
+
+def _gather(past: Past, grad: Any) -> Arrays:
+    return apply(_core.scatter, past.structure, grad, "sum", 0)[:1]
+
+
+def inverse_power(degrees: Any, power: float) -> Any:
+    """0 for a degree of 0, in the gradient too."""
+    return (degrees != 0) * (degrees + (degrees == 0)) ** -power
+
+
+def _normalize(past: Past, grad: Any) -> Arrays:
+    def sums(side: Structure, data: Any) -> Any:
+        return apply(_core.spmm, side, None, data, "sum", "copy", 0)[0]
+
+    wide, by_row = dtype_name(grad) == "float64", past.options[0] == "row"
+    w, upstream = as_floats(past.saved[0], wide), as_floats(grad, wide)
+    power = 1 if by_row else 0.5
+    ends = [past.structure] if by_row else [past.structure, transposed(past.structure)]
+    sides = [(side, sums(side, w)) for side in ends]
+    for side, degrees in sides:
+        roots = inverse_power(degrees, power)
+        upstream = apply(_core.sddmm, side, None, roots, upstream, "mul", 0)[0]
+    total = upstream
+    for side, degrees in sides:
+        through_degree = sums(side, upstream * w) * inverse_power(degrees, 1)
+        total = total - power * apply(_core.sddmm, side, None, through_degree, None, "copy", 0)[0]
+    return (cast(total, grad.dtype),)
+
+
+def _crosswise(x: Arrays, wanted: Flags, *_: Any) -> Arrays:
+    """Each factor of a product is needed for the other's gradient."""
+    return x[0] if wanted[1] else None, x[1] if wanted[0] else None
+
+
+def _product(groups: Structure, x: Any, weight: Any) -> Any:
+    return apply(_core.matmul, groups, x, weight, None)[0]
+
+
+def _matmul(past: Past, grad: Any) -> Arrays:
+    groups, (x, weight), wanted = past.structure, past.saved, past.wanted
+    return (
+        _product(groups, grad, weight.mT) if wanted[0] else None,
+        apply(_core.weight_gradient, groups, x, grad)[0] if wanted[1] else None,
+        None if not wanted[2] else grad.sum(0) if groups.form == NONE else _gather(past, grad)[0],
+    )
+
+
+def _weight_gradient(past: Past, grad: Any) -> Arrays:
+    x, upstream = past.saved
+    return (
+        _product(past.structure, upstream, grad.mT) if past.wanted[0] else None,
+        _product(past.structure, x, grad) if past.wanted[1] else None,
+    )
+
+
+def _by_kernel(past: Past, grad: Any) -> Arrays:
+    backward = getattr(_core, f"{past.name}_backward")
+    return apply(backward, past.structure, *past.saved, grad, *past.options, past.mask())
+
+
+def _attention(past: Past, grad: Any, *further: Any) -> Arrays:
+    backward = getattr(_core, f"{past.name}_backward")
+    grads = grad, further[0] if past.options[3] else None
+    found = apply(backward, past.structure, *past.saved, *grads, *past.options[:3], past.mask())
+    return *found, None
+
+
+class Rule(NamedTuple):
+    #: From the inputs, which of their gradients are wanted, the options and the outputs.
+    saves: Callable[[Arrays, Flags, Any, Arrays], Arrays]
+    #: From the gradient of each output. Those that are not wanted may be anything.
+    gradients: Callable[..., Arrays]
+
+
+RULES = {
+    "spmm": Rule(_spmm_saves, _spmm),
+    "sddmm": Rule(lambda x, wanted, o, _: _needed(x, wanted, *o), _sddmm),
+    "softmax": Rule(lambda x, _, o, y: y, _softmax),
+    "scatter": Rule(_scatter_saves, _scatter),
+    "gather": Rule(lambda *_: (), _gather),
+    "normalize": Rule(lambda x, *_: x, _normalize),
+    "matmul": Rule(_crosswise, _matmul),
+    "weight_gradient": Rule(_crosswise, _weight_gradient),
+    "relational_conv": Rule(lambda x, *_: x, _by_kernel),
+    "triple_score": Rule(lambda x, *_: x, _by_kernel),
+    **dict.fromkeys(
+        ATTENTION, Rule(lambda x, _, o, y: (*x, y[0], y[1] if o[3] else None, y[2]), _attention)
+    ),
+}
+
+
+def with_arg(name: str, structure: Structure, arguments: Sequence[Any]) -> Sequence[Any]:
+    """Makes max and min give the args that their gradients need, as narrow as will do."""
+    at = 2 if name == "spmm" else 1 if name == "scatter" else 0
+    if not at or arguments[at] not in _PICKS or arguments[-1]:
+        return arguments
+    return (*arguments[:-1], 32 if structure.sizes[2 if at == 2 else 0] < 2**31 else 64)

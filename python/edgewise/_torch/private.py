@@ -1,0 +1,90 @@
+"""All that is used of PyTorch's private names. It has no public way to any of this, or only one that
+takes longer than a small kernel."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+from torch.autograd import forward_ad
+from torch.nn.modules import module as modules
+from torch.utils import _pytree
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+count_modes = torch._C._len_torch_dispatch_stack
+is_transformed = torch._C._are_functorch_transforms_active
+autocasts = torch._C._is_any_autocast_enabled
+below_autograd = torch._C._AutoDispatchBelowAutograd
+enable_tangents = forward_ad._set_fwd_grad_enabled
+register_pytree = _pytree.register_pytree_node
+sequence_key = _pytree.SequenceKey
+has_storage = torch._C._has_storage
+is_zero = Tensor._is_zerotensor
+#: The last three exist only in builds for a GPU.
+raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+raw_device: Any = getattr(torch._C, "_cuda_getDevice", None)
+raw_allocator: Any = [
+    getattr(torch._C, f"_cuda_cudaCachingAllocator_raw_{step}", None)
+    for step in ("alloc", "delete")
+]
+
+
+def has_tangents() -> bool:
+    return bool(forward_ad._current_level >= 0)
+
+
+def is_symbolic() -> bool:
+    """Whether a mode records calls or fakes tensors."""
+    keys = torch._C._TorchDispatchModeKey
+    return count_modes() > 0 and any(
+        torch._C._get_dispatch_mode(key) is not None for key in (keys.PROXY, keys.FAKE)
+    )
+
+
+def is_inductors_stream(device: torch.device) -> bool:
+    """There it warms up and captures, and forbids memory that outlives a call."""
+    trees = sys.modules.get("torch._inductor.cudagraph_trees")
+    if trees is None or device.type != "cuda":
+        return False
+    manager = trees.get_manager(device.index, create_if_none_exists=False)
+    return manager is not None and bool(manager.stream.cuda_stream == raw_stream(device.index))
+
+
+def writes(target: Any) -> bool:
+    """Whether what a node of a traced graph calls may change its arguments."""
+    schema = getattr(target, "_schema", None)
+    return bool(schema.is_mutable) if schema else hasattr(target, "namespace")
+
+
+def constant(function: Function) -> Function:
+    """As torch.compiler.assume_constant_result, without importing the compiler."""
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+@constant
+def has_compiler() -> bool:
+    return "torch._dynamo" in sys.modules
+
+
+def raw_entries(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The indices and the values of a COO tensor that may not be coalesced."""
+    return matrix._indices(), matrix._values()
+
+
+def is_hooked(module: Any) -> bool:
+    """By hooks of its own, or by those on all modules."""
+    return bool(
+        module._forward_pre_hooks
+        or module._forward_hooks
+        or module._backward_pre_hooks
+        or module._backward_hooks
+        or modules._global_forward_pre_hooks
+        or modules._global_forward_hooks
+        or modules._global_backward_pre_hooks
+        or modules._global_backward_hooks
+    )
