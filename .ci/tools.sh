@@ -123,7 +123,7 @@ need_cuda_12() {
     need_conda cuda-12.9 cuda-version=12.9 cuda-nvcc-impl cuda-cudart-static cuda-cuobjdump cuda-profiler-api
 }
 
-# Sets $python to an interpreter with PyTorch, PyG, PyKEEN, pytest and mypy: PYTHON if that is set, else one
+# Sets $python to an interpreter with PyTorch, PyG, PyKEEN, JAX, pytest and mypy: PYTHON if that is set, else one
 # from conda-forge, which also has the peers, else one from PyPI.
 need_python() {
     python=${PYTHON:-$tools/python/bin/python}
@@ -133,13 +133,14 @@ need_python() {
         need_conda python python=3.12 'pytorch-cpu=2.7.1=cpu_mkl*' pytorch_geometric pytorch_scatter pytorch_sparse \
             pyg-lib scipy pytest pytest-xdist mypy pip
         need_from_pypi python pykeen 'pykeen>=1.11'
+        need_from_pypi python jax jax
         # Its PyTorch compiles against headers there.
         export CONDA_PREFIX=$tools/python
     elif [[ ! -f $tools/python/.complete ]]; then
         echo "dev: installing PyTorch into $tools/python; PYTHON names an interpreter that has it" >&2
         python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-        { python3 -m venv "$tools/python" && "$python" -m pip install --quiet 'torch==2.11.*' torch-geometric pykeen scipy pytest pytest-xdist mypy; } >&2 ||
-            die "pip could not install PyTorch, PyG, PyKEEN, SciPy, pytest and mypy. Set PYTHON to an interpreter that has them."
+        { python3 -m venv "$tools/python" && "$python" -m pip install --quiet 'torch==2.11.*' torch-geometric pykeen jax scipy pytest pytest-xdist mypy; } >&2 ||
+            die "pip could not install PyTorch, PyG, PyKEEN, JAX, SciPy, pytest and mypy. Set PYTHON to an interpreter that has them."
         touch "$tools/python/.complete"
     fi
 }

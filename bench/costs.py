@@ -43,9 +43,9 @@ def cache() -> None:
 
     def trusting() -> float:
         with (
-            mock.patch("edgewise.pyg._cache._still_holds", lambda *_: True),
-            mock.patch("edgewise.pyg._cache._Comparer.queue", lambda *_: None),
-            mock.patch("edgewise.pyg._cache._Comparer.found_equal", lambda _: True),
+            mock.patch("edgewise._torch.cache._still_holds", lambda *_: True),
+            mock.patch("edgewise._torch.cache._Comparer.queue", lambda *_: None),
+            mock.patch("edgewise._torch.cache._Comparer.found_equal", lambda _: True),
         ):
             return milliseconds(step, 30)
 

@@ -94,7 +94,10 @@ def time_one_more() -> None:
     """From chains of 4 and of 20 layers, forward and backward."""
     edges = torch.randint(64, (2, 256), device=DEVICE)
     g, (src, dst) = ew.Graph.from_edge_index(edges, 64), edges
-    leaf, grad = torch.zeros(64, 16, device=DEVICE, requires_grad=True), torch.zeros(64, 16, device=DEVICE)
+    leaf, grad = (
+        torch.zeros(64, 16, device=DEVICE, requires_grad=True),
+        torch.zeros(64, 16, device=DEVICE),
+    )
 
     def chain(layer: Callable[[Tensor], Tensor], depth: int) -> Callable[[], object]:
         def run() -> object:
@@ -111,7 +114,9 @@ def time_one_more() -> None:
     ]
     a, b, c, d = in_turns(*(chain(layer, depth) for layer in layers for depth in (4, 20)))
     ours, theirs = (b - a) / 16, (d - c) / 16
-    print(f"one more spmm: {ours:.1f}; one more gather and index_add: {theirs:.1f}; ratio {ours / theirs:.2f}")
+    print(
+        f"one more spmm: {ours:.1f}; one more gather and index_add: {theirs:.1f}; ratio {ours / theirs:.2f}"
+    )
 
 
 def launches(run: Callable[[], object]) -> str:

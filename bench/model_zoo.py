@@ -53,7 +53,9 @@ def normal(*shape: int) -> Tensor:
 def arxiv() -> list[tuple[Any, ...]]:
     """Compiled PyG has died of a misaligned address on edges that are no multiple of 16."""
     nodes, edges = load("arxiv-like", DEVICE)
-    return [(normal(nodes, 128), edges[:, torch.randperm(edges.shape[1])[: edges.shape[1] // 16 * 16]])]
+    return [
+        (normal(nodes, 128), edges[:, torch.randperm(edges.shape[1])[: edges.shape[1] // 16 * 16]])
+    ]
 
 
 def molecules(width: int, bond_width: int = 0) -> list[tuple[Any, ...]]:
@@ -76,14 +78,19 @@ def molecules(width: int, bond_width: int = 0) -> list[tuple[Any, ...]]:
 
 def nearest(count: int, dimensions: int, k: int) -> tuple[Tensor, Tensor]:
     points = torch.rand(count // SHRINK, dimensions, device=DEVICE)
-    parts = [torch.cdist(part, points.double()).topk(k + 1, largest=False)[1][:, 1:] for part in points.double().split(2048)]
+    parts = [
+        torch.cdist(part, points.double()).topk(k + 1, largest=False)[1][:, 1:]
+        for part in points.double().split(2048)
+    ]
     rows = torch.arange(len(points), device=DEVICE).repeat_interleave(k)
     return points, torch.stack([torch.cat(parts).flatten(), rows])
 
 
 def gin() -> Case:
     def layer() -> Any:
-        return pyg.GINConv(nn.Sequential(nn.Linear(256, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, 256)))
+        return pyg.GINConv(
+            nn.Sequential(nn.Linear(256, 256), nn.BatchNorm1d(256), nn.ReLU(), nn.Linear(256, 256))
+        )
 
     return Case(Pooled([layer() for _ in range(5)], 256), molecules(256))
 
@@ -91,15 +98,23 @@ def gin() -> Case:
 def pna() -> Case:
     batches = molecules(80, 16)
     degrees = batches[0][2][1].bincount().bincount().cpu()
-    reductions, scalers = ["mean", "min", "max", "std"], ["identity", "amplification", "attenuation"]
-    layers = [pyg.PNAConv(80, 80, reductions, scalers, degrees, edge_dim=16, towers=5) for _ in range(4)]
+    reductions, scalers = (
+        ["mean", "min", "max", "std"],
+        ["identity", "amplification", "attenuation"],
+    )
+    layers = [
+        pyg.PNAConv(80, 80, reductions, scalers, degrees, edge_dim=16, towers=5) for _ in range(4)
+    ]
     return Case(Pooled(layers, 80), batches)
 
 
 def sage() -> Case:
     nodes = 600_000 // SHRINK
     g = ew.Graph.from_edge_index(torch.randint(nodes, (2, 25 * nodes), device=DEVICE), nodes)
-    samples = [ew.sample_neighbors(g, torch.randperm(nodes)[: 1024 // SHRINK], [15, 10, 5]) for _ in range(4)]
+    samples = [
+        ew.sample_neighbors(g, torch.randperm(nodes)[: 1024 // SHRINK], [15, 10, 5])
+        for _ in range(4)
+    ]
     batches = [(normal(len(s.nodes), 100), torch.stack(s.graph.to_coo())) for s in samples]
     return Case(pyg.GraphSAGE(100, 256, 3, 47), batches)
 
@@ -158,7 +173,9 @@ class Filter(pyg.MessagePassing):  # type: ignore[misc]
         self.radial, self.mix = nn.Linear(20, 128), nn.Linear(128, 128)
 
     def forward(self, x: Tensor, edges: Tensor, terms: Tensor, cutoff: Tensor) -> Any:
-        return x + nn.functional.silu(self.mix(self.propagate(edges, x=x, terms=terms, cutoff=cutoff)))
+        return x + nn.functional.silu(
+            self.mix(self.propagate(edges, x=x, terms=terms, cutoff=cutoff))
+        )
 
     def message(self, x_j: Tensor, terms: Tensor, cutoff: Tensor) -> Any:
         return x_j * self.radial(terms) * cutoff
@@ -197,7 +214,10 @@ class PathLayer(pyg.MessagePassing):  # type: ignore[misc]
 
 def paths() -> Case:
     nodes, edges = 14_541 // SHRINK, 544_224 // SHRINK
-    ids = torch.randint(nodes, (2, edges), device=DEVICE), torch.randint(474, (edges,), device=DEVICE)
+    ids = (
+        torch.randint(nodes, (2, edges), device=DEVICE),
+        torch.randint(474, (edges,), device=DEVICE),
+    )
     return Case(Stack([PathLayer() for _ in range(3)]), [(normal(nodes, 8, 64), *ids)])
 
 
@@ -211,7 +231,10 @@ CASES: dict[str, Callable[[], Case]] = {
     "hetero": hetero,
     "mesh": lambda: on_points([MeshLayer() for _ in range(4)], nearest(100_000, 2, 6)[1], 128, 128),
     "transformer": lambda: on_points(
-        [pyg.TransformerConv(512, 64, 8, edge_dim=8) for _ in range(2)], nearest(40_000, 3, 16)[1], 512, 8
+        [pyg.TransformerConv(512, 64, 8, edge_dim=8) for _ in range(2)],
+        nearest(40_000, 3, 16)[1],
+        512,
+        8,
     ),
     "forces": forces,
     "paths": paths,

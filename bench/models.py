@@ -70,7 +70,9 @@ def measure(name: str, compiles: bool) -> list[float]:
     torch.manual_seed(0)
     torch.compiler.reset()
     case = CASES[name]()
-    served = any(layer.accelerated for layer in ew.pyg.report(ew.pyg.accelerate(copy.deepcopy(case.model))))
+    served = any(
+        layer.accelerated for layer in ew.pyg.report(ew.pyg.accelerate(copy.deepcopy(case.model)))
+    )
     steps: list[Step | None] = []
     wanted = None
     for ours, compiled in itertools.product((False, True), repeat=2):
@@ -97,7 +99,11 @@ def main(*words: str) -> None:
         times = measure(name, "eager" not in words)
         theirs, ours = (min(pair) for pair in (times[:2], times[2:]))
         cells = (*times, times[0] / times[2], theirs / ours)
-        print(f"{name:12}", *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells), flush=True)
+        print(
+            f"{name:12}",
+            *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells),
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from edgewise import _core
 from edgewise._arrays import as_floats, cast, dtype_name
-from edgewise._dispatch import apply
 from edgewise._structure import NONE, Structure, transposed
 
 Arrays = Sequence[Any]
@@ -16,17 +15,22 @@ ATTENTION = ("gat", "gatv2", "dot_attention")
 _PICKS = ("max", "min")
 
 
-class Past(NamedTuple):
+class Past:
     """A forward call, as its backward pass sees it."""
 
-    name: str
-    structure: Structure
-    options: Sequence[Any]
-    saved: Arrays
-    wanted: Flags
-    #: None for each input that was not given. `blank` makes an array like it of any other.
-    kinds: Sequence[Any]
-    blank: Callable[[Any], Any]
+    __slots__ = ("apply", "blank", "kinds", "name", "options", "saved", "structure", "wanted")
+
+    def __init__(
+        self,
+        call: tuple[str, Structure, Any, Arrays],
+        saved: Arrays,
+        wanted: Flags,
+        blank: Callable[[Any], Any],
+        apply: Callable[..., Arrays],
+    ) -> None:
+        """`kinds` has None for an input that was not given. `blank` makes an array of any other."""
+        self.name, self.structure, self.options, self.kinds = call
+        self.saved, self.wanted, self.blank, self.apply = saved, wanted, blank, apply
 
     def operands(self) -> list[Any]:
         """The inputs, with stand-ins for those whose values do not matter."""
@@ -36,7 +40,7 @@ class Past(NamedTuple):
         ]
 
     def mask(self) -> int:
-        return sum(want << i for i, want in enumerate(self.wanted))
+        return sum([want << i for i, want in enumerate(self.wanted)])
 
 
 def _needed(operands: Arrays, wanted: Flags, op: str, swap: int) -> list[Any]:
@@ -60,18 +64,20 @@ def _spmm(past: Past, grad: Any, *_: Any) -> Arrays:
     _x, weights, arg = past.saved
     plain = past.kinds[1] is None or (op == "mul" and weights is not None and weights.ndim == 1)
     if reduce == "sum" and plain and not past.wanted[1]:
-        return apply(_core.spmm, transposed(past.structure), grad, weights, "sum", "mul", 0)
+        return past.apply(_core.spmm, transposed(past.structure), grad, weights, "sum", "mul", 0)
     x, data = past.operands()
-    return apply(_core.spmm_backward, past.structure, x, data, arg, grad, reduce, op, past.mask())
+    return past.apply(
+        _core.spmm_backward, past.structure, x, data, arg, grad, reduce, op, past.mask()
+    )
 
 
 def _sddmm(past: Past, grad: Any) -> Arrays:
     (a, b, c), (op, swap) = past.operands(), past.options
-    return apply(_core.sddmm_backward, past.structure, a, b, c, grad, op, swap, past.mask())
+    return past.apply(_core.sddmm_backward, past.structure, a, b, c, grad, op, swap, past.mask())
 
 
 def _softmax(past: Past, grad: Any) -> Arrays:
-    return apply(_core.softmax_backward, past.structure, past.saved[0], grad, past.options[0])
+    return past.apply(_core.softmax_backward, past.structure, past.saved[0], grad, past.options[0])
 
 
 def _scatter_saves(x: Arrays, _: Flags, options: Any, y: Arrays) -> Arrays:
@@ -82,11 +88,11 @@ def _scatter_saves(x: Arrays, _: Flags, options: Any, y: Arrays) -> Arrays:
 
 def _scatter(past: Past, grad: Any, *_: Any) -> Arrays:
     x, result, arg = past.saved
-    return apply(_core.scatter_backward, past.structure, x, result, arg, grad, past.options[0])
+    return past.apply(_core.scatter_backward, past.structure, x, result, arg, grad, past.options[0])
 
 
 def _gather(past: Past, grad: Any) -> Arrays:
-    return apply(_core.scatter, past.structure, grad, "sum", 0)[:1]
+    return past.apply(_core.scatter, past.structure, grad, "sum", 0)[:1]
 
 
 def inverse_power(degrees: Any, power: float) -> Any:
@@ -96,7 +102,7 @@ def inverse_power(degrees: Any, power: float) -> Any:
 
 def _normalize(past: Past, grad: Any) -> Arrays:
     def sums(side: Structure, data: Any) -> Any:
-        return apply(_core.spmm, side, None, data, "sum", "copy", 0)[0]
+        return past.apply(_core.spmm, side, None, data, "sum", "copy", 0)[0]
 
     wide, by_row = dtype_name(grad) == "float64", past.options[0] == "row"
     w, upstream = as_floats(past.saved[0], wide), as_floats(grad, wide)
@@ -105,11 +111,13 @@ def _normalize(past: Past, grad: Any) -> Arrays:
     sides = [(side, sums(side, w)) for side in ends]
     for side, degrees in sides:
         roots = inverse_power(degrees, power)
-        upstream = apply(_core.sddmm, side, None, roots, upstream, "mul", 0)[0]
+        upstream = past.apply(_core.sddmm, side, None, roots, upstream, "mul", 0)[0]
     total = upstream
     for side, degrees in sides:
         through_degree = sums(side, upstream * w) * inverse_power(degrees, 1)
-        total = total - power * apply(_core.sddmm, side, None, through_degree, None, "copy", 0)[0]
+        total = (
+            total - power * past.apply(_core.sddmm, side, None, through_degree, None, "copy", 0)[0]
+        )
     return (cast(total, grad.dtype),)
 
 
@@ -118,15 +126,15 @@ def _crosswise(x: Arrays, wanted: Flags, *_: Any) -> Arrays:
     return x[0] if wanted[1] else None, x[1] if wanted[0] else None
 
 
-def _product(groups: Structure, x: Any, weight: Any) -> Any:
-    return apply(_core.matmul, groups, x, weight, None)[0]
+def _product(past: Past, x: Any, weight: Any) -> Any:
+    return past.apply(_core.matmul, past.structure, x, weight, None)[0]
 
 
 def _matmul(past: Past, grad: Any) -> Arrays:
     groups, (x, weight), wanted = past.structure, past.saved, past.wanted
     return (
-        _product(groups, grad, weight.mT) if wanted[0] else None,
-        apply(_core.weight_gradient, groups, x, grad)[0] if wanted[1] else None,
+        _product(past, grad, weight.mT) if wanted[0] else None,
+        past.apply(_core.weight_gradient, groups, x, grad)[0] if wanted[1] else None,
         None if not wanted[2] else grad.sum(0) if groups.form == NONE else _gather(past, grad)[0],
     )
 
@@ -134,20 +142,22 @@ def _matmul(past: Past, grad: Any) -> Arrays:
 def _weight_gradient(past: Past, grad: Any) -> Arrays:
     x, upstream = past.saved
     return (
-        _product(past.structure, upstream, grad.mT) if past.wanted[0] else None,
-        _product(past.structure, x, grad) if past.wanted[1] else None,
+        _product(past, upstream, grad.mT) if past.wanted[0] else None,
+        _product(past, x, grad) if past.wanted[1] else None,
     )
 
 
 def _by_kernel(past: Past, grad: Any) -> Arrays:
     backward = getattr(_core, f"{past.name}_backward")
-    return apply(backward, past.structure, *past.saved, grad, *past.options, past.mask())
+    return past.apply(backward, past.structure, *past.saved, grad, *past.options, past.mask())
 
 
 def _attention(past: Past, grad: Any, *further: Any) -> Arrays:
     backward = getattr(_core, f"{past.name}_backward")
     grads = grad, further[0] if past.options[3] else None
-    found = apply(backward, past.structure, *past.saved, *grads, *past.options[:3], past.mask())
+    found = past.apply(
+        backward, past.structure, *past.saved, *grads, *past.options[:3], past.mask()
+    )
     return *found, None
 
 

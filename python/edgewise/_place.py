@@ -51,6 +51,9 @@ class Place:
         outputs: tuple[Any, ...] = operator(self.context(), structure, *arguments)
         return outputs
 
+    def apply(self, operator: Any, structure: Structure, *arguments: Any) -> tuple[Any, ...]:
+        return self.run(operator, structure, arguments)
+
     def move(self, handle: Handle) -> tuple[Any, bool]:
         """Into a buffer of this place's; and whether that stays right, as it does outside captures."""
         return handle.move(self.context())

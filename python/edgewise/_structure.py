@@ -36,4 +36,4 @@ class Unchecked:
 
 def transposed(graph: Structure) -> Structure:
     array, form, sizes, home, _, _ = graph
-    return Structure(array, GRAPH + TRANSPOSED - form, (sizes[1], sizes[0], *sizes[2:]), home)
+    return Structure(array, GRAPH + TRANSPOSED - form, (sizes[1], sizes[0]) + sizes[2:], home)

@@ -158,7 +158,10 @@ def test_a_large_graph_is_built_again_only_when_it_changes(device, rows):
         return ew.relational_conv(g.with_types(types, 2), ew.spmm(g, x), weight)
 
     compiled = torch.compile(step, backend="aot_eager", fullgraph=True)
-    edges, types = torch.randint(50, (2, 70_000), device=device), torch.arange(70_000, device=device) % 2
+    edges, types = (
+        torch.randint(50, (2, 70_000), device=device),
+        torch.arange(70_000, device=device) % 2,
+    )
     x, weight = (torch.rand(s, device=device, requires_grad=True) for s in ((50, 2), (2, 2, 2)))
     builds = []
     for changed in (None, None, types, None, edges[1], *[None] * 9):
@@ -177,11 +180,16 @@ def test_a_large_graph_is_built_again_only_when_it_changes(device, rows):
 
 def test_a_copy_of_a_buffer_is_as_good(device):
     g = ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2, edge_type=[0, 1, 0], num_types=2).to(device)
-    x, weight = torch.tensor([[1.0], [10]], device=device), torch.tensor([[[2.0]], [[3]]], device=device)
+    x, weight = (
+        torch.tensor([[1.0], [10]], device=device),
+        torch.tensor([[[2.0]], [[3]]], device=device),
+    )
     (buffer,) = pytree.tree_leaves(g)
     assert buffer.device == x.device and buffer.dtype == torch.int32 and g.nbytes >= buffer.nbytes
     for form, wanted in ((1, [30, 22]), (2, [20, 23])):
-        found = torch.ops.edgewise.relational_conv.v2(buffer.clone(), form, [2, 2, 3, 2], None, 0, x, weight, None, "sum")
+        found = torch.ops.edgewise.relational_conv.v2(
+            buffer.clone(), form, [2, 2, 3, 2], None, 0, x, weight, None, "sum"
+        )
         assert found.flatten().tolist() == wanted
     with pytest.raises(ValueError, match="elements, but these sizes need"):
         torch.ops.edgewise.in_degrees.v2(buffer.clone(), 1, [200, 2, 3], None, 0)

@@ -14,6 +14,7 @@ CHECKS = {
     "a_bad_index_under_each_check": USABLE,
     "a_replay_reads_new_values_and_reports_bad_ones": USABLE,
     "memory_comes_from_the_framework_and_goes_back": USABLE,
+    "a_graph_moves_into_a_buffer_and_frees_it": USABLE,
     "threads_share_a_stream": USABLE,
     "a_forked_child_computes_on_the_host": USABLE,
     "a_card_without_kernels_warns_once": FOREIGN,

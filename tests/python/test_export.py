@@ -44,7 +44,9 @@ def summing(device):
 def test_every_operation_is_saved_with_its_graph(problem, device):
     module, inputs = Holding(problem.ours, graph_on(device)), problem.inputs(device)
     loaded = reloaded(export(module, tuple(x.detach() for x in inputs), strict=False)).module()
-    results = [(out := f(*inputs), torch.autograd.grad(out.sin().sum(), inputs)) for f in (loaded, module)]
+    results = [
+        (out := f(*inputs), torch.autograd.grad(out.sin().sum(), inputs)) for f in (loaded, module)
+    ]
     assert_close(*results)
 
 
@@ -55,12 +57,16 @@ print(torch.export.load({!r}).module()(torch.tensor([1.0, 10], device={!r})).tol
 """
 
 
-@pytest.mark.parametrize(("strict", "imports"), [(True, "torch edgewise"), (False, "edgewise torch")])
+@pytest.mark.parametrize(
+    ("strict", "imports"), [(True, "torch edgewise"), (False, "edgewise torch")]
+)
 def test_another_process_computes_on_the_saved_graph(device, strict, imports, python, tmp_path):
     module, x = summing(device)
     path = str(tmp_path / "sum.pt2")
     torch.export.save(export(module, (x,), strict=strict), path)
-    assert python("-c", LOADING.format(*imports.split(), path, str(device))).stdout == "[0.0, 11.0]\n"
+    assert (
+        python("-c", LOADING.format(*imports.split(), path, str(device))).stdout == "[0.0, 11.0]\n"
+    )
 
 
 @pytest.mark.parametrize("strict", [False, True])
@@ -144,7 +150,8 @@ def exported_gcn(device):
     model = ew.pyg.accelerate(nn.GCN(4, 8, 2, 3).to(device).eval())
     model.load_state_dict(plain.state_dict())
     first, later = (
-        (torch.rand(n, 4, device=device), torch.randint(n, (2, 5 * n), device=device)) for n in (9, 14)
+        (torch.rand(n, 4, device=device), torch.randint(n, (2, 5 * n), device=device))
+        for n in (9, 14)
     )
     shapes = {0: Dim.DYNAMIC}, {1: Dim.DYNAMIC}
     return plain, export(model, first, dynamic_shapes=shapes, strict=False), later
@@ -162,7 +169,9 @@ def test_aotinductor_runs_a_gcn_from_a_program_without_python(device, tmp_path):
     from torch.utils.cpp_extension import include_paths, library_paths
 
     plain, program, (x, edges) = exported_gcn(device)
-    package = torch._inductor.aoti_compile_and_package(program, package_path=str(tmp_path / "gcn.pt2"))
+    package = torch._inductor.aoti_compile_and_package(
+        program, package_path=str(tmp_path / "gcn.pt2")
+    )
     assert_close(torch._inductor.aoti_load_package(package)(x, edges), plain(x, edges))
     native, command = Path(ew.__file__).parent / "native", tmp_path / "gcn"
     # conda keeps the headers and the libraries apart from the package.
@@ -173,7 +182,7 @@ def test_aotinductor_runs_a_gcn_from_a_program_without_python(device, tmp_path):
         [os.environ.get("CXX", "c++"), "-std=c++20", ROOT / "examples/aoti_gcn.cpp", "-o", command]
         + [f"-I{folder}" for folder in headers]
         + [flag for folder in folders for flag in (f"-L{folder}", f"-Wl,-rpath,{folder}")]
-        + ["-Wl,--no-as-needed", *[f"-l{name}" for name in libraries]],
+        + ["-Wl,--no-as-needed,--disable-new-dtags", *[f"-l{name}" for name in libraries]],
         check=True,
     )
 

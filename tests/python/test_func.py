@@ -39,9 +39,14 @@ def test_grad_jvp_and_vmap(problem, device):
         for batched in {each[:1], each[-1:], each}:
             dims = tuple(x.dim() if i in batched else None for i, x in enumerate(inputs))
             given = [batch_of(x) if i in batched else x for i, x in enumerate(inputs)]
-            rows = [[x if d is None else x[..., b] for x, d in zip(given, dims, strict=True)] for b in range(3)]
+            rows = [
+                [x if d is None else x[..., b] for x, d in zip(given, dims, strict=True)]
+                for b in range(3)
+            ]
             one_by_one = torch.stack([function(*row) for row in rows])
-            found.append(one_by_one if function is problem.plain else func.vmap(function, dims)(*given))
+            found.append(
+                one_by_one if function is problem.plain else func.vmap(function, dims)(*given)
+            )
         return found
 
     agree(problem, device, transform)
@@ -97,14 +102,19 @@ def test_per_sample_gradients_with_a_graph_for_each_sample(device):
         return loss(weight, ew.Graph.from_edge_index(edges, 6, ignore_index=-1), x)
 
     graphs = [ew.Graph.from_edge_index(pairs, 6, ignore_index=-1) for pairs in edges]
-    wanted = torch.stack([func.grad(loss)(weight, g, own) for g, own in zip(graphs, x, strict=True)])
+    wanted = torch.stack(
+        [func.grad(loss)(weight, g, own) for g, own in zip(graphs, x, strict=True)]
+    )
     stacked = pytree.tree_map(lambda *buffers: torch.stack(buffers), *graphs)
     assert_close(func.vmap(func.grad(building), (None, 0, 0))(weight, edges, x), wanted)
     assert_close(func.vmap(func.grad(loss), (None, 0, 0))(weight, stacked, x), wanted)
 
 
 def test_args_and_indices_under_vmap(device):
-    x, index = torch.tensor([[1.0, 3], [4, 2]], device=device), torch.tensor([[0, 0], [1, 0]], device=device)
+    x, index = (
+        torch.tensor([[1.0, 3], [4, 2]], device=device),
+        torch.tensor([[0, 0], [1, 0]], device=device),
+    )
     out, arg = func.vmap(lambda x: ew.scatter(x, index[0], 1, reduce="max", return_arg=True))(x)
     assert (out.tolist(), arg.tolist()) == ([[3], [4]], [[1], [0]])
     assert func.vmap(lambda i: ew.scatter(x[0], i, 2))(index).tolist() == [[4, 0], [3, 1]]

@@ -110,17 +110,53 @@ def test_a_graph_built_under_capture_follows_its_edges(gpu):
         assert_close(results, layer(*fresh), rtol=0, atol=0)
 
 
-def test_reduce_overhead_mode(gpu):
-    def step(edges, x):
-        return ew.spmm(ew.Graph.from_edge_index(edges, 100, ignore_index=-1), x.sin()).cos()
+@pytest.mark.parametrize("count", [1000, 200_000])
+@pytest.mark.parametrize("inside", [True, False])
+def test_reduce_overhead_mode_captures_the_operators(gpu, count, inside, monkeypatch):
+    def made(edges):
+        return ew.Graph.from_edge_index(edges, 100, ignore_index=-1).with_types(edges[0] % 2, 2)
 
+    def step(given, x, weight):
+        g = made(given) if inside else given
+        return ew.relational_conv(
+            g, ew.spmm(g, x.sin(), reduce="mean"), weight, reduce="mean"
+        ).cos()
+
+    torch.compiler.reset()
     compiled = torch.compile(step, fullgraph=True, mode="reduce-overhead")
-    for _ in range(4):
-        edges, x, _ = inputs(gpu, 100, 1000)
-        results = [
-            (out := f(edges, x), *torch.autograd.grad(out.sum(), x)) for f in (compiled, step)
-        ]
-        assert_close(*results, rtol=1e-4, atol=1e-4)
+    weight, calls = torch.rand(2, 32, 4, device=gpu), []
+    place = type(ew._torch.place_on(gpu))
+    monkeypatch.setattr(place, "run", lambda *a, run=place.run: (calls.append(1), run(*a))[1])
+    for turn in range(5):
+        edges, x, _ = inputs(gpu, 100, count)
+        given = edges if inside else made(edges)
+        wanted = (out := step(given, x, weight)).detach(), *torch.autograd.grad(out.sum(), x)
+        calls.clear()
+        found = (out := compiled(given, x, weight)).detach(), *torch.autograd.grad(out.sum(), x)
+        assert_close(found, wanted, rtol=1e-4, atol=1e-4)
+        assert turn < 3 or not calls
+        del out, found
+    if inside:
+        edges[1, 7] = 100
+        assert compiled(edges, x, weight).isnan().all()
+        with pytest.raises(IndexError, match=r"dst\[7\] is 100"):
+            ew.synchronize()
+
+
+def test_small_graphs_take_one_launch(gpu):
+    edges, x = torch.randint(3500, (2, 7500), device=gpu), torch.ones(3500, 4, device=gpu)
+
+    def work():
+        g = ew.Graph.from_edge_index(edges, 3500)
+        ew.spmm(g.T, ew.spmm(g, x))
+        return ew.Graph.from_edge_indices([edges, edges[:, ::2], edges.flip(0)], [(3500, 3500)] * 3)
+
+    work()
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+        graphs = work()
+        torch.cuda.synchronize()
+    assert sum(event.device_type.name == "CUDA" for event in profile.events()) == 4
+    assert_close(graphs[2].in_degrees(), edges[0].bincount(minlength=3500))
 
 
 def test_an_accelerated_layer_under_capture_follows_its_edges(gpu):
@@ -200,6 +236,7 @@ else:
     out = ew.spmm(g, x, reduce="mean") + ew.scatter(x, index[0, :2], 2)
     out.sum().backward()
     print(out.device, out.tolist(), x.grad.tolist(), g.in_degrees().device)
+    assert torch.func.vmap(lambda row: ew.spmm(g, row))(x[None]).tolist() == [[10, 11]]
 """
 
 
@@ -241,11 +278,3 @@ def test_a_replay_leaves_cupys_later_arrays_alone(gpu):
         later = [cupy.full(size, 7, "int32") for size in (1, 100, 5000, 10_000) * 8]
         graph.launch(stream)
         assert out.tolist() == [100] * 50 and all(bool((a == 7).all()) for a in later)
-
-
-def test_jax_arrays_on_the_gpu(gpu, monkeypatch):
-    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    jnp = pytest.importorskip("jax.numpy")
-    x = jnp.array([1.0, 2, 4])
-    out = ew.scatter(x, jnp.array([1, 0, 1]), 2)
-    assert type(out) is type(x) and out.device == x.device and out.tolist() == [2, 5]

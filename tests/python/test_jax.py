@@ -145,7 +145,9 @@ def test_a_graph_as_a_constant_built_inside_and_returned(device):
         agree(jax.grad(lambda x, g=g: ew.spmm(g, x).sum())(x), total(jnp.ones(E), SRC))
         agree(jax.jit(ew.spmm)(g, x), wanted)
     agree(jax.jit(lambda x: ew.spmm(graph(), x))(x), wanted)
-    made = jax.jit(lambda edges: ew.Graph.from_edge_index(edges, N).prepare().add_self_loops())(edges)
+    made = jax.jit(lambda edges: ew.Graph.from_edge_index(edges, N).prepare().add_self_loops())(
+        edges
+    )
     agree([ew.spmm(made, x), jax.jit(ew.spmm)(made, x)], [wanted + x] * 2)
     agree(ew.spmm(pickle.loads(pickle.dumps(made)), x), wanted + x)
 
@@ -163,7 +165,9 @@ def test_a_batch_of_graphs(device):
     edges, x = jnp.asarray(RANDOM.integers(N, size=(3, 2, E))), jnp.arange(N, dtype=float)
     wanted = jnp.stack([total(x[src], dst) for src, dst in edges])
     agree(jax.vmap(lambda pairs: ew.spmm(ew.Graph.from_edge_index(pairs, N), x))(edges), wanted)
-    stacked = jax.tree.map(lambda *b: jnp.stack(b), *ew.Graph.from_edge_indices(edges, [(N, N)] * 3))
+    stacked = jax.tree.map(
+        lambda *b: jnp.stack(b), *ew.Graph.from_edge_indices(edges, [(N, N)] * 3)
+    )
     agree(jax.vmap(ew.spmm, (0, None))(stacked, x), wanted)
     agree(jax.lax.map(lambda g: ew.spmm(g, x), stacked), wanted)
 
@@ -222,9 +226,16 @@ def test_the_rest_of_the_interface(device):
     g = graph()
     merged, edge_map = g.coalesce()
     sample = ew.sample_neighbors(g, jnp.array([0]), [2], rng_seed=1)
-    for array in (edge_map, merged.in_degrees(), sample.nodes, ew.fetch_rows(jnp.ones(N, bool), sample.nodes)):
+    for array in (
+        edge_map,
+        merged.in_degrees(),
+        sample.nodes,
+        ew.fetch_rows(jnp.ones(N, bool), sample.nodes),
+    ):
         assert isinstance(array, jax.Array) and array.devices() == {device}
-    out, arg = jax.jit(lambda x: ew.spmm(g, x, reduce="max", return_arg=True))(jnp.ones(N, "bfloat16"))
+    out, arg = jax.jit(lambda x: ew.spmm(g, x, reduce="max", return_arg=True))(
+        jnp.ones(N, "bfloat16")
+    )
     assert (out.dtype, arg.tolist()) == ("bfloat16", [list(DST).index(v) for v in range(N)])
     with pytest.raises(ValueError, match="coalesce cannot be traced"):
         jax.jit(lambda g: g.coalesce())(g)

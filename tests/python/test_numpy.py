@@ -332,3 +332,12 @@ def test_columns_of_an_edge_list(tmp_path):
         assert (np.ravel(g.to_coo()).tolist(), weights.tolist(), g.num_src) == ([2, 0], [4], 3)
     with pytest.raises(ValueError, match="from 1"):
         ew.Graph.from_file(path, columns=[0, 1])
+
+
+def test_several_graphs_at_once_and_replaced_loops():
+    a, b = ew.Graph.from_edge_indices([[[0, 1], [2, 2]], np.zeros((2, 0), int)], [(2, 3), (1, 1)])
+    assert (a.in_degrees().tolist(), b.num_edges) == ([0, 0, 2], 0)
+    with pytest.raises(ValueError, match="1 indices, but 0 sizes"):
+        ew.Graph.from_edge_indices([[[0], [0]]], [])
+    g = ew.Graph.from_edge_index([[0, 1], [0, 0]], 3, 2, replace_loops=True)
+    assert np.stack(g.to_coo()).tolist() == [[-1, 1, 0, 1], [-1, 0, 0, 1]]

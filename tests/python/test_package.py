@@ -1,5 +1,7 @@
 """pip installs the package, which then works away from the checkout. This needs a package index."""
 
+import ast
+import graphlib
 import os
 import shutil
 import subprocess
@@ -9,6 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+
+import edgewise as ew
 
 ROOT = Path(__file__).parents[2]
 QUICKLY = [f"-Csetup-args=-D{o}" for o in ("backends=cpu", "optimization=0", "cpu_isa=baseline")]
@@ -64,3 +68,57 @@ def test_installing(source, checkout, tmp_path):
     # Unoptimised, it takes minutes, and the three sources give the same program.
     if source == "wheel":
         assert " 0 failed" in run(programs / "edgewise", "selftest", "--device=cpu", cwd=tmp_path)
+
+
+def imports_of(path):
+    """Of the package's own modules, wherever in the file they stand."""
+    found = set()
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            found |= {(node.module, alias.name) for alias in node.names}
+    return found
+
+
+def test_there_is_no_import_cycle():
+    top = Path(ew.__file__).parents[1]
+    paths = {
+        ".".join(path.relative_to(top).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in (*top.glob("edgewise/**/*.py"), top / "edgewise/_core.pyi")
+    }
+
+    def module_of(name):
+        return (
+            name
+            if isinstance(name, str)
+            else ".".join(name)
+            if ".".join(name) in paths
+            else name[0]
+        )
+
+    needs = {name: {*map(module_of, imports_of(path))} & {*paths} for name, path in paths.items()}
+    assert len(needs) > 40 and needs["edgewise._ops"]
+    graphlib.TopologicalSorter(needs).prepare()
+
+
+def test_the_stub_has_each_operator_with_its_arguments():
+    stub = ast.parse((Path(ew.__file__).parent / "_core.pyi").read_text()).body
+    listed = {node.target.id: None for node in stub if isinstance(node, ast.AnnAssign)}
+    listed |= {
+        node.name: [argument.arg for argument in node.args.args]
+        for node in stub
+        if isinstance(node, ast.FunctionDef) and node.decorator_list
+    }
+    operators = [op for op in vars(ew._core).values() if isinstance(op, ew._core.Operator)]
+    assert {*listed} - {"version"} == {op.name for op in operators}
+    assert all(listed[op.name] in (None, op.inputs + op.options) for op in operators)
+
+
+def test_operators_take_keywords():
+    graph, context = ew.Graph.from_coo([0], [1], 2)._structure, ew._numpy.HOST.context()
+    named = {"edge_data": None, "reduce": "sum", "op": "copy", "arg": 0}
+    assert ew._core.spmm(context, graph, np.ones(2), **named)[0].tolist() == [0, 1]
+    for wrong, words in (({}, "x is missing"), ({"x": np.ones(2), "y": 1}, "too many")):
+        with pytest.raises(TypeError, match=words):
+            ew._core.spmm(context, structure=graph, **named, **wrong)

@@ -1,9 +1,9 @@
 """Accelerated layers beside PyG's own."""
 
 import copy
-import weakref
 import inspect
 import pickle
+import weakref
 
 import pytest
 

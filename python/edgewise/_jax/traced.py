@@ -15,6 +15,7 @@ from jax.custom_derivatives import SymbolicZero
 from edgewise import _batching, _core
 from edgewise._arrays import OnJax
 from edgewise._core import Operator
+from edgewise._dispatch import apply
 from edgewise._gradients import RULES, Arrays, Past, with_arg
 from edgewise._structure import CHECKED, DTYPES, NONE, Structure
 
@@ -105,7 +106,9 @@ def call(
         first, *further = grads
         first = jnp.zeros(first.shape, first.dtype) if type(first) is SymbolicZero else first
         further = [None if type(grad) is SymbolicZero else grad for grad in further]
-        past = Past(name, structure.over(array), options, saved, wanted, values, lambda x: x)
+        past = Past(
+            (name, structure.over(array), options, values), saved, wanted, lambda x: x, apply
+        )
         found = RULES[name].gradients(past, first, *further)
         return None, *[grad if want else None for grad, want in zip(found, wanted, strict=True)]
 

@@ -13,11 +13,10 @@ from torch import Tensor
 from edgewise._core import Handle, Operator
 from edgewise._errors import ArgumentError
 from edgewise._gradients import ATTENTION, RULES, with_arg
-from edgewise._place import Place
 from edgewise._structure import CHECKED, Structure
 from edgewise._torch import autograd, buffers, library, private
-from edgewise._torch.place import place_on
-from edgewise._torch.private import autocasts, count_modes, has_storage, is_transformed, is_zero
+from edgewise._torch.place import direct_place, place_on
+from edgewise._torch.private import autocasts
 from edgewise._torch.tensors import (
     adopt,
     autocast,
@@ -30,50 +29,47 @@ from edgewise._torch.tensors import (
     wait_for_stream,
 )
 
-__all__ = ["adopt", "apply", "fresh_seed", "plain_index", "sparse_parts", "wait_for_stream"]
+__all__ = [
+    "adopt",
+    "apply",
+    "direct_place",
+    "fresh_seed",
+    "plain_index",
+    "sparse_parts",
+    "wait_for_stream",
+]
 
-_PLAIN = (Tensor, torch.nn.Parameter)
 #: How many of its first inputs autocast applies to.
 _CAST = {"matmul": 3, "relational_conv": 2}
-_is_compiling = torch.compiler.is_compiling
-_is_tracing = torch.jit.is_tracing
 _disabled = functools.cache(lambda function: torch.compiler.disable(function))
 
 
 def untraced(function: Callable[..., Any]) -> Any:
     """The compiler may skip a frame and still trace those below it."""
-    if _is_compiling():
+    if torch.compiler.is_compiling():
         return torch.compiler.disable(function)
     return _disabled(function) if private.has_compiler() else function
-
-
-def direct_place(arrays: Sequence[Any], device: torch.device) -> Place | None:
-    """Where the library can work on their memory, with nothing there to observe it; or None."""
-    if _is_compiling() or count_modes() or is_transformed() or _is_tracing():
-        return None
-    for x in arrays:
-        if x is not None and (
-            type(x) not in _PLAIN or not has_storage(x) or x.is_neg() or is_zero(x)
-        ):
-            return None
-    return None if device.type == "meta" or private.has_tangents() else place_on(device)
 
 
 def apply(
     operator: Operator[...], structure: Structure, arguments: Sequence[Any], device: torch.device
 ) -> tuple[Any, ...]:
     """Each test here is a good part of a microsecond, so the usual call meets few."""
-    count = operator.num_inputs
-    inputs, array = arguments[:count], structure.array
-    place = None
-    if not autocasts() and (type(array) is Handle or array is None or structure.form > CHECKED):
-        place = direct_place(inputs if type(array) is Handle else (array, *inputs), device)
+    count, array = operator.num_inputs, structure[0]
+    inputs = arguments[:count]
+    if autocasts():
+        place = None
+    elif type(array) is Handle or array is None:
+        place = direct_place(inputs, device)
+    else:
+        place = direct_place((array, *inputs), device) if structure.form > CHECKED else None
     if place is None:
         return _apply_in_general(operator, structure, inputs, arguments[count:], device)
     for x in inputs:
         if x is not None and x.requires_grad and torch.is_grad_enabled():
             return autograd.record(operator, place, structure, arguments)
-    return place.run(operator, structure, arguments)
+    outputs: tuple[Any, ...] = place.run(operator, structure, arguments)
+    return outputs
 
 
 def _converted(name: str, inputs: Sequence[Any], device: torch.device) -> Sequence[Any]:

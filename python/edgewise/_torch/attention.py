@@ -49,7 +49,13 @@ def _scores(name: str, g: Graph, operands: Sequence[Tensor], bias: Any, factor: 
 
 
 def gradients(past: Past, grad: Tensor, *further: Any) -> Arrays:
-    name, graph, options, inputs, wanted = *past[:4], past.wanted[:4]
+    name, graph, options, inputs, wanted = (
+        past.name,
+        past.structure,
+        past.options,
+        past.saved,
+        past.wanted[:4],
+    )
     g, grads = Graph(graph), [grad, further[0] if options[3] else None]
 
     def composed(a: Tensor, b: Tensor, c: Tensor, bias: Tensor | None) -> Sequence[Tensor]:

@@ -7,6 +7,7 @@ composed of forward operations, in higher.py.
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -16,10 +17,12 @@ from torch.autograd import forward_ad
 
 from edgewise import _core
 from edgewise._core import Handle, Operator
+from edgewise._dispatch import apply
 from edgewise._gradients import ATTENTION, RULES, Arrays, Flags, Past, with_arg
 from edgewise._place import Place
-from edgewise._structure import CHECKED, LATE, Structure
+from edgewise._structure import CHECKED, LATE, Structure, transposed
 from edgewise._torch import attention, higher, private, typed
+from edgewise._torch.place import direct_place
 
 _COMPOSED: dict[str, Callable[..., Arrays]] = {
     "spmm": higher.spmm,
@@ -49,8 +52,8 @@ def _remember(
 ) -> Arrays:
     """Returns the tensors to save."""
     saved = RULES[name].saves(inputs, wanted, options, outputs)
-    array, form, sizes, home, ignored, check = structure
-    if array is not None and type(array) is not Handle:
+    if type(structure[0]) is not Handle and structure[0] is not None:
+        array, form, sizes, home, ignored, check = structure
         saved = (*saved, array)
         # The forward pass has checked a raw index, so nothing waits for its second check.
         check = (check or _core.check_mode() or LATE) if form > CHECKED else check
@@ -60,14 +63,20 @@ def _remember(
     return saved
 
 
-def _gradients(ctx: Any, saved: Arrays, wanted: Flags, grads: Arrays, composes: bool) -> list[Any]:
+def _gradients(ctx: Any, saved: Arrays, wanted: Flags, grads: Arrays, composes: bool) -> Arrays:
+    """Those that are not wanted may be anything."""
     name, structure, options, kinds = ctx.past
-    if structure.array is ...:
+    if structure[0] is ...:
         structure, saved = structure.over(saved[-1]), saved[:-1]
-    rule = RULES[name].gradients
+    rule, run = RULES[name][1], apply
     if composes:
         rule, structure = _COMPOSED.get(name, rule), structure._replace(home=grads[0].device)
-    found = rule(Past(name, structure, options, saved, wanted, kinds, _blank), *grads)
+    elif ctx.place and type(structure[0]) is Handle and direct_place(grads, ctx.place.device):
+        run = ctx.place.apply
+    return rule(Past((name, structure, options, kinds), saved, wanted, _blank, run), *grads)
+
+
+def _chosen(found: Arrays, wanted: Flags) -> list[Any]:
     return [gradient if want else None for gradient, want in zip(found, wanted, strict=True)]
 
 
@@ -83,24 +92,42 @@ class Edgewise(torch.autograd.Function):
         operator, place, structure, arguments, outputs = call
         outputs += place.run(operator, structure, arguments)
         name, options = operator.name, arguments[len(inputs) :]
-        wanted = ctx.needs_input_grad[1:]
+        wanted, ctx.place = ctx.needs_input_grad[1:], place
         ctx.save_for_backward(*_remember(ctx, name, structure, inputs, options, outputs, wanted))
         return (outputs[0], outputs[1]) if name in ATTENTION and options[3] else outputs[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         wanted = ctx.needs_input_grad[1:]
-        return None, *_gradients(ctx, ctx.saved_tensors, wanted, grads, _composes())
+        return None, *_chosen(
+            _gradients(ctx, ctx.saved_tensors, wanted, grads, _composes()), wanted
+        )
+
+
+class EdgewiseSum(torch.autograd.Function):
+    """The commonest call, a sum of features alone. Its gradient is such a sum, so it saves nothing."""
+
+    @staticmethod
+    def forward(ctx: Any, place: Place, graph: Structure, x: Tensor) -> Any:
+        ctx.graph = graph
+        return place.run(_core.spmm, graph, (x, None, "sum", "copy", 0))[0]
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        return None, None, apply(_core.spmm, transposed(ctx.graph), grads[0], None, "sum", "copy", 0)[0]
 
 
 # Function.apply first prepares for torch.func, which never comes this way.
 _record: Any = super(torch.autograd.Function, Edgewise).apply
+_record_sum: Any = super(torch.autograd.Function, EdgewiseSum).apply
 
 
 def record(
     operator: Operator[...], place: Place, structure: Structure, arguments: Sequence[Any]
 ) -> tuple[Any, ...]:
     name = operator.name
+    if name == "spmm" and arguments[1] is None and arguments[2:] == ("sum", "mul", 0):
+        return _record_sum(place, structure, arguments[0]), None
     if name not in RULES:
         return place.run(operator, structure, arguments)
     # Both passes would sort a raw index.
@@ -144,6 +171,7 @@ class EdgewiseOperator(torch.autograd.Function):
         call, array, *inputs = given
         name = ctx.name_of_operator = call.operator.name
         ctx.set_materialize_grads(False)
+        ctx.place = None
         ctx.results = [
             (y.shape, y.dtype, y.device)
             if y.is_floating_point() and (i < 2 or name not in ATTENTION)
@@ -167,11 +195,8 @@ class EdgewiseOperator(torch.autograd.Function):
         _require_rule(ctx)
         first = _zeros(ctx.results[0]) if grads[0] is None else grads[0]
         wanted = ctx.needs_input_grad[2:]
-        return (
-            None,
-            None,
-            *_gradients(ctx, ctx.saved_tensors, wanted, (first, *grads[1:]), _composes()),
-        )
+        found = _gradients(ctx, ctx.saved_tensors, wanted, (first, *grads[1:]), _composes())
+        return None, None, *_chosen(found, wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
@@ -184,7 +209,7 @@ class EdgewiseOperator(torch.autograd.Function):
 
         def pull_back(*grads: Tensor) -> list[Tensor]:
             padded = (*grads, *[None] * (len(ctx.results) - len(grads)))
-            return [x for x in _gradients(ctx, saved, wanted, padded, True) if x is not None]
+            return [*itertools.compress(_gradients(ctx, saved, wanted, padded, True), wanted)]
 
         # PyTorch turns tangents off here, which would lose those of an outer jvp.
         with private.enable_tangents(True):

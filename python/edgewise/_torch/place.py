@@ -14,7 +14,17 @@ from edgewise import _structure
 from edgewise._errors import ArgumentError
 from edgewise._place import GpuPlace, Place
 from edgewise._torch import private
+from edgewise._torch.private import (
+    count_modes,
+    has_storage,
+    has_tangents,
+    is_tracing,
+    is_transformed,
+    is_zero,
+)
 
+_PLAIN = (Tensor, torch.nn.Parameter)
+_is_compiling = torch.compiler.is_dynamo_compiling
 DTYPES: list[Any] = [getattr(torch, name, None) for name in _structure.DTYPES]
 
 
@@ -64,7 +74,22 @@ class DevicePlace(GpuPlace, TorchPlace):
 
 
 @functools.cache
-def place_on(device: torch.device) -> Place:
+def place_on(device: torch.device) -> Any:
+    """None for "meta", where there is nothing to compute."""
+    if device.type == "meta":
+        return None
     if device.type not in ("cpu", "cuda"):
         raise ArgumentError(f"a tensor is on {device}, but only the CPU, CUDA and ROCm are served")
     return DevicePlace.host if device.type == "cpu" else DevicePlace(device)
+
+
+def direct_place(arrays: Sequence[Any], device: torch.device) -> Any:
+    """Where the library can work on their memory, with nothing there to observe it; or None."""
+    if _is_compiling() or count_modes() or is_transformed() or is_tracing() or has_tangents():
+        return None
+    for x in arrays:
+        if x is not None and (
+            type(x) not in _PLAIN or not has_storage(x) or x.is_neg() or is_zero(x)
+        ):
+            return None
+    return place_on(device)

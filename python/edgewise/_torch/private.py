@@ -17,6 +17,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 count_modes = torch._C._len_torch_dispatch_stack
 is_transformed = torch._C._are_functorch_transforms_active
+is_tracing = torch._C._is_tracing
 autocasts = torch._C._is_any_autocast_enabled
 below_autograd = torch._C._AutoDispatchBelowAutograd
 enable_tangents = forward_ad._set_fwd_grad_enabled
@@ -34,7 +35,7 @@ raw_allocator: Any = [
 
 
 def has_tangents() -> bool:
-    return bool(forward_ad._current_level >= 0)
+    return forward_ad._current_level >= 0
 
 
 def is_symbolic() -> bool:

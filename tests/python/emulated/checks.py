@@ -25,6 +25,7 @@ def results(put):
     """Of most operations, on arrays that `put` makes."""
     g = ew.Graph.from_coo(put(SRC), put(DST), 30, edge_type=put(TYPES), num_types=3).prepare()
     x, w, rows, index = put(X), put(WEIGHTS), put(X.reshape(30, 8)), ew.Index(put(DST), 30)
+    pairs = [put(np.stack([SRC, DST])), put(np.stack([DST, SRC]))]
     sample = ew.sample_neighbors(g, [3, 4], [2, 2], rng_seed=1)
     return [
         *ew.spmm(g.T, x, w, reduce="max", return_arg=True),
@@ -38,6 +39,7 @@ def results(put):
         *ew.triple_rank(put(TRIPLES), x, put(X[:3]), "complex"),
         *g.coalesce()[0].to_csc(),
         g.normalize(w),
+        *(graph.in_degrees() for graph in ew.Graph.from_edge_indices(pairs, [(30, 30)] * 2)),
         sample.nodes,
         ew.fetch_rows(X, sample.nodes),
         *pickle.loads(pickle.dumps(g)).to_coo(),
@@ -119,6 +121,23 @@ def memory_comes_from_the_framework_and_goes_back():
         ew.Graph.from_coo(src, dst, 30)
     cupy.usage.limit = 1 << 30
     assert ew.Graph.from_coo(src, dst, 30).in_degrees().get().sum() == len(SRC)
+
+
+def a_graph_moves_into_a_buffer_and_frees_it():
+    x, weight = cupy.asarray(X.reshape(30, 8)), cupy.asarray(MATRICES)
+    ends = [cupy.asarray(ids) for ids in (SRC, DST, TYPES)]
+    before = cupy.usage.used
+    g = ew.Graph.from_coo(*ends[:2], 30, edge_type=ends[2], num_types=3).prepare()
+    wanted, handle = ew.relational_conv(g.T, x, weight).tolist(), g._structure.array
+    buffer, lasts = handle.place.move(handle)
+    viewed = ew.Graph(g._structure.over(cupy.asarray(buffer.get())))
+    del buffer
+    with cupy.cuda.Stream():
+        assert lasts and ew.relational_conv(g.T, x, weight).tolist() == wanted
+    assert_allclose(ew.relational_conv(viewed.T, x, weight).get(), wanted, rtol=1e-12)
+    del g, handle, viewed
+    ew.synchronize()
+    assert cupy.usage.used == before
 
 
 def threads_share_a_stream():

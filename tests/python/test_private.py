@@ -1,0 +1,133 @@
+"""What each private name of PyTorch's has to mean, so that a new version fails here and says which."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import edgewise as ew
+
+torch = pytest.importorskip("torch")
+
+from torch.autograd import forward_ad  # noqa: E402
+from torch.fx.experimental.proxy_tensor import make_fx  # noqa: E402
+from torch.utils.flop_counter import FlopCounterMode  # noqa: E402
+
+from edgewise._torch import private  # noqa: E402
+
+
+def test_no_other_file_has_one():
+    package = Path(ew.__file__).parent
+    pattern = r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import _|forward_ad\._|\._is_|\._version\b(?! import)"
+    using = [
+        str(path.relative_to(package))
+        for path in package.rglob("*.py")
+        if re.search(pattern, re.sub(r"self\._\w+|model\._\w+", "", path.read_text()))
+    ]
+    assert using == ["_torch/private.py"]
+
+
+def seen(probe, run):
+    """What the probe says before and while `run` calls a function."""
+    answers = [probe()]
+    run(lambda x: (answers.append(probe()), x + 1)[1])
+    return [bool(answer) for answer in answers[:2]]
+
+
+def within(context):
+    def run(function):
+        with context:
+            function(torch.ones(1))
+
+    return run
+
+
+@pytest.mark.filterwarnings("ignore:.*deprecated")
+def test_what_observes_a_call():
+    x = torch.ones(1)
+    for probe, run in (
+        (private.count_modes, within(FlopCounterMode(display=False))),
+        (private.is_symbolic, lambda f: make_fx(f)(x)),
+        (private.is_transformed, lambda f: torch.func.vmap(f)(x)),
+        (private.has_tangents, within(forward_ad.dual_level())),
+        (private.is_tracing, lambda f: torch.jit.trace(f, x)),
+        (private.autocasts, within(torch.autocast("cpu"))),
+    ):
+        assert seen(probe, run) == [False, True], probe
+    assert seen(private.is_symbolic, within(FlopCounterMode(display=False))) == [False, False]
+
+
+def test_tensors_without_their_values_in_memory():
+    x, escaped = torch.ones(1), []
+    torch.func.grad(lambda y: (escaped.append(y), y.sum())[1])(x)
+    assert [private.has_storage(y) for y in (x, x.to_sparse(), *escaped)] == [True, False, False]
+    assert private.is_zero(torch._efficientzerotensor(1)) and not private.is_zero(x * 0)
+    twice = torch.sparse_coo_tensor([[0, 0]], [1.0, 2], check_invariants=True)
+    assert [part.tolist() for part in private.raw_entries(twice)] == [[[0, 0]], [1, 2]]
+
+
+def test_autograd_can_be_left_out_and_tangents_switched():
+    x = torch.ones(1, requires_grad=True)
+    with private.below_autograd():
+        assert not (x * 2).requires_grad
+    with forward_ad.dual_level():
+        dual = forward_ad.make_dual(x, x.detach())
+        for on in (False, True):
+            with private.enable_tangents(on):
+                out = dual * 2
+            assert (forward_ad.unpack_dual(out).tangent is not None) == on
+
+
+def test_pytrees_and_writing_operators():
+    ((path, _),), _ = torch.utils._pytree.tree_flatten_with_path(ew.Index([0], 1))
+    assert path == (private.sequence_key(0),)
+    aten = torch.ops.aten
+    targets = aten.add_.Tensor, aten.add.Tensor, "x", torch.ops.higher_order.cond
+    assert [private.writes(target) for target in targets] == [True, False, False, True]
+
+
+def test_a_constant_is_not_traced():
+    import sys
+
+    loaded = private.constant(lambda: sys._getframe().f_lineno > 0)
+    assert (
+        torch.compile(lambda x: x + loaded(), backend="eager", fullgraph=True)(torch.ones(1)) == 2
+    )
+    assert private.has_compiler()
+
+
+def test_hooks():
+    module = torch.nn.Identity()
+    kinds = "forward_pre", "forward", "full_backward_pre", "full_backward"
+    everywhere = [getattr(torch.nn.modules.module, f"register_module_{k}_hook") for k in kinds]
+    for register in (*[getattr(module, f"register_{k}_hook") for k in kinds], *everywhere):
+        assert not private.is_hooked(module)
+        with register(print):
+            assert private.is_hooked(module)
+
+
+def test_streams_and_raw_memory(gpu):
+    take, release = private.raw_allocator
+    with torch.cuda.stream(stream := torch.cuda.Stream()):
+        assert (private.raw_stream(0), private.raw_device()) == (stream.cuda_stream, 0)
+        assert not private.is_inductors_stream(gpu)
+        before = torch.cuda.memory_allocated()
+        address = take(512, stream.cuda_stream)
+        assert torch.cuda.memory_allocated() == before + 512
+        release(address)
+        assert torch.cuda.memory_allocated() == before
+
+
+def test_inductors_stream(gpu):
+    answers = []
+
+    @torch.library.custom_op("edgewise_tests::probe", mutates_args=())
+    def probe(x: torch.Tensor) -> torch.Tensor:
+        answers.append(private.is_inductors_stream(gpu))
+        return x.clone()
+
+    probe.register_fake(torch.empty_like)
+    compiled = torch.compile(lambda x: probe(x + 1), mode="reduce-overhead", fullgraph=True)
+    for _ in range(4):
+        compiled(torch.ones(2, device=gpu))
+    assert answers == [True, True]
