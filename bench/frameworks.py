@@ -115,7 +115,8 @@ def time_one_more() -> None:
     a, b, c, d = in_turns(*(chain(layer, depth) for layer in layers for depth in (4, 20)))
     ours, theirs = (b - a) / 16, (d - c) / 16
     print(
-        f"one more spmm: {ours:.1f}; one more gather and index_add: {theirs:.1f}; ratio {ours / theirs:.2f}"
+        f"one more spmm: {ours:.1f}; one more gather and index_add: {theirs:.1f};",
+        f"ratio {ours / theirs:.2f}",
     )
 
 

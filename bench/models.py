@@ -2,8 +2,8 @@
 
 Usage: models.py [eager] [MODEL...] [--one-thread]
 
-A step is forward, backward and fused Adam, with TF32 on and a mean-square loss. With `eager`, nothing
-is compiled.
+A step is forward, backward and fused Adam, with TF32 on and a mean-square loss. With `eager`,
+nothing is compiled.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ def stepper(case: Case, ours: bool, compiled: bool) -> Step:
 
 
 def warmed(step: Step, wanted: Tensor | None) -> Tensor | None:
-    """Its first output, which has to be PyG's within what TF32 allows; None if PyTorch refuses it."""
+    """Its first output, which must be PyG's as far as TF32 allows; None if PyTorch refuses it."""
     try:
         out = step()
     except RuntimeError as error:

@@ -71,7 +71,8 @@ static void expect_edges(ew_context *context, const ew_graph *graph, const edge_
 static array *sums(ew_context *context, const ew_graph *graph, const array *x)
 {
     array *out = array_new(context, EW_F32, DENSE, SHAPE(ew_graph_num_dst(graph), 8));
-    OK(ew_spmm(context, graph, &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, NULL, &out->tensor}));
+    OK(ew_spmm(context, graph,
+               &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, NULL, &out->tensor}));
     return out;
 }
 
@@ -113,7 +114,8 @@ static void check_every_way(const edge_set *edges)
     expect_same(sums(context, view, x), sums(context, own, x));
 
     const edge_set backwards = reversed(*edges);
-    expect_same(stored(context, transpose_of(view)), stored(context, graph_of(context, &backwards)));
+    expect_same(stored(context, transpose_of(view)),
+                stored(context, graph_of(context, &backwards)));
     ew_context *host = cpu_context();
     OK(ew_graph_restore(context, &sizes, &stored(host, graph_of(host, edges))->tensor, &view));
     expect_same(stored(context, own_graph(view)), first);
@@ -165,10 +167,12 @@ START_TEST(a_typed_graph_keeps_its_types)
 {
     ew_context *context = plain_context();
     const edge_set edges = edges_of(2, 2, VALUES(0, 1, -1, 1), VALUES(1, 1, 0, 0));
-    const ew_graph *own = with_types(context, graph_of(context, &edges), (int64_t[]){1, 0, 7, 1}, 2);
+    const ew_graph *own =
+        with_types(context, graph_of(context, &edges), (int64_t[]){1, 0, 7, 1}, 2);
     const ew_graph_sizes sizes = sizes_of(own);
     ew_graph *graph = NULL;
-    OK((_i ? ew_graph_restore : ew_graph_view)(context, &sizes, &stored(context, own)->tensor, &graph));
+    OK((_i ? ew_graph_restore : ew_graph_view)(context, &sizes, &stored(context, own)->tensor,
+                                               &graph));
     array *types = array_new(context, EW_I32, DENSE, SHAPE(4));
     OK(ew_graph_edge_types(context, own_graph(graph), &types->tensor));
     EXPECT_VALUES(types, 1, 0, -1, 1);
@@ -201,7 +205,8 @@ START_TEST(an_index_in_a_buffer)
         defer(free_index, index);
         array *buffer = array_new(context, EW_I32, DENSE, SHAPE(ew_index_buffer_length(5, 3)));
         OK(ew_index_store(context, index, &buffer->tensor));
-        OK((how == AT_ONCE ? ew_index_view : ew_index_restore)(context, 5, 3, &buffer->tensor, &index));
+        OK((how == AT_ONCE ? ew_index_view : ew_index_restore)(context, 5, 3, &buffer->tensor,
+                                                               &index));
         defer(free_index, index);
         array *rows = array_new(context, EW_I32, DENSE, SHAPE(5));
         array *offsets = array_new(context, EW_I32, DENSE, SHAPE(4));
@@ -229,7 +234,8 @@ START_TEST(the_stored_format_is_restored)
     ew_context *context = plain_context();
     const edge_set edges = edges_of(2, 2, VALUES(0, -1, 1), VALUES(1, -1, 0));
     ew_graph *graph = NULL;
-    OK(ew_graph_restore(context, &(ew_graph_sizes){2, 2, 3, 2}, &format_one(context)->tensor, &graph));
+    OK(ew_graph_restore(context, &(ew_graph_sizes){2, 2, 3, 2}, &format_one(context)->tensor,
+                        &graph));
     expect_edges(context, own_graph(graph), &edges);
 }
 END_TEST
@@ -240,8 +246,8 @@ START_TEST(damage_is_named)
         int at;
         double value;
         const char *words;
-    } cases[] = {{0, 0x32475745, "header"}, {1, 1, "header"},      {4, 2, "edge_type[0] is 2"},
-                 {10, 3, "offsets[2]"},     {11, 9, "offsets[1]"}, {14, 2, "offsets[3]"},
+    } cases[] = {{0, 0x32475745, "header"}, {1, 1, "header"},         {4, 2, "edge_type[0] is 2"},
+                 {10, 3, "offsets[2]"},     {11, 9, "offsets[1]"},    {14, 2, "offsets[3]"},
                  {16, 2, "src[2] is 2"},    {17, -1, "src[0] is -1"}, {84, 3, "edge_ids[0] is 3"},
                  {85, 2, "dst[0] is -2"}};
     const ew_graph_sizes sizes = {2, 2, 3, 2};
@@ -353,8 +359,12 @@ START_TEST(a_replay_refills_a_buffer_and_its_verdict)
     ew_context_set_tuning(context, &(ew_tuning){.one_launch = IN_STEPS + _i});
     const ew_graph_sizes sizes = {2, 2, 3, -1};
     array *dst = array_of(context, EW_I32, VALUES(1, 0, 1));
-    const ew_graph_args args = {sizeof args, 2, 2, &array_of(context, EW_I64, VALUES(0, 1, 1))->tensor,
-                                &dst->tensor, .buffer = &room_for(context, sizes)->tensor};
+    const ew_graph_args args = {sizeof args,
+                                2,
+                                2,
+                                &array_of(context, EW_I64, VALUES(0, 1, 1))->tensor,
+                                &dst->tensor,
+                                .buffer = &room_for(context, sizes)->tensor};
     array *out = array_new(context, EW_F32, DENSE, SHAPE(2));
     const ew_spmm_args sum = {sizeof sum, &array_of(context, EW_F32, VALUES(1, 10))->tensor, NULL,
                               &out->tensor};

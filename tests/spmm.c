@@ -309,6 +309,8 @@ START_TEST(scratch_is_far_below_edges_times_features)
     enum { COUNT = 4096, WIDTH = 64 };
     test_allocator *allocator = counting_allocator();
     ew_context *context = test_context((ew_context_args){.allocator = &allocator->allocator});
+    /* A small graph is itself one block, which is larger than the scratch. */
+    ew_context_set_tuning(context, &(ew_tuning){.one_launch = 1});
     const edge_set edges = one_row(2, COUNT);
     spmm_of(context, &edges,
             array_randomize(array_new(context, EW_F32, DENSE, SHAPE(2, WIDTH)), COARSE), NULL,

@@ -163,7 +163,7 @@ int64_t schedule_bytes(ew_exec *exec, const ew_layout *layout);
 ew_status make_schedule(ew_exec *exec, ew_layout *layout, const int32_t *labels, int64_t num_labels,
                         void *room);
 bool is_small(const ew_exec *exec, const ew_layout *sizes);
-ew_status build_small(ew_exec *exec, const ew_small_build *builds, int64_t count);
+ew_status build_small(ew_exec *exec, const ew_small_build *builds, int64_t count, int32_t *done);
 ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
 ew_status reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status map(ew_exec *exec, const ew_map_job *job);

@@ -14,8 +14,8 @@ constexpr int run_rounds = 4;
 
 // Up to this many pairs are sorted by counting, in one launch instead of about eight.
 constexpr int64_t ranked_pairs = 1 << 14;
-// A graph is built in one launch up to so many edges and rows. Each block of it reads every edge, so
-// their product is bounded too, at about the time of the launches that it saves.
+// A graph is built in one launch up to so many edges and rows. Each block of it reads every edge,
+// so their product is bounded too, at about the time of the launches that it saves.
 constexpr int64_t small_edges = 1 << 16;
 constexpr int64_t small_rows = 1 << 17;
 constexpr int64_t small_product = int64_t{1} << 31;

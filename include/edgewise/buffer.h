@@ -4,8 +4,8 @@
  * graph, in both directions, and no address, so a copy on the same kind of device is as good. Its
  * length follows from the sizes alone. It can hold 2^31 - 1 edges.
  *
- * A graph on a buffer borrows it. The caller keeps it unchanged until the graph is freed and the work
- * on it has run, and orders its use on other streams. */
+ * A graph on a buffer borrows it. The caller keeps it unchanged until the graph is freed and the
+ * work on it has run, and orders its use on other streams. */
 #ifndef EDGEWISE_BUFFER_H
 #define EDGEWISE_BUFFER_H
 

@@ -48,8 +48,8 @@ typedef struct ew_context_args {
     int32_t threads;               /* CPU threads; 0 follows OpenMP at each call */
     ew_check check;
     ew_fallback fallback;
-    /* Nonzero if the caller can bring the device's tensors to the host itself. If the library cannot
-     * even copy them, that is then a fallback too, and the context is on the CPU. */
+    /* Nonzero if the caller can bring the device's tensors to the host itself. If the library
+     * cannot even copy them, that is then a fallback too, and the context is on the CPU. */
     int32_t can_stage;
 } ew_context_args;
 

@@ -1,5 +1,5 @@
-/* Every operation behind one description, for bindings and frameworks. Programs that use Edgewise do
- * not need it, and unlike the other headers it changes between releases.
+/* Every operation behind one description, for bindings and frameworks. Programs that use Edgewise
+ * do not need it, and unlike the other headers it changes between releases.
  *
  * An operator runs over a subject, takes input tensors and options, and tells the shapes of its
  * outputs. Its name and those of its arguments are stable, since saved programs hold them. */
@@ -29,12 +29,17 @@ EW_API int64_t ew_subject_bytes(const ew_subject *subject);
 EW_API const ew_sample *ew_subject_sample(const ew_subject *subject); /* or NULL */
 
 /* Stores it in a buffer. *moved is the same subject, if possible in that memory, with all that is
- * known of it and with the lifetime rules of any ew_graph. It is NULL if the buffer is not right for
- * good, as under capture. In every case `owner` releases the memory once, as if it had allocated it.
+ * known of it and with the lifetime rules of any ew_graph. It is NULL if the buffer is not right
+ * for good, as under capture. In every case `owner` releases the memory once, as if it had
+ * allocated it.
  */
 EW_API EW_MUST_USE ew_status ew_subject_move(ew_context *context, ew_subject *subject,
                                              const ew_tensor *buffer, const ew_allocator *owner,
                                              ew_subject **moved);
+
+/* For an allocator that is slow to call: outside captures, a kernel's scratch of at most so many
+ * bytes comes from the library's own cache. */
+EW_API void ew_context_keep_scratch(ew_context *context, int64_t bytes);
 
 /* Waits for the context's stream, and reports no fault. */
 EW_API EW_MUST_USE ew_status ew_context_wait(ew_context *context);
@@ -95,7 +100,7 @@ typedef struct ew_option {
 
 enum {
     EW_MAKES = 1,      /* a subject, whose buffer is its last output */
-    EW_UNTRACED = 2,   /* only running it tells its sizes, or it needs a subject; so it has no buffer */
+    EW_UNTRACED = 2,   /* only running it tells its sizes, or it needs a subject */
     EW_MULTIPLIES = 4, /* allow_tf32 matters */
     EW_TYPED = 8,      /* it reads the types of edges */
     EW_DISTRUSTS = 16  /* it checks the buffer that it runs over */
@@ -143,8 +148,9 @@ typedef struct ew_schema {
 } ew_schema;
 EW_API ew_schema ew_torch_schema(const ew_operator *op);
 
-/* Defines them in libtorch 2.10 or later, which the program has loaded, so that it can run a package
- * of AOTInductor's. Call it before other threads do. A process with Python imports edgewise instead. */
+/* Defines them in libtorch 2.10 or later, which the program has loaded, so that it can run a
+ * package of AOTInductor's. Call it before other threads do. A process with Python imports edgewise
+ * instead. */
 EW_API EW_MUST_USE ew_status ew_torch_register(void);
 
 /* A request without its tensors, which any list follows. */
@@ -156,8 +162,8 @@ typedef struct ew_xla_call {
 } ew_xla_call;
 
 /* A handler for XLA's foreign-function interface, for "cpu", "cuda" or "hip"; else NULL. Its
- * attributes are `call`, that struct as an array of i64, and the operator's `name`. Its operands are
- * the request's array, if the form has one, and then the inputs. */
+ * attributes are `call`, that struct as an array of i64, and the operator's `name`. Its operands
+ * are the request's array, if the form has one, and then the inputs. */
 typedef void *ew_xla_handler(void *frame);
 EW_API ew_xla_handler *ew_xla_handler_for(const char *backend);
 

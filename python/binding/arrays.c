@@ -8,7 +8,8 @@ void refuse_dtype(const char *name)
 {
     PyErr_Format(PyExc_TypeError,
                  "an array is %s, but values must be float32, float64, float16 or bfloat16, and "
-                 "indices int32 or int64", name);
+                 "indices int32 or int64",
+                 name);
 }
 
 static bool find_dtype(const DLTensor *t, ew_dtype *dtype)

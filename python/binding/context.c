@@ -1,8 +1,11 @@
-/* A place's context. Work runs without the GIL, and a mutex lets the threads that share a GPU stream
- * share its context. */
+/* A place's context. Work runs without the GIL, and a mutex lets the threads that share a GPU
+ * stream share its context. */
 #include "binding.h"
 
 #include <sys/mman.h>
+
+/* A call of the framework's allocator takes as long as a kernel that needs no more than this. */
+enum { OWN_SCRATCH = 1 << 20 };
 
 PyTypeObject *context_type;
 _Thread_local ew_check thread_check;
@@ -31,6 +34,8 @@ static PyObject *context_new(PyTypeObject *type, PyObject *given, PyObject *Py_U
     PyThreadState *state = PyEval_SaveThread();
     const ew_status status = ew_context_create(&args, &self->inner);
     PyEval_RestoreThread(state);
+    if (self->inner)
+        ew_context_keep_scratch(self->inner, OWN_SCRATCH);
     self->stages = (char)(ew_context_fallback(self->inner) &&
                           ew_context_device(self->inner).type == EW_DEVICE_CPU);
     if (self->threads && settle(status))
@@ -69,15 +74,16 @@ bool context_run(context *self, ew_check check, context_work work, void *user)
     PyThreadState *state = PyEval_SaveThread();
     pthread_mutex_lock(&self->mutex);
     ew_status status = ew_context_set_threads(self->inner, threads);
-    status = status == EW_OK ? ew_context_set_check(self->inner, check ? check : thread_check) : status;
+    status =
+        status == EW_OK ? ew_context_set_check(self->inner, check ? check : thread_check) : status;
     status = status == EW_OK ? work(self->inner, user) : status;
     pthread_mutex_unlock(&self->mutex);
     PyEval_RestoreThread(state);
     return settle(status);
 }
 
-/* From 32 MiB on, glibc maps fresh pages for every block. PyTorch asks for no huge ones, and faulting
- * small ones in can outlast the kernel. */
+/* From 32 MiB on, glibc maps fresh pages for every block. PyTorch asks for no huge ones, and
+ * faulting small ones in can outlast the kernel. */
 static void prefer_huge_pages(const ew_tensor *t)
 {
     enum { MAPPED = 32 << 20, HUGE_PAGE = 2 << 20 };
@@ -106,18 +112,25 @@ static ew_status report(ew_context *inner, void *waits)
 
 static PyObject *take_fault(PyObject *self, PyObject *Py_UNUSED(none))
 {
-    return context_run((context *)self, EW_CHECK_IMMEDIATE, report, NULL) ? Py_NewRef(Py_None) : NULL;
+    return context_run((context *)self, EW_CHECK_IMMEDIATE, report, NULL) ? Py_NewRef(Py_None)
+                                                                          : NULL;
 }
 
 static PyObject *wait_for_stream(PyObject *self, PyObject *Py_UNUSED(none))
 {
-    return context_run((context *)self, EW_CHECK_IMMEDIATE, report, self) ? Py_NewRef(Py_None) : NULL;
+    return context_run((context *)self, EW_CHECK_IMMEDIATE, report, self) ? Py_NewRef(Py_None)
+                                                                          : NULL;
 }
 
-static PyMethodDef methods[] = {
-    {"take_fault", take_fault, METH_NOARGS, NULL}, {"wait", wait_for_stream, METH_NOARGS, NULL}, {0}};
+static PyMethodDef methods[] = {{"take_fault", take_fault, METH_NOARGS, NULL},
+                                {"wait", wait_for_stream, METH_NOARGS, NULL},
+                                {0}};
 static PyMemberDef members[] = {{"stages", T_BOOL, offsetof(context, stages), READONLY, NULL}, {0}};
-static PyType_Slot slots[] = {SLOT(Py_tp_new, context_new), SLOT(Py_tp_dealloc, context_free),
-                              {Py_tp_methods, methods}, {Py_tp_members, members}, {0}};
+static PyType_Slot slots[] = {SLOT(Py_tp_new, context_new),
+                              SLOT(Py_tp_dealloc, context_free),
+                              {Py_tp_methods, methods},
+                              {Py_tp_members, members},
+                              {0}};
 
-PyType_Spec context_spec = {"edgewise._core.Context", sizeof(context), 0, Py_TPFLAGS_DEFAULT, slots};
+PyType_Spec context_spec = {"edgewise._core.Context", sizeof(context), 0, Py_TPFLAGS_DEFAULT,
+                            slots};

@@ -87,7 +87,8 @@ static PyObject *move(PyObject *object, PyObject *given)
     ew_request r = {.form = EW_FORM_GRAPH};
     r.size_count = ew_subject_sizes(m.from, r.sizes);
     r.form = r.size_count == 2 ? EW_FORM_CHECKED : r.form;
-    const bool described = c && settle(ew_operator_describe(ew_operator_find("store"), &r, &m.buffer));
+    const bool described =
+        c && settle(ew_operator_describe(ew_operator_find("store"), &r, &m.buffer));
     PyObject *buffer = described ? context_array(c, &m.buffer, &m.exported) : NULL;
     if (buffer && !context_run(c, EW_CHECK_IMMEDIATE, run_move, &m))
         Py_CLEAR(buffer);
@@ -99,14 +100,20 @@ static PyObject *move(PyObject *object, PyObject *given)
     return buffer ? Py_BuildValue("NO", buffer, m.to ? Py_True : Py_False) : NULL;
 }
 
-static PyMethodDef methods[] = {{"stages", stages, METH_NOARGS, NULL}, {"move", move, METH_O, NULL}, {0}};
-static PyGetSetDef getters[] = {{"sizes", .get = sizes}, {"nbytes", .get = bytes_held}, {"tensor", .get = tensor}, {0}};
-static PyMemberDef members[] = {{"place", T_OBJECT_EX, offsetof(handle, place), 0, NULL},
-                                {"__dictoffset__", T_PYSSIZET, offsetof(handle, dict), READONLY, NULL},
-                                {"__weaklistoffset__", T_PYSSIZET, offsetof(handle, weak), READONLY, NULL},
-                                {0}};
-static PyType_Slot slots[] = {SLOT(Py_tp_dealloc, handle_free), {Py_tp_methods, methods},
-                              {Py_tp_getset, getters}, {Py_tp_members, members}, {0}};
+static PyMethodDef methods[] = {
+    {"stages", stages, METH_NOARGS, NULL}, {"move", move, METH_O, NULL}, {0}};
+static PyGetSetDef getters[] = {
+    {"sizes", .get = sizes}, {"nbytes", .get = bytes_held}, {"tensor", .get = tensor}, {0}};
+static PyMemberDef members[] = {
+    {"place", T_OBJECT_EX, offsetof(handle, place), 0, NULL},
+    {"__dictoffset__", T_PYSSIZET, offsetof(handle, dict), READONLY, NULL},
+    {"__weaklistoffset__", T_PYSSIZET, offsetof(handle, weak), READONLY, NULL},
+    {0}};
+static PyType_Slot slots[] = {SLOT(Py_tp_dealloc, handle_free),
+                              {Py_tp_methods, methods},
+                              {Py_tp_getset, getters},
+                              {Py_tp_members, members},
+                              {0}};
 
 PyType_Spec handle_spec = {"edgewise._core.Handle", sizeof(handle), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};

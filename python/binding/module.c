@@ -5,7 +5,8 @@ static PyObject *preset_terms(PyObject *Py_UNUSED(module), PyObject *name)
 {
     ew_scorer scorer = EW_SCORER_INIT;
     const char *text = PyUnicode_AsUTF8AndSize(name, NULL);
-    PyObject *list = text && settle(ew_scorer_preset(&scorer, text)) ? PyList_New(scorer.num_terms) : NULL;
+    PyObject *list =
+        text && settle(ew_scorer_preset(&scorer, text)) ? PyList_New(scorer.num_terms) : NULL;
     for (Py_ssize_t i = 0; list && i < scorer.num_terms; i++) {
         const ew_score_term t = scorer.terms[i];
         PyObject *term = Py_BuildValue("iiii", t.head, t.relation, t.tail, t.sign);

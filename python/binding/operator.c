@@ -30,14 +30,16 @@ static bool ask_tf32(const context *c, ew_request *r)
 }
 
 /* The first `count` of them; any other is None. */
-static PyObject *allocate_outputs(const context *c, const ew_operator *op, arguments *a, int32_t count)
+static PyObject *allocate_outputs(const context *c, const ew_operator *op, arguments *a,
+                                  int32_t count)
 {
     ew_tensor *outputs = a->tensors + a->count;
     const ew_status status = ew_operator_describe(op, &a->request, outputs);
     PyObject *results = status == EW_OK ? PyTuple_New(op->num_outputs) : raise_status(status);
     for (int32_t i = 0; results && i < op->num_outputs; i++) {
         const bool wanted = i < count && outputs[i].dtype;
-        PyObject *array = wanted ? context_array(c, &outputs[i], &a->exported[a->count++]) : Py_NewRef(Py_None);
+        PyObject *array =
+            wanted ? context_array(c, &outputs[i], &a->exported[a->count++]) : Py_NewRef(Py_None);
         a->request.out[i] = wanted ? &outputs[i] : NULL;
         if (!array || PyTuple_SetItem(results, i, array) != 0)
             Py_CLEAR(results);
@@ -57,11 +59,13 @@ static PyObject *invoke(const ew_operator *op, PyObject *given, PyObject *keywor
     const bool good = arguments_read(&a, op, c->exporter, given, 1, keywords) &&
                       (!(op->flags & EW_MULTIPLIES) || ask_tf32(c, &a.request));
     PyObject *results = good ? allocate_outputs(c, op, &a, op->num_outputs - gives_handle) : NULL;
-    if (results && !context_run(c, (ew_check)a.check, run, &(running){op, &a.request, 1, gives_handle ? &made : NULL}))
+    if (results && !context_run(c, (ew_check)a.check, run,
+                                &(running){op, &a.request, 1, gives_handle ? &made : NULL}))
         Py_CLEAR(results);
     arguments_clear(&a);
     PyObject *last = made ? handle_new(made, c) : NULL;
-    if (made && (!last || !results || PyTuple_SetItem(results, op->num_outputs - 1, Py_NewRef(last)) != 0))
+    if (made &&
+        (!last || !results || PyTuple_SetItem(results, op->num_outputs - 1, Py_NewRef(last)) != 0))
         Py_CLEAR(results);
     Py_XDECREF(last);
     return results;
@@ -89,7 +93,8 @@ static PyObject *describe(PyObject *self, PyObject *given)
     PyObject *results = good ? PyTuple_New(op->num_outputs) : NULL;
     for (int32_t i = 0; results && i < op->num_outputs; i++) {
         const ew_tensor *t = &outputs[i];
-        PyObject *one = t->dtype ? Py_BuildValue("Ni", shape_object(a.symbols, t->ndim, t->shape), (int)t->dtype)
+        PyObject *one = t->dtype ? Py_BuildValue("Ni", shape_object(a.symbols, t->ndim, t->shape),
+                                                 (int)t->dtype)
                                  : Py_NewRef(Py_None);
         if (!one || PyTuple_SetItem(results, i, one) != 0)
             Py_CLEAR(results);
@@ -138,7 +143,8 @@ PyObject *make_graphs(PyObject *Py_UNUSED(module), PyObject *given)
 {
     PyObject *first = NULL;
     PyObject *each = NULL;
-    context *c = PyArg_ParseTuple(given, "OO!", &first, &PyTuple_Type, &each) ? as_context(first) : NULL;
+    context *c =
+        PyArg_ParseTuple(given, "OO!", &first, &PyTuple_Type, &each) ? as_context(first) : NULL;
     if (!c)
         return NULL;
     const size_t count = (size_t)PyTuple_Size(each);
@@ -149,10 +155,12 @@ PyObject *make_graphs(PyObject *Py_UNUSED(module), PyObject *given)
     bool good = (all && requests && made) || PyErr_NoMemory();
     size_t read = 0;
     for (; good && read < count; read++) {
-        good = arguments_read(&all[read], op, c->exporter, PyTuple_GetItem(each, (Py_ssize_t)read), 0, NULL);
+        good = arguments_read(&all[read], op, c->exporter, PyTuple_GetItem(each, (Py_ssize_t)read),
+                              0, NULL);
         requests[read] = all[read].request;
     }
-    good = good && context_run(c, EW_CHECK_IMMEDIATE, run, &(running){NULL, requests, (int64_t)count, made});
+    good = good && context_run(c, EW_CHECK_IMMEDIATE, run,
+                               &(running){NULL, requests, (int64_t)count, made});
     PyObject *results = good ? PyTuple_New((Py_ssize_t)count) : NULL;
     for (size_t i = 0; i < read; i++) {
         arguments_clear(&all[i]);
@@ -171,8 +179,9 @@ static PyObject *field(PyObject *self, void *at);
 
 /* Getters, since PyTorch 2.7 cannot trace the members of a type. */
 #define FIELD(name, at) {name, field, NULL, NULL, &getters[at]}
-static PyGetSetDef getters[] = {FIELD("name", 0),       FIELD("inputs", 1), FIELD("options", 2), FIELD("schema", 3),
-                                FIELD("num_inputs", 4), FIELD("makes", 5),  FIELD("is_traceable", 6), {0}};
+static PyGetSetDef getters[] = {
+    FIELD("name", 0),       FIELD("inputs", 1), FIELD("options", 2),      FIELD("schema", 3),
+    FIELD("num_inputs", 4), FIELD("makes", 5),  FIELD("is_traceable", 6), {0}};
 
 static PyObject *field(PyObject *self, void *at)
 {
@@ -183,7 +192,8 @@ static PyMethodDef methods[] = {{"flat", call_flat, METH_VARARGS, NULL},
                                 {"describe", describe, METH_VARARGS, NULL},
                                 {"pack", pack, METH_VARARGS, NULL},
                                 {0}};
-static PyType_Slot slots[] = {SLOT(Py_tp_call, call), {Py_tp_getset, getters}, {Py_tp_methods, methods}, {0}};
+static PyType_Slot slots[] = {
+    SLOT(Py_tp_call, call), {Py_tp_getset, getters}, {Py_tp_methods, methods}, {0}};
 static PyType_Spec spec = {"edgewise._core.Operator", sizeof(callable), 0,
                            Py_TPFLAGS_DEFAULT | Py_TPFLAGS_DISALLOW_INSTANTIATION, slots};
 
@@ -212,11 +222,11 @@ bool operators_start(PyObject *module)
             return false;
         self->op = op;
         PyObject *inputs = names_of((const void *)op->inputs, sizeof *op->inputs);
-        self->fields = Py_BuildValue(
-            "NNNsnNN", PyUnicode_InternFromString(op->name), inputs,
-            names_of(op->options, sizeof *op->options), ew_torch_schema(op).text,
-            inputs ? PyList_Size(inputs) : 0, PyBool_FromLong(op->flags & EW_MAKES),
-            PyBool_FromLong(!(op->flags & EW_UNTRACED)));
+        self->fields =
+            Py_BuildValue("NNNsnNN", PyUnicode_InternFromString(op->name), inputs,
+                          names_of(op->options, sizeof *op->options), ew_torch_schema(op).text,
+                          inputs ? PyList_Size(inputs) : 0, PyBool_FromLong(op->flags & EW_MAKES),
+                          PyBool_FromLong(!(op->flags & EW_UNTRACED)));
         good = self->fields && PyModule_AddObjectRef(module, op->name, &self->base) == 0;
     }
     return good;

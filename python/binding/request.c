@@ -61,7 +61,8 @@ static int32_t read_lengths(PyObject *symbols, PyObject *tuple, int64_t *lengths
     const Py_ssize_t count = tuple ? PyTuple_Size(tuple) : -1;
     bool good = count >= 0 && count <= most;
     if (count > most)
-        PyErr_Format(PyExc_ValueError, "an array has %zd axes, but at most %d are supported", count, most);
+        PyErr_Format(PyExc_ValueError, "an array has %zd axes, but at most %d are supported", count,
+                     most);
     for (Py_ssize_t i = 0; good && i < count; i++)
         good = read_length(symbols, PyTuple_GetItem(tuple, i), &lengths[i]);
     return good ? (int32_t)count : -1;
@@ -69,7 +70,8 @@ static int32_t read_lengths(PyObject *symbols, PyObject *tuple, int64_t *lengths
 
 static bool read_dtype(PyObject *array, ew_dtype *dtype)
 {
-    static const char *const names[] = {"", "float32", "float64", "float16", "bfloat16", "int32", "int64"};
+    static const char *const names[] = {"",         "float32", "float64", "float16",
+                                        "bfloat16", "int32",   "int64"};
     PyObject *own = PyObject_GetAttrString(array, "dtype");
     PyObject *text = own ? PyObject_Str(own) : NULL;
     const char *name = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
@@ -90,7 +92,8 @@ static bool read_array(arguments *a, PyObject *array, const ew_tensor **tensor)
     if (!array || array == Py_None)
         return array != NULL;
     ew_tensor *t = &a->tensors[a->count];
-    PyObject *held = a->exporter ? view_array(a->exporter, array, t) : PyObject_GetAttrString(array, "shape");
+    PyObject *held =
+        a->exporter ? view_array(a->exporter, array, t) : PyObject_GetAttrString(array, "shape");
     a->exported[a->count++] = held;
     *tensor = t;
     if (a->exporter || !held)

@@ -1,7 +1,7 @@
 """Sparse kernels for graph neural networks, on NumPy, PyTorch, JAX and other DLPack arrays.
 
-A result has the kind and the device of its value inputs, and PyTorch inputs get autograd. It imports
-no framework itself.
+A result has the kind and the device of its value inputs, and PyTorch inputs get autograd. It
+imports no framework itself.
 """
 
 import importlib

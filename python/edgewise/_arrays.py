@@ -108,13 +108,11 @@ def as_index(given: Any) -> Any:
 
 def beside(index: Any, home: Home) -> Any:
     """An index from the host, moved to a GPU if that is the home; any other as it is."""
-    if (
-        index is None
-        or home is None
-        or isinstance(home, OnJax)
-        or getattr(index, TORCH_MARK, False)
-    ):
+    if index is None or home is None or getattr(index, TORCH_MARK, False):
         return index
+    if isinstance(home, OnJax):
+        moves = home.device.startswith("cuda") and not is_jax(index)
+        return _frameworks.jax.put(index, home.device) if moves else index
     if not isinstance(home, int):
         return _frameworks.torch.adopt(index).to(home) if home.type == "cuda" else index
     return index if isinstance(home_of(index), int) else move(to_numpy(index), "cupy", home)

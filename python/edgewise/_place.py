@@ -55,7 +55,7 @@ class Place:
         return self.run(operator, structure, arguments)
 
     def move(self, handle: Handle) -> tuple[Any, bool]:
-        """Into a buffer of this place's; and whether that stays right, as it does outside captures."""
+        """Into a buffer of this place's; and whether that stays right, as outside captures."""
         return handle.move(self.context())
 
 

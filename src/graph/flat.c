@@ -23,8 +23,8 @@ int64_t length_combine(const ew_symbols *symbols, char operation, int64_t a, int
 /* The room of a listing. A plan gets 17 bytes for each row and one for each edge. */
 static int64_t listing_units(const ew_symbols *s, int64_t rows, int64_t edges, bool has_columns)
 {
-    const int64_t bytes =
-        length_combine(s, '+', length_combine(s, '*', rows, 25), length_combine(s, '*', edges, has_columns ? 9 : 5));
+    const int64_t bytes = length_combine(s, '+', length_combine(s, '*', rows, 25),
+                                         length_combine(s, '*', edges, has_columns ? 9 : 5));
     return length_combine(s, '/', length_combine(s, '+', bytes, 512), UNIT);
 }
 
@@ -36,7 +36,8 @@ int64_t flat_length(const ew_graph_sizes *sizes, bool typed, const ew_symbols *s
     if (is_graph)
         units = length_combine(s, '+', units, listing_units(s, sizes->num_src, edges, true));
     if (typed)
-        units = length_combine(s, '+', units, length_combine(s, '/', length_combine(s, '+', edges, 3), 4));
+        units = length_combine(s, '+', units,
+                               length_combine(s, '/', length_combine(s, '+', edges, 3), 4));
     return length_combine(s, '*', units, UNIT / sizeof(int32_t));
 }
 

@@ -20,7 +20,8 @@ enum {
     FLAT_HEADER = 4,
 };
 
-/* As num_src in the sizes of an index, whose rows are the edges and whose groups the destinations. */
+/* As num_src in the sizes of an index, whose rows are the edges and whose groups the destinations.
+ */
 #define NO_SOURCES INT64_MIN
 
 static inline ew_graph_sizes index_sizes(int64_t rows, int64_t groups)

@@ -122,7 +122,8 @@ ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *l
     graph_listing listing;
     TRY(graph_listing_of(c, graph, by, &listing));
     *layout = listing.layout;
-    const graph_listing *scheduled = atomic_load(&graph->storage->schedules[by ^ graph->transposed]);
+    const graph_listing *scheduled =
+        atomic_load(&graph->storage->schedules[by ^ graph->transposed]);
     return scheduled && scheduled->memory ? listing_use(c, scheduled, layout) : EW_OK;
 }
 
@@ -216,7 +217,7 @@ int64_t ew_graph_bytes(const ew_graph *graph)
     for (int part = 0; part < PARTS; part++) {
         const graph_listing *listing = part_of(graph->storage, part);
         if (listing && listing->memory && !listing->shares_memory)
- bytes += holding_bytes(listing->memory);
+            bytes += holding_bytes(listing->memory);
     }
     return bytes;
 }

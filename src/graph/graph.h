@@ -11,7 +11,7 @@ typedef enum grouping { BY_DESTINATION, BY_SOURCE } grouping;
 typedef struct graph_listing {
     ew_layout layout;
     holding *memory;
-    int32_t *verdict; /* of the late checks of what it was made from, or NULL */
+    int32_t *verdict;   /* of the late checks of what it was made from, or NULL */
     int64_t flat_bytes; /* from its offsets on, if it lies as in a buffer; else 0 */
     bool shares_memory; /* with the other listing of its graph, which retires it */
 } graph_listing;
@@ -66,8 +66,8 @@ ew_status graph_making_call(ew_context *context, const char *name,
                             ew_status (*body)(call *c, const void *request, ew_graph **graph),
                             const void *request, ew_graph **graph);
 
-/* Makes a graph of one listing, or of two in one memory, whose building gave `built`. Takes them over
- * in any case. */
+/* Makes a graph of one listing, or of two in one memory, whose building gave `built`. Takes them
+ * over in any case. */
 ew_status graph_from_listings(call *c, ew_status built, graph_listing *listings, int count,
                               ew_graph **graph);
 

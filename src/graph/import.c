@@ -201,7 +201,8 @@ ew_status ew_graphs_from_coo(ew_context *context, int64_t count, const ew_graph_
 {
     if (count < 0 || (count > 0 && (!args || !graphs)))
         return FAIL(EW_ERROR_ARGUMENT,
-                    "graphs_from_coo: count is %" PRId64 ", and args or graphs may be NULL only for 0",
+                    "graphs_from_coo: count is %" PRId64
+                    ", and args or graphs may be NULL only for 0",
                     count);
     for (int64_t i = 0; i < count; i++)
         graphs[i] = NULL;

@@ -172,8 +172,8 @@ ew_status ew_index_create(ew_context *context, const ew_groups *raw, int64_t num
 {
     if (!index)
         return error_prefix(error_null("index"), "index_create");
-    return graph_making_call(context, "index_create", create,
-                             &(request){raw, num_rows, num_groups}, (ew_graph **)index);
+    return graph_making_call(context, "index_create", create, &(request){raw, num_rows, num_groups},
+                             (ew_graph **)index);
 }
 
 void ew_index_free(ew_index *index)

@@ -31,7 +31,8 @@ static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, gra
 ew_status sample_assemble(call *c, ew_sample *sample, const int32_t *nodes)
 {
     graph_listing listing = {0};
-    return graph_from_listings(c, join_hops(c, sample, nodes, &listing), &listing, 1, &sample->graph);
+    return graph_from_listings(c, join_hops(c, sample, nodes, &listing), &listing, 1,
+                               &sample->graph);
 }
 
 void ew_sample_free(ew_sample *sample)
@@ -119,8 +120,9 @@ static ew_status make_block(call *c, const void *given, ew_graph **block)
     if (r->layer < 0 || r->layer >= hops)
         return FAIL(EW_ERROR_ARGUMENT, "layer is %d, but the sample has %d hops", r->layer, hops);
     graph_listing listing = {0};
-    return graph_from_listings(
-        c, copy_start(c, &whole, &r->sample->stages[hops - r->layer], &listing), &listing, 1, block);
+    return graph_from_listings(c,
+                               copy_start(c, &whole, &r->sample->stages[hops - r->layer], &listing),
+                               &listing, 1, block);
 }
 
 ew_status ew_sample_block(ew_context *context, const ew_sample *sample, int32_t layer,

@@ -42,11 +42,12 @@ ew_status small_describe(call *c, const small_edges *edges, flat *f, int64_t whi
 ew_status small_run(call *c, const ew_small_build *builds, graph_listing *const *firsts,
                     int64_t count)
 {
-    TRY(c->backend->graph->build_small(&c->exec, builds, count));
-    /* After a wait, no other stream has anything to wait for. */
-    for (int64_t i = 0; i < count && !call_sees_checks(c); i++)
+    int32_t *done = &c->context->report->done;
+    *done = 0;
+    TRY(c->backend->graph->build_small(&c->exec, builds, count, call_sees_checks(c) ? done : NULL));
+    for (int64_t i = 0; i < count; i++)
         TRY(firsts[i]->memory ? holding_publish(firsts[i]->memory, &c->exec, c->capture) : EW_OK);
-    TRY(call_verdict(c));
+    TRY(call_early_verdict(c));
     for (int64_t i = 0; i < count; i++)
         if (builds[i].unsorted && !*builds[i].unsorted)
             firsts[i]->layout.edge_ids = NULL;

@@ -99,7 +99,8 @@ static ew_status apply(call *c, const void *given, ew_graph **result)
     ew_layout old;
     TRY(graph_layout(c, r->graph, BY_DESTINATION, &old));
     graph_listing listing = {0};
-    return graph_from_listings(c, build(c, r->which, &old, r->output, &listing), &listing, 1, result);
+    return graph_from_listings(c, build(c, r->which, &old, r->output, &listing), &listing, 1,
+                               result);
 }
 
 ew_status ew_graph_coalesce(ew_context *context, const ew_graph *graph, const ew_tensor *edge_map,

@@ -46,7 +46,8 @@ struct graph_types {
 };
 
 /* Another graph on the same edges, with a declared `edge_type`, or else with types that have been
- * checked and that outlive it; for those nothing waits. After a failure too, the caller frees it. */
+ * checked and that outlive it; for those nothing waits. After a failure too, the caller frees it.
+ */
 ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
                        int64_t count, ew_graph **typed);
 

@@ -107,9 +107,11 @@ static ew_status view(void *handle, ew_tensor *t)
     *t = (ew_tensor){0};
     if (torch.data(handle, &t->data) || torch.rank(handle, &rank) || torch.shape(handle, &shape) ||
         torch.strides(handle, &strides) || torch.dtype(handle, &dtype) ||
-        torch.device_type(handle, &t->device.type) || torch.device_index(handle, &t->device.index) ||
-        rank > EW_MAX_DIMS || (t->device.type != torch_cpu && t->device.type != torch_gpu))
-        return FAIL(EW_ERROR_ARGUMENT, "a tensor is not dense, is on neither the CPU nor a GPU, or has too many axes");
+        torch.device_type(handle, &t->device.type) ||
+        torch.device_index(handle, &t->device.index) || rank > EW_MAX_DIMS ||
+        (t->device.type != torch_cpu && t->device.type != torch_gpu))
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "a tensor is not dense, is on neither the CPU nor a GPU, or has too many axes");
     t->device = t->device.type == torch_cpu
                     ? ew_cpu()
                     : (ew_device){is_rocm ? EW_DEVICE_HIP : EW_DEVICE_CUDA, t->device.index};
@@ -119,7 +121,8 @@ static ew_status view(void *handle, ew_tensor *t)
     }
     for (int own = EW_F32; own <= EW_I64; own++)
         t->dtype = torch_dtypes[own] == dtype ? (ew_dtype)own : t->dtype;
-    return t->dtype ? EW_OK : FAIL(EW_ERROR_ARGUMENT, "a tensor holds neither floats, int32 nor int64");
+    return t->dtype ? EW_OK
+                    : FAIL(EW_ERROR_ARGUMENT, "a tensor holds neither floats, int32 nor int64");
 }
 
 static void note(visit *v, ew_status status)
@@ -240,16 +243,17 @@ static void serve(int32_t number, word *stack)
 
 /* A kernel is told nothing but its stack, so each operator needs a function of its own. The numbers
  * are octal. */
-#define EIGHT(each, high) \
-    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) each(high##6) each(high##7)
+#define EIGHT(each, high)                                                               \
+    each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) \
+        each(high##6) each(high##7)
 #define NUMBERS(each) \
     EIGHT(each, 00) EIGHT(each, 01) EIGHT(each, 02) EIGHT(each, 03) EIGHT(each, 04) EIGHT(each, 05)
-#define DEFINE_KERNEL(number)                                                  \
+#define DEFINE_KERNEL(number)                                                      \
     static void kernel_##number(word *stack, uint64_t arguments, uint64_t results) \
-    {                                                                          \
-        (void)arguments;                                                       \
-        (void)results;                                                         \
-        serve(number, stack);                                                  \
+    {                                                                              \
+        (void)arguments;                                                           \
+        (void)results;                                                             \
+        serve(number, stack);                                                      \
     }
 #define NAME_KERNEL(number) kernel_##number,
 

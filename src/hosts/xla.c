@@ -1,7 +1,8 @@
 /* Operators behind XLA's foreign-function interface.
  *
  * The structs here are the starts of those in its C interface, major version 0, so that building
- * needs no jaxlib. Each begins with its size and a chain of extensions, and grows only at its end. */
+ * needs no jaxlib. Each begins with its size and a chain of extensions, and grows only at its end.
+ */
 #include "hosts/hosts.h"
 
 #include <stdio.h>
@@ -108,7 +109,8 @@ static ew_status read_buffer(const buffers *all, int64_t *next, ew_device device
                                       [11] = EW_F32, [12] = EW_F64, [16] = EW_BF16};
     const buffer *b = *next < all->count ? all->at[(*next)++] : NULL;
     if (!b || b->dtype < 0 || b->dtype > 16 || b->rank > EW_MAX_DIMS)
-        return FAIL(EW_ERROR_ARGUMENT, "an array is missing, or has an unknown dtype or too many axes");
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "an array is missing, or has an unknown dtype or too many axes");
     *t = ew_dense(b->data, device, dtypes[b->dtype], (int32_t)b->rank, b->shape);
     return EW_OK;
 }

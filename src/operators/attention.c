@@ -39,28 +39,29 @@ static const ew_tensor *offset_of(const ew_request *r, ew_tensor *joined)
     return joined;
 }
 
-#define FORWARD_ARGS(name, results)                                                             \
-    (ew_##name##_args)                                                                          \
-    {                                                                                           \
+#define FORWARD_ARGS(name, results)                                                              \
+    (ew_##name##_args)                                                                           \
+    {                                                                                            \
         sizeof(ew_##name##_args), r->in[0], r->in[1], r->in[2], r->in[3], offset_of(r, &joined), \
-            (results)[0], (results)[2], (results)[1], r->options[FACTOR].real,                  \
-            r->options[DROPOUT].real, (uint64_t)r->options[SEED].integer                        \
+            (results)[0], (results)[2], (results)[1], r->options[FACTOR].real,                   \
+            r->options[DROPOUT].real, (uint64_t)r->options[SEED].integer                         \
     }
 
-#define BOTH_PASSES(name)                                                                    \
-    static ew_status name(const ew_request *r, ew_task *t)                                   \
-    {                                                                                        \
-        ew_tensor joined;                                                                    \
-        return ew_##name(t->context, t->graph, &FORWARD_ARGS(name, r->out));                 \
-    }                                                                                        \
-    static ew_status name##_backward(const ew_request *r, ew_task *t)                        \
-    {                                                                                        \
-        ew_tensor joined;                                                                    \
-        const ew_##name##_backward_args args = {sizeof args, &FORWARD_ARGS(name, r->in + RESULTS), \
-                                                r->in[GRAD_OUT], r->in[GRAD_WEIGHTS],        \
-                                                r->out[0],   r->out[1],                      \
-                                                r->out[2],   r->out[3]};                     \
-        return ew_##name##_backward(t->context, t->graph, &args);                            \
+#define BOTH_PASSES(name)                                                    \
+    static ew_status name(const ew_request *r, ew_task *t)                   \
+    {                                                                        \
+        ew_tensor joined;                                                    \
+        return ew_##name(t->context, t->graph, &FORWARD_ARGS(name, r->out)); \
+    }                                                                        \
+    static ew_status name##_backward(const ew_request *r, ew_task *t)        \
+    {                                                                        \
+        ew_tensor joined;                                                    \
+        const ew_##name##_backward_args args = {                             \
+            sizeof args,     &FORWARD_ARGS(name, r->in + RESULTS),           \
+            r->in[GRAD_OUT], r->in[GRAD_WEIGHTS],                            \
+            r->out[0],       r->out[1],                                      \
+            r->out[2],       r->out[3]};                                     \
+        return ew_##name##_backward(t->context, t->graph, &args);            \
     }
 
 BOTH_PASSES(gat)
@@ -68,11 +69,20 @@ BOTH_PASSES(gatv2)
 BOTH_PASSES(dot_attention)
 
 #define OPTIONS(last) {REAL("factor"), REAL("dropout"), INTEGER("rng_seed"), INTEGER(last)}
-#define BOTH_ROWS(name, describe, ...)                                                   \
-    {#name, 3, 0, describe, name, {__VA_ARGS__, "edge_bias", "rng_offset"}, OPTIONS("return_weights")}, \
-    {#name "_backward", 4, 0, describe_backward, name##_backward,                        \
-     {__VA_ARGS__, "edge_bias", "rng_offset", "result", "weights", "log_sums", "grad_out", "grad_weights"}, \
-     OPTIONS("wanted")}
+#define BOTH_ROWS(name, describe, ...)                                \
+    {#name,                                                           \
+     3,                                                               \
+     0,                                                               \
+     describe,                                                        \
+     name,                                                            \
+     {__VA_ARGS__, "edge_bias", "rng_offset"},                        \
+     OPTIONS("return_weights")},                                      \
+    {                                                                 \
+        #name "_backward", 4, 0, describe_backward, name##_backward,  \
+            {__VA_ARGS__, "edge_bias", "rng_offset", "result",        \
+             "weights",   "log_sums",  "grad_out",   "grad_weights"}, \
+            OPTIONS("wanted")                                         \
+    }
 
 const ew_operator attention_operators[] = {
     BOTH_ROWS(gat, describe_first, "x", "score_src", "score_dst"),

@@ -26,7 +26,8 @@ static ew_status split_rows(const ew_tensor *pairs, ew_tensor *ends)
     ends[0].strides[0] = pairs->strides[1];
     ends[1] = ends[0];
     if (pairs->shape[1] > 0)
-        ends[1].data = (char *)pairs->data + pairs->strides[0] * (int64_t)ew_dtype_size(pairs->dtype);
+        ends[1].data =
+            (char *)pairs->data + pairs->strides[0] * (int64_t)ew_dtype_size(pairs->dtype);
     return EW_OK;
 }
 
@@ -243,7 +244,12 @@ static ew_status normalize(const ew_request *r, ew_task *t)
 enum { SHRINKS = EW_MAKES | EW_UNTRACED };
 
 const ew_operator graph_operators[] = {
-    {"make_graph", 1, EW_MAKES, describe_buffer, make_graph, {"src", "dst", "offsets", "edge_index"},
+    {"make_graph",
+     1,
+     EW_MAKES,
+     describe_buffer,
+     make_graph,
+     {"src", "dst", "offsets", "edge_index"},
      {INTEGER("replace_loops")}},
     {"make_index", 1, EW_MAKES, describe_buffer, .run = make_index},
     {"restore", 1, EW_MAKES | EW_DISTRUSTS, describe_buffer, .run = restore},

@@ -1,4 +1,5 @@
-/* What the files of operators share. Each holds a table, and for each row how to describe and run it.
+/* What the files of operators share. Each holds a table, and for each row how to describe and run
+ * it.
  */
 #ifndef EW_OPERATORS_OPERATORS_H
 #define EW_OPERATORS_OPERATORS_H
@@ -45,7 +46,8 @@ ew_graph_sizes stored_sizes(const ew_request *r);
 
 /* ---- Describing. These take NULL and scalars, for the run to refuse. ---- */
 
-int64_t length_at(const ew_tensor *t, int32_t axis); /* from the end if negative; 0 if there is none */
+int64_t length_at(const ew_tensor *t,
+                  int32_t axis); /* from the end if negative; 0 if there is none */
 int64_t length_sum(const ew_request *r, int64_t a, int64_t b);
 int64_t length_product(const ew_request *r, int64_t a, int64_t b);
 ew_dtype dtype_of(const ew_tensor *t);

@@ -10,8 +10,13 @@ static ew_status sample_neighbors(const ew_request *r, ew_task *t)
 {
     const uint64_t seed = (uint64_t)r->options[2].integer;
     const int64_t hops = r->options[0].integer;
-    const ew_sample_args args = {sizeof args, r->in[0], r->list, r->in[1], &seed,
-                                 hops > INT32_MAX ? INT32_MAX : (int32_t)hops, r->options[1].integer != 0};
+    const ew_sample_args args = {sizeof args,
+                                 r->in[0],
+                                 r->list,
+                                 r->in[1],
+                                 &seed,
+                                 hops > INT32_MAX ? INT32_MAX : (int32_t)hops,
+                                 r->options[1].integer != 0};
     return ew_sample_neighbors(t->context, t->graph, &args, &t->made_sample);
 }
 
@@ -45,7 +50,12 @@ static ew_status fetch_rows(const ew_request *r, ew_task *t)
 enum { DRAWS = EW_MAKES | EW_UNTRACED };
 
 const ew_operator sample_operators[] = {
-    {"sample_neighbors", 1, DRAWS, NULL, sample_neighbors, {"seeds", "weight"},
+    {"sample_neighbors",
+     1,
+     DRAWS,
+     NULL,
+     sample_neighbors,
+     {"seeds", "weight"},
      {LIST("fanouts"), INTEGER("replace"), INTEGER("rng_seed")}},
     {"subgraph", 1, DRAWS, NULL, subgraph, .inputs = {"nodes"}},
     {"sample_ids", 2, EW_UNTRACED, describe_ids, .run = sample_ids},

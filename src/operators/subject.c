@@ -6,7 +6,8 @@
 ew_status ew_subject_create(ew_graph *graph, ew_subject **subject)
 {
     *subject = calloc(1, sizeof **subject);
-    ew_graph *reversed = *subject ? graph_view(graph->storage, !graph->transposed, graph->types) : NULL;
+    ew_graph *reversed =
+        *subject ? graph_view(graph->storage, !graph->transposed, graph->types) : NULL;
     if (!reversed) {
         ew_graph_free(graph);
         free(*subject);
@@ -89,4 +90,9 @@ ew_status ew_subject_move(ew_context *context, ew_subject *subject, const ew_ten
 ew_status ew_context_wait(ew_context *context)
 {
     RETURN_MEMORY_CALL(context, "context_wait", call_wait(&c));
+}
+
+void ew_context_keep_scratch(ew_context *context, int64_t bytes)
+{
+    context->own_scratch = bytes;
 }

@@ -7,14 +7,16 @@ static const char *const sides[] = {"tail", "head", "neither", NULL};
 
 static void describe_product(const ew_request *r, ew_tensor *outputs)
 {
-    outputs[0] = shaped(dtype_of(r->in[0]), 2, (int64_t[]){r->sizes[ROWS], length_at(r->in[1], -1)});
+    outputs[0] =
+        shaped(dtype_of(r->in[0]), 2, (int64_t[]){r->sizes[ROWS], length_at(r->in[1], -1)});
 }
 
 static ew_status matmul(const ew_request *r, ew_task *t)
 {
     if (r->form == EW_FORM_NONE)
-        return ew_linear(t->context, &(ew_linear_args){sizeof(ew_linear_args), r->in[0], r->in[1],
-                                                       r->in[2], r->out[0], .allow_tf32 = r->allow_tf32});
+        return ew_linear(t->context,
+                         &(ew_linear_args){sizeof(ew_linear_args), r->in[0], r->in[1], r->in[2],
+                                           r->out[0], .allow_tf32 = r->allow_tf32});
     const ew_matmul_args args = {sizeof args, t->groups, r->in[0], r->in[1],
                                  r->in[2],    r->out[0], 0,        r->allow_tf32};
     return (t->groups.index ? ew_gather_matmul : ew_segment_matmul)(t->context, &args);
@@ -29,10 +31,18 @@ static void describe_weight(const ew_request *r, ew_tensor *outputs)
 
 static ew_status weight_gradient(const ew_request *r, ew_task *t)
 {
-    const ew_grouped_matmul_backward_args dense = {sizeof dense, 1, r->in[0], .grad_out = r->in[1],
-                                                   .grad_weight = r->out[0], .allow_tf32 = r->allow_tf32};
-    const ew_matmul_backward_args typed = {sizeof typed, t->groups, r->in[0], .grad_out = r->in[1],
-                                           .grad_weight = r->out[0], .allow_tf32 = r->allow_tf32};
+    const ew_grouped_matmul_backward_args dense = {sizeof dense,
+                                                   1,
+                                                   r->in[0],
+                                                   .grad_out = r->in[1],
+                                                   .grad_weight = r->out[0],
+                                                   .allow_tf32 = r->allow_tf32};
+    const ew_matmul_backward_args typed = {sizeof typed,
+                                           t->groups,
+                                           r->in[0],
+                                           .grad_out = r->in[1],
+                                           .grad_weight = r->out[0],
+                                           .allow_tf32 = r->allow_tf32};
     return r->form == EW_FORM_NONE ? ew_grouped_matmul_backward(t->context, &dense)
                                    : ew_matmul_backward(t->context, &typed);
 }
@@ -47,8 +57,9 @@ static void describe_convolution(const ew_request *r, ew_tensor *outputs)
 
 static ew_status relational_conv(const ew_request *r, ew_task *t)
 {
-    const ew_relational_conv_args args = {sizeof args, r->in[0], r->in[1], r->in[2], r->out[0],
-                                          (ew_reduce)r->options[0].integer, r->allow_tf32};
+    const ew_relational_conv_args args = {sizeof args,  r->in[0],  r->in[1],
+                                          r->in[2],     r->out[0], (ew_reduce)r->options[0].integer,
+                                          r->allow_tf32};
     return ew_relational_conv(t->context, t->graph, &args);
 }
 
@@ -60,8 +71,10 @@ static void describe_convolution_backward(const ew_request *r, ew_tensor *output
 static ew_status relational_conv_backward(const ew_request *r, ew_task *t)
 {
     const ew_relational_conv_backward_args args = {
-        sizeof args, r->in[0], r->in[1], r->in[2], r->in[3], r->out[0], r->out[1], r->out[2],
-        (ew_reduce)r->options[0].integer, r->allow_tf32};
+        sizeof args,  r->in[0],  r->in[1],
+        r->in[2],     r->in[3],  r->out[0],
+        r->out[1],    r->out[2], (ew_reduce)r->options[0].integer,
+        r->allow_tf32};
     return ew_relational_conv_backward(t->context, t->graph, &args);
 }
 
@@ -146,10 +159,11 @@ static ew_status triple_score_backward(const ew_request *r, ew_task *t)
     scoring room;
     tables gradients;
     collect(r->out, &gradients);
-    const ew_triple_score_backward_args args = {sizeof args, scorer_of(r, &room), t->groups.index,
-                                                r->in[LAST_INPUT], gradients.of[0].parts,
-                                                gradients.of[1].parts, side_of(r), r->allow_tf32};
-    return (scores_all(r) ? ew_triple_score_all_backward : ew_triple_score_backward)(t->context, &args);
+    const ew_triple_score_backward_args args = {
+        sizeof args,           scorer_of(r, &room),   t->groups.index, r->in[LAST_INPUT],
+        gradients.of[0].parts, gradients.of[1].parts, side_of(r),      r->allow_tf32};
+    return (scores_all(r) ? ew_triple_score_all_backward : ew_triple_score_backward)(t->context,
+                                                                                     &args);
 }
 
 static void describe_ranks(const ew_request *r, ew_tensor *outputs)
@@ -160,8 +174,9 @@ static void describe_ranks(const ew_request *r, ew_tensor *outputs)
 static ew_status triple_rank(const ew_request *r, ew_task *t)
 {
     scoring room;
-    const ew_triple_rank_args args = {sizeof args, scorer_of(r, &room), t->groups.index,
-                                      r->in[LAST_INPUT], r->out[0], r->out[1], side_of(r), r->allow_tf32};
+    const ew_triple_rank_args args = {sizeof args,       scorer_of(r, &room), t->groups.index,
+                                      r->in[LAST_INPUT], r->out[0],           r->out[1],
+                                      side_of(r),        r->allow_tf32};
     return ew_triple_rank(t->context, &args);
 }
 
@@ -171,18 +186,42 @@ static ew_status triple_rank(const ew_request *r, ew_task *t)
 
 const ew_operator typed_operators[] = {
     {"matmul", 1, EW_MULTIPLIES, describe_product, matmul, .inputs = {"x", "weight", "bias"}},
-    {"weight_gradient", 1, EW_MULTIPLIES, describe_weight, weight_gradient, .inputs = {"x", "grad_out"}},
-    {"relational_conv", 1, EW_MULTIPLIES | EW_TYPED, describe_convolution, relational_conv,
-     {"x", "weight", "edge_data"}, {CHOICE("reduce", linear_reductions)}},
-    {"relational_conv_backward", 3, EW_MULTIPLIES | EW_TYPED, describe_convolution_backward,
-     relational_conv_backward, {"x", "weight", "edge_data", "grad_out"},
+    {"weight_gradient", 1, EW_MULTIPLIES, describe_weight, weight_gradient,
+     .inputs = {"x", "grad_out"}},
+    {"relational_conv",
+     1,
+     EW_MULTIPLIES | EW_TYPED,
+     describe_convolution,
+     relational_conv,
+     {"x", "weight", "edge_data"},
+     {CHOICE("reduce", linear_reductions)}},
+    {"relational_conv_backward",
+     3,
+     EW_MULTIPLIES | EW_TYPED,
+     describe_convolution_backward,
+     relational_conv_backward,
+     {"x", "weight", "edge_data", "grad_out"},
      {CHOICE("reduce", linear_reductions), INTEGER("wanted")}},
-    {"triple_score", 1, EW_MULTIPLIES, describe_scores, triple_score, {TABLES},
+    {"triple_score",
+     1,
+     EW_MULTIPLIES,
+     describe_scores,
+     triple_score,
+     {TABLES},
      {CHOICE("side", sides), LIST("terms")}},
-    {"triple_score_backward", 2 * EW_MAX_PARTS, EW_MULTIPLIES, describe_table_gradients,
-     triple_score_backward, {TABLES, "grad_out"},
+    {"triple_score_backward",
+     2 * EW_MAX_PARTS,
+     EW_MULTIPLIES,
+     describe_table_gradients,
+     triple_score_backward,
+     {TABLES, "grad_out"},
      {CHOICE("side", sides), LIST("terms"), INTEGER("wanted")}},
-    {"triple_rank", 2, EW_MULTIPLIES, describe_ranks, triple_rank, {TABLES, "known"},
+    {"triple_rank",
+     2,
+     EW_MULTIPLIES,
+     describe_ranks,
+     triple_rank,
+     {TABLES, "known"},
      {CHOICE("side", sides), LIST("terms")}},
     {0},
 };

@@ -71,8 +71,16 @@ void call_release_to(call *c, const memory_block *mark)
 
 static void *exec_scratch(ew_exec *exec, int64_t count, size_t size)
 {
-    void *memory = NULL;
-    return call_allocate((call *)exec, NULL, count, size, (void *)&memory) == EW_OK ? memory : NULL;
+    call *c = (call *)exec;
+    const bool is_own =
+        !c->capture && count <= c->context->own_scratch / (int64_t)(size ? size : 1);
+    memory_block *block = NULL;
+    if ((!is_own || !c->context->own_scratch || acquire(c, count, size, true, &block) != EW_OK) &&
+        call_acquire(c, count, size, &block) != EW_OK)
+        return NULL;
+    block->next = c->scratch;
+    c->scratch = block;
+    return block->memory;
 }
 
 /* Counters stay with the timeline, which saves a launch to zero them in every call. A capture gets

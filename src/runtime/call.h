@@ -92,7 +92,7 @@ enum {
     USE_WRITE = 2,
     USE_HOST = 4,     /* it may be on the host, whatever the context's device */
     USE_OPTIONAL = 8, /* it may be NULL */
-    USE_BUFFER = 16, /* of a graph, which holds its verdict and must stay sound if that is bad */
+    USE_BUFFER = 16,  /* of a graph, which holds its verdict and must stay sound if that is bad */
 };
 
 /* Checks what holds for every tensor: that it is well formed and on the right device, and that an
@@ -138,6 +138,9 @@ bool call_sees_checks(const call *c);
 
 /* Waits for the checks so far and reports their first fault; with deferred checks, does neither. */
 ew_status call_verdict(call *c);
+
+/* The same where the work sets the report's `done` before it ends, after its checks. */
+ew_status call_early_verdict(call *c);
 
 /* The context's report, made if need be. */
 ew_status call_report(call *c, check_report **report);

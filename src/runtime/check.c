@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 static ew_check mode_of(const call *c)
 {
@@ -37,7 +38,7 @@ ew_status call_report(call *c, check_report **report)
 }
 
 ew_status call_describe_check(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
-                         const char *limit_name, ew_check_job *job)
+                              const char *limit_name, ew_check_job *job)
 {
     check_report *report = NULL;
     ew_tensor view;
@@ -89,6 +90,28 @@ ew_status call_verdict(call *c)
     if (c->backend->stream)
         TRY(call_wait(c));
     const ew_fault fault = fault_take(&c->context->report->immediate);
+    return fault_to_error(&fault);
+}
+
+static int64_t nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
+}
+
+/* A stream that is far behind, or a device that has failed, is left to the driver's wait. */
+ew_status call_early_verdict(call *c)
+{
+    enum { PATIENCE = 300000 };
+    check_report *report = c->context->report;
+    const int64_t end = c->unread_checks ? nanoseconds() + PATIENCE : 0;
+    while (!__atomic_load_n(&report->done, __ATOMIC_ACQUIRE))
+        if (!c->unread_checks || nanoseconds() > end)
+            return call_verdict(c);
+    c->has_waited |= c->unread_checks;
+    c->unread_checks = false;
+    const ew_fault fault = fault_take(&report->immediate);
     return fault_to_error(&fault);
 }
 

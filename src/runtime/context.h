@@ -15,6 +15,7 @@ typedef struct check_report {
     ew_fault deferred;
     ew_fault late;
     int32_t unsorted[REPORTED_ORDERS]; /* for each graph of a call */
+    int32_t done;                      /* the checks of a small build have reported */
     int64_t count;
     ew_sample_report sample;
 } check_report;
@@ -30,6 +31,7 @@ struct ew_context {
     int32_t threads;
     ew_check check;
     ew_tuning tuning;
+    int64_t own_scratch; /* see ew_context_keep_scratch */
     timeline
         *timeline;    /* on `compute`; behind it, those of earlier streams that are still needed */
     pthread_t thread; /* that last queued work */

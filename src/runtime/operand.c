@@ -111,7 +111,8 @@ ew_status call_write_back(call *c)
         const ew_tensor *result = o->mirror.data ? &o->mirror : o->given;
         if (o->packed.data)
             TRY(call_copy(c, *result, o->packed));
-        if (c->verdict_count && !(o->use & USE_BUFFER) && device_equal(result->device, c->context->compute->info.device))
+        if (c->verdict_count && !(o->use & USE_BUFFER) &&
+            device_equal(result->device, c->context->compute->info.device))
             TRY(call_spoil(c, result));
         if (o->mirror.data)
             TRY(transfer(c, o->name, *o->given, o->mirror));

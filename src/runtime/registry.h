@@ -25,7 +25,7 @@ typedef struct device_choice {
     device_record *gpu;    /* a GPU whose tensors are computed on the host, or NULL */
     const char *fallback;  /* why work meant for a GPU will run on the host, or NULL */
     atomic_bool *warned;   /* whether that has been logged */
-    bool is_staged; /* the named GPU cannot be reached, so `device` is the CPU */
+    bool is_staged;        /* the named GPU cannot be reached, so `device` is the CPU */
 } device_choice;
 
 device_record *registry_cpu(void);

@@ -243,8 +243,8 @@ memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture, bool la
         free(block);
         return NULL;
     }
-    *block = (memory_block){NULL, timeline_retain(t), memory, bytes, capture,
- own ? *own : (ew_allocator){0}};
+    *block = (memory_block){
+        NULL, timeline_retain(t), memory, bytes, capture, own ? *own : (ew_allocator){0}};
     return block;
 }
 
@@ -253,7 +253,7 @@ void block_release(memory_block *block, block_use use)
     timeline *t = block->owner;
     /* An idle block goes back to the system on the CPU, where that is cheap. On a GPU it would
      * wait for the whole device, which only a replay or a full cache is worth. */
-    const bool caches = !t->allocator.allocate && !block->from.release;
+    const bool caches = !block->from.release;
     bool keep = caches && (use == BLOCK_QUEUED || block->capture);
     lock(LOCK_SHARED);
     if (!keep && caches && use == BLOCK_IDLE && t->fence && t->open) {

@@ -67,7 +67,8 @@ bool timeline_inherit(timeline *heir, timeline *closed);
 /* The rest need the device to be current. */
 
 /* A block of at least `bytes` that holds a reference to the timeline, or NULL. A `lasting` one is
- * the device's own, since a framework's pool may forbid memory that outlives a call. */
+ * the device's own and is cached, since a framework's pool may forbid memory that outlives a call.
+ */
 memory_block *block_acquire(timeline *t, size_t bytes, uint64_t capture, bool lasting);
 
 /* The same for memory that `from` has handed out already. */

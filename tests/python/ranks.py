@@ -135,7 +135,12 @@ def the_inner_edges_are_summed_while_rows_travel():
         spy(patch, many._shard._Errand, "start", lambda *_: "start")
         spy(patch, many._shard._Errand, "finish", lambda *_: "finish")
         inner = shard.inner._structure.array
-        spy(patch, ew._place.Place, "run", lambda _, __, over, ___: over.array is inner and "inner")
+        spy(
+            patch,
+            type(shard.inner._structure.array.place),
+            "run",
+            lambda _, __, over, ___: over.array is inner and "inner",
+        )
         many.spmm(shard, x).sum().backward()
     assert [event for event in events if event] == ["start", "inner", "finish"] * 2
 

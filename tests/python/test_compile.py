@@ -104,7 +104,7 @@ def test_a_graph_made_in_compiled_code_works_outside_and_is_freed(device):
 
 
 class Counting:
-    """A backend of torch.compile that runs AOTAutograd's graphs, and lists our operators in them."""
+    """A compiler's backend that runs AOTAutograd's graphs, and lists our operators in them."""
 
     def __init__(self):
         self.calls = []

@@ -71,7 +71,11 @@ PROBLEMS = {
         lambda _, x: ew.scatter(x, DST, N, reduce="logsumexp"),
         lambda x: jnp.log(total(jnp.exp(x))),
     ),
-    "gather": ([(N, 2)], lambda _, x: ew.gather(x, ew.Index(SRC, N)), lambda x: x[SRC]),
+    "gather": (
+        [(N, 2)],
+        lambda _, x: ew.gather(x, ew.Index(jnp.asarray(SRC), N)),
+        lambda x: x[SRC],
+    ),
     "normalize": ([(E,)], lambda g, w: g.normalize(w), normalised),
     "segment_matmul": (
         [(N, 2), (3, 2, 4), (3, 4)],

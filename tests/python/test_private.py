@@ -1,4 +1,4 @@
-"""What each private name of PyTorch's has to mean, so that a new version fails here and says which."""
+"""What each private name of PyTorch's must mean, so that a new version fails here by name."""
 
 import re
 from pathlib import Path
@@ -18,7 +18,8 @@ from edgewise._torch import private  # noqa: E402
 
 def test_no_other_file_has_one():
     package = Path(ew.__file__).parent
-    pattern = r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import _|forward_ad\._|\._is_|\._version\b(?! import)"
+    pattern = r"\btorch(\.\w+)*\._[a-zA-Z]|from torch\S* import _"
+    pattern += r"|forward_ad\._|\._is_|\._version\b(?! import)"
     using = [
         str(path.relative_to(package))
         for path in package.rglob("*.py")

@@ -112,7 +112,8 @@ inline uint32_t lane_votes(LaneMask mask, bool yes)
     const int rank = static_cast<int>(threadIdx.x) & 31;
     uint32_t votes = uint32_t{yes} << rank;
     for (int step = 1; step < 32; step *= 2)
-        votes |= static_cast<uint32_t>(lane_shuffle(mask, static_cast<int>(votes), rank ^ step, 32));
+        votes |=
+            static_cast<uint32_t>(lane_shuffle(mask, static_cast<int>(votes), rank ^ step, 32));
     return votes;
 }
 

@@ -109,18 +109,18 @@ ew_status ramp(ew_exec *exec, int64_t *out, int64_t count, int64_t first, int64_
 ew_status replace_loops(ew_exec *exec, const ew_pairs *all, int64_t given)
 {
     const ew_pairs pairs = *all;
-    return for_each(exec, pairs.count, [=] GPU_LAMBDA(int64_t i) { replace_loop(&pairs, given, i); });
+    return for_each(exec, pairs.count,
+                    [=] GPU_LAMBDA(int64_t i) { replace_loop(&pairs, given, i); });
 }
 
 } // namespace
 
 const ew_graph_ops *graph_ops()
 {
-    static const ew_graph_ops ops = {check_indices, check_offsets,  mark_padding, sort_pairs,
-                                     find_offsets,  expand,         edge_ids,     degrees,
-                                     plan_bytes,    make_plan,      compact,      ramp,
-                                     vote,          schedule_bytes, make_schedule, replace_loops,
-                                     is_small,      build_small};
+    static const ew_graph_ops ops = {
+        check_indices, check_offsets,  mark_padding,  sort_pairs,    find_offsets, expand,
+        edge_ids,      degrees,        plan_bytes,    make_plan,     compact,      ramp,
+        vote,          schedule_bytes, make_schedule, replace_loops, is_small,     build_small};
     return &ops;
 }
 

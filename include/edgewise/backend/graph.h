@@ -101,9 +101,12 @@ typedef struct ew_graph_ops {
                           int64_t num_labels, void *room);
     /* Gives each loop among the first `given` pairs a -1, and makes pair given + v that of v. */
     ew_status (*replace_loops)(ew_exec *exec, const ew_pairs *pairs, int64_t given);
-    /* Optional: whether a layout of these sizes is small, and the builds that need no other step. */
+    /* Optional: whether a layout of these sizes is small, and the builds that need no other step.
+     * Unless NULL, *done, which is mapped memory, becomes 1 as soon as their checks have reported.
+     */
     bool (*is_small)(const ew_exec *exec, const ew_layout *sizes);
-    ew_status (*build_small)(ew_exec *exec, const ew_small_build *builds, int64_t count);
+    ew_status (*build_small)(ew_exec *exec, const ew_small_build *builds, int64_t count,
+                             int32_t *done);
 } ew_graph_ops;
 
 EW_END_DECLS

@@ -1,4 +1,4 @@
-"""JAX's devices. It tells no stream, so on a GPU a call waits for its inputs and for its own work."""
+"""JAX's devices. It tells no stream, so on a GPU a call waits for its inputs and its own work."""
 
 from __future__ import annotations
 

@@ -105,16 +105,20 @@ class Edgewise(torch.autograd.Function):
 
 
 class EdgewiseSum(torch.autograd.Function):
-    """The commonest call, a sum of features alone. Its gradient is such a sum, so it saves nothing."""
+    """The commonest call, a sum of features alone. Its gradient is another, so it saves nothing."""
 
     @staticmethod
     def forward(ctx: Any, place: Place, graph: Structure, x: Tensor) -> Any:
-        ctx.graph = graph
+        ctx.past = place, graph
         return place.run(_core.spmm, graph, (x, None, "sum", "copy", 0))[0]
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        return None, None, apply(_core.spmm, transposed(ctx.graph), grads[0], None, "sum", "copy", 0)[0]
+        place, graph = ctx.past
+        arguments = grads[0], None, "sum", "copy", 0
+        if torch.is_grad_enabled() or not direct_place(grads, place.device):
+            return None, None, apply(_core.spmm, transposed(graph), *arguments)[0]
+        return None, None, place.run(_core.spmm, transposed(graph), arguments)[0]
 
 
 # Function.apply first prepares for torch.func, which never comes this way.
@@ -200,7 +204,7 @@ class EdgewiseOperator(torch.autograd.Function):
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        """The gradients are linear in those of the outputs, and their transpose is what is asked."""
+        """The gradients are linear in those of the outputs, and this is their transpose."""
         if not any(ctx.results):
             return (None,) * len(ctx.results)
         _require_rule(ctx)

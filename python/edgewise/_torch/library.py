@@ -1,7 +1,7 @@
 """Each operator in torch.ops.edgewise, for compilers, exported programs and torch.func.
 
-All take a structure's fields first, and run on the device of their first input. An output that is not
-wanted is an empty tensor, and a graph that is made is its buffer.
+All take a structure's fields first, and run on the device of their first input. An output that is
+not wanted is an empty tensor, and a graph that is made is its buffer.
 """
 
 from __future__ import annotations

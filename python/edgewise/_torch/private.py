@@ -1,5 +1,5 @@
-"""All that is used of PyTorch's private names. It has no public way to any of this, or only one that
-takes longer than a small kernel."""
+"""All that is used of PyTorch's private names. It has no public way to any of this, or only one
+that takes longer than a small kernel."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
-"""Keeps traced programs from building a graph more often than they must: once for all the layers that
-ask for it, and a large one not again while its edges stay the same."""
+"""Keeps traced programs from building a graph more often than they must: once for all the layers
+that ask for it, and a large one not again while its edges stay the same."""
 
 from __future__ import annotations
 

@@ -12,6 +12,7 @@ from torch_geometric import EdgeIndex
 
 import edgewise as ew
 from edgewise._torch.cache import Values
+from edgewise._torch.place import direct_place
 from edgewise.pyg._graphs import (
     Edges,
     counted,
@@ -260,15 +261,44 @@ class GraphConv(Accelerated, pyg.GraphConv):  # type: ignore[misc]
         return mixed if roots is None else mixed + self.lin_root(roots)
 
 
+class _SumWithOwn(torch.autograd.Function):
+    """Its gradient is another. On molecules, the nodes of autograd that it spares outlast it."""
+
+    @staticmethod
+    def forward(ctx: Any, graph: ew.Graph, x: Tensor, scale: Tensor) -> Tensor:
+        ctx.past = graph, scale
+        return ew.spmm(graph, x).addcmul_(x, scale)
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> Any:
+        graph, scale = ctx.past
+        return None, ew.spmm(graph.T, grads[0]).addcmul_(grads[0], scale), None
+
+
 class GINConv(Accelerated, pyg.GINConv):  # type: ignore[misc]
     def forward(self, x: Tensor | Pair, edge_index: Edges, size: Size = None) -> Tensor:
         sources, roots = as_pair(x)
         if not self._serves((sources, roots), edge_index, None, sources is roots):
             out: Tensor = super().forward(x, as_edge_index(edge_index, sources), size)
             return out
-        total = self._propagate(edge_index, (sources, roots), None, size)
-        mixed: Tensor = self.nn(total if roots is None else total + (1 + self.eps) * roots)
+        scale = 1 + self.eps
+        if sources is roots and size is None and self._is_plain_sum(sources, edge_index, scale):
+            graph = ew.Graph.from_edge_index(edge_index, sources.shape[0])
+            total = _SumWithOwn.apply(graph, sources, scale)  # type: ignore[no-untyped-call]
+        else:
+            total = self._propagate(edge_index, (sources, roots), None, size)
+            total = total if roots is None else total.addcmul(roots, scale)
+        mixed: Tensor = self.nn(total)
         return mixed
+
+    def _is_plain_sum(self, x: Tensor, edges: Edges, scale: Tensor) -> bool:
+        return (
+            direct_place((x, edges, scale), x.device) is not None
+            and is_fleeting(edges)
+            and (x.dim(), x.dtype, scale.requires_grad) == (2, scale.dtype, False)
+            and (self.node_dim, self.flow) == (-2, "source_to_target")
+            and type(self.aggr_module) is pyg.aggr.SumAggregation
+        )
 
 
 LAYERS = (GCNConv, LGConv, SAGEConv, GraphConv, GINConv)
