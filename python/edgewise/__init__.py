@@ -5,7 +5,7 @@ imports no framework itself.
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from edgewise import _openmp as _openmp
 
@@ -37,6 +37,12 @@ from edgewise._ops import (
 from edgewise._place import options, synchronize
 from edgewise._sample import Sample, fetch_rows, sample_neighbors, subgraph
 from edgewise._triples import triple_rank, triple_score, triple_score_all
+
+if TYPE_CHECKING:
+    from edgewise import compat as compat
+    from edgewise import distributed as distributed
+    from edgewise import pyg as pyg
+    from edgewise import pykeen as pykeen
 
 __all__ = [
     "ArgumentError",

@@ -15,6 +15,8 @@ class Handle:
     place: Any
     sizes: tuple[int, ...]
     nbytes: int
+    #: How often layers have used it.
+    uses: int
     #: Its buffer for PyTorch.
     tensor: Any
     def stages(self) -> list[tuple[int, int]]: ...

@@ -71,9 +71,10 @@ def test_installing(source, checkout, tmp_path):
 
 
 def imports_of(path):
-    """Of the package's own modules, wherever in the file they stand."""
-    found = set()
-    for node in ast.walk(ast.parse(path.read_text())):
+    """Wherever in the file they stand, but for those that only a type checker follows."""
+    found, tree = set(), ast.parse(path.read_text())
+    tree.body = [n for n in tree.body if not ast.unparse(n).startswith("if TYPE_CHECKING:")]
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):

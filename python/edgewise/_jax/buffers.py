@@ -54,7 +54,7 @@ class _Static:
     origin: Any = dataclasses.field(compare=False, repr=False)
 
 
-def _flatten(given: Graph | Index) -> tuple[list[Any], _Static]:
+def _flatten(given: Any) -> tuple[list[Any], _Static]:
     own = given._structure
     if type(own.array) is Unchecked and own.home != UNCHECKED:
         with contextlib.suppress(FormatError):
@@ -69,7 +69,7 @@ def _flatten(given: Graph | Index) -> tuple[list[Any], _Static]:
     return [leaf], _Static(own.form, own.sizes, home, (weakref.ref(own.array), own.home))
 
 
-def _unflatten(static: _Static, leaves: Sequence[Any]) -> Graph | Index:
+def _unflatten(static: _Static, leaves: Sequence[Any]) -> Any:
     (leaf,) = leaves
     handle, home = (static.origin[0](), static.origin[1]) if static.origin else (None, None)
     if handle and handle.jax is leaf:
@@ -80,7 +80,7 @@ def _unflatten(static: _Static, leaves: Sequence[Any]) -> Graph | Index:
         array, home = Unchecked(leaf), home_of(leaf) if is_jax(leaf) else None
     else:
         array, home = Unchecked(leaf), UNCHECKED
-    made = object.__new__(Index if static.form == CHECKED else Graph)
+    made: Any = object.__new__(Index if static.form == CHECKED else Graph)
     made._structure = Structure(array, static.form, static.sizes, home)
     return made
 

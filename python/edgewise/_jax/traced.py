@@ -100,7 +100,7 @@ def call(
             flags,
         )
 
-    def backward(residuals: Any, grads: Arrays) -> Arrays:
+    def backward(residuals: Any, grads: Arrays) -> tuple[Any, ...]:
         array, values, saved, flags = residuals
         wanted = [flag is not None for flag in flags]
         first, *further = grads

@@ -72,7 +72,7 @@ def apply(
     return outputs
 
 
-def _converted(name: str, inputs: Sequence[Any], device: torch.device) -> Sequence[Any]:
+def _converted(name: str, inputs: tuple[Any, ...], device: torch.device) -> Sequence[Any]:
     if name in _CAST:
         return autocast(inputs, _CAST[name], device)
     if name in ("spmm", "sddmm"):
@@ -109,4 +109,4 @@ def _apply_in_general(
     place, structure = place or place_on(device), buffers.with_handle(structure)
     if wants_gradient:
         return autograd.record(operator, place, structure, arguments)
-    return place.run(operator, structure, arguments)
+    return tuple(place.run(operator, structure, arguments))

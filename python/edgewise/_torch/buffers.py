@@ -8,7 +8,7 @@ order, a schedule, the plans of types. A copy has none, and gives the same resul
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -50,7 +50,7 @@ def with_handle(structure: Structure) -> Structure:
 
 
 def is_traced() -> bool:
-    return bool(torch.compiler.is_compiling() or torch.jit.is_tracing() or private.is_symbolic())
+    return bool(torch.compiler.is_compiling() or private.is_tracing() or private.is_symbolic())
 
 
 @never_traced
@@ -59,7 +59,7 @@ def buffer_of(handle: Any) -> Tensor:
     device = torch.device(handle.place.name.replace("hip", "cuda"))
     stream = torch.cuda.current_stream(device) if device.type == "cuda" else None
 
-    def move() -> tuple[Any, bool]:
+    def move() -> Any:
         with torch.inference_mode(False), torch.cuda.stream(stream):
             return place_on(device).move(handle)
 
@@ -82,9 +82,9 @@ def _flatten(given: Graph | Index) -> tuple[list[Any], tuple[int, ...]]:
     return [array.tensor if type(array) is Handle else array], (form, *sizes)
 
 
-def _unflatten(leaves: Sequence[Any], context: Sequence[int]) -> Graph | Index:
+def _unflatten(leaves: Iterable[Any], context: Sequence[int]) -> Any:
     (leaf,) = leaves
-    made = object.__new__(Index if context[0] == CHECKED else Graph)
+    made: Any = object.__new__(Index if context[0] == CHECKED else Graph)
     handle = None if torch.compiler.is_compiling() else linked(leaf)
     home = getattr(leaf, "device", None)
     made._structure = Structure(handle or Unchecked(leaf), context[0], tuple(context[1:]), home)

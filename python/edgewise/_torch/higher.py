@@ -32,7 +32,7 @@ class Placed(NamedTuple):
 def composed_gradients(
     function: Callable[..., Any],
     inputs: Sequence[Any],
-    grads: Sequence[Tensor],
+    grads: Sequence[Any],
     wanted: Sequence[bool],
 ) -> list[Any]:
     """Halves are widened, as in the kernels. Views keep inputs apart that depend on each other."""

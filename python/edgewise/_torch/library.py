@@ -24,6 +24,7 @@ from edgewise._torch.place import DTYPES, place_on
 
 _library = torch.library.Library("edgewise", "DEF")
 _is_exporting = getattr(torch.compiler, "is_exporting", bool)
+_is_recording: Any = torch.jit.is_tracing  # type: ignore[attr-defined, unused-ignore]
 
 
 def _dispatch(name: str, structure: Structure, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
@@ -40,7 +41,7 @@ def call(
     array = structure.array
     structure = structure.over(array.tensor) if type(array) is Handle else structure
     # A constant of a program may come back from a file.
-    is_saved = _is_exporting() or torch.jit.is_tracing()
+    is_saved = _is_exporting() or _is_recording()
     if is_saved and NONE < structure.form <= CHECKED and type(structure.array) is Tensor:
         restored = _dispatch("restore", structure, ())
         if operator.name == "restore":

@@ -27,7 +27,7 @@ def make(
     structure = buffers.with_handle(given)
     if private.is_inductors_stream(device) or not cache.can_read(device):
         is_known = restores and type(structure.array) is Handle
-        return place.run(_core.store if is_known else operator.flat, structure, arguments)
+        return tuple(place.run(_core.store if is_known else operator.flat, structure, arguments))
     tensors = [x for x in (*arguments, structure.array) if isinstance(x, Tensor)]
     subject = structure.array if type(structure.array) is Handle else None
     outputs: Sequence[Any] = ()

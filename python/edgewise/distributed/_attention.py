@@ -51,7 +51,7 @@ class _Part(torch.autograd.Function):
         out, log_sums = mixture.whole.pop()
         inputs = (*ctx.saved_tensors, out, None, log_sums, grads[0], None)
         wanted = sum(need << i for i, need in enumerate(ctx.needs_input_grad[3:7]))
-        backward = getattr(_core, f"{mixture.name}_backward")
+        backward: _core.Operator[...] = getattr(_core, f"{mixture.name}_backward")
         found = apply(backward, g._structure, *inputs, *options[:3], wanted)
         return None, None, None, *found, None
 

@@ -126,7 +126,7 @@ def normalised(
             weights = given.reshape(-1).to(dtype)
         if given is not None and loop_weight is not None:
             weights = torch.cat([weights, _loop_weights(edges, weights, nodes, loop_weight)])
-        roots = inverse_power(ew.spmm(graph.T if reverse else graph, None, weights), 0.5)
+        roots: Tensor = inverse_power(ew.spmm(graph.T if reverse else graph, None, weights), 0.5)
         return weights * ew.sddmm(graph, x_src=roots, x_dst=roots, op="mul")
 
     if given is not None and given.requires_grad and torch.is_grad_enabled():
