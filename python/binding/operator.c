@@ -85,7 +85,7 @@ static PyObject *describe(PyObject *self, PyObject *given)
 {
     const ew_operator *op = ((callable *)self)->op;
     arguments a;
-    ew_tensor outputs[EW_MAX_ARRAYS];
+    ew_tensor outputs[EW_MAX_ARRAYS] = {0};
     bool good = arguments_read(&a, op, NULL, given, 0, NULL);
     a.request.symbols = &(ew_symbols){combine_symbols, a.symbols};
     const ew_status status = good ? ew_operator_describe(op, &a.request, outputs) : EW_OK;
@@ -152,7 +152,9 @@ PyObject *make_graphs(PyObject *Py_UNUSED(module), PyObject *given)
     ew_request *requests = PyMem_Malloc(count * sizeof *requests);
     ew_subject **made = (ew_subject **)PyMem_Calloc(count, sizeof(ew_subject *));
     const ew_operator *op = ew_operator_find("make_graph");
-    bool good = (all && requests && made) || PyErr_NoMemory();
+    bool good = all && requests && made;
+    if (!good)
+        PyErr_NoMemory();
     size_t read = 0;
     for (; good && read < count; read++) {
         good = arguments_read(&all[read], op, c->exporter, PyTuple_GetItem(each, (Py_ssize_t)read),

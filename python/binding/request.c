@@ -127,7 +127,9 @@ static bool read_list(arguments *a, PyObject *given, int64_t *length)
     PyObject *items = PySequence_Tuple(given);
     *length = items ? PyTuple_Size(items) : 0;
     a->request.list = a->list = PyMem_Calloc((size_t)*length + 1, sizeof *a->list);
-    bool good = items && (a->list || PyErr_NoMemory());
+    bool good = items && a->list;
+    if (items && !good)
+        PyErr_NoMemory();
     for (Py_ssize_t i = 0; good && i < *length; i++)
         good = read_integer(PyTuple_GetItem(items, i), &a->list[i]);
     Py_XDECREF(items);

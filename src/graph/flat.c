@@ -10,7 +10,7 @@ enum { UNIT = 16 }; /* bytes */
 
 int64_t length_combine(const ew_symbols *symbols, char operation, int64_t a, int64_t b)
 {
-    if (a < 0 || b < 0)
+    if (symbols && (a < 0 || b < 0))
         return symbols->combine(symbols->user, operation, a, b);
     int64_t result = 0;
     if (operation == '/')
