@@ -5,7 +5,7 @@ wanted_backends = get_option('backends')
 backend_summary = {'cpu': cpu_targets}
 
 # No Meson knows HIP, so both vendors' compilers run as custom targets. Each vendor's folder adds
-# an entry here: name, targets, compiler (its name), compile (a command), sources, link_args, and
+# an entry here: name, targets, compiler (its name), compile (a command), sources, intrinsics, link_args, and
 # runs_anywhere (more flags, for test code that must run on a card that the backend is not built for).
 gpu_toolchains = []
 gpu_flags = [
@@ -22,7 +22,13 @@ gpu_modules = []
 foreach toolchain : gpu_toolchains
   add_languages('cpp', native: false)
   name = toolchain['name']
-  objects = []
+  objects = [
+    custom_target(
+      output: name + '_engine.cpp',
+      depfile: name + '_engine.d',
+      command: [embed_engine, toolchain['intrinsics'], '@OUTPUT@', '@DEPFILE@'],
+    ),
+  ]
   foreach source : gpu_sources + toolchain['sources']
     object = '@0@_@1@.o'.format(name, fs.stem(source))
     objects += custom_target(
@@ -38,6 +44,7 @@ foreach toolchain : gpu_toolchains
     objects,
     name_prefix: '',
     link_language: 'cpp',
+    cpp_args: '-Wno-overlength-strings',
     link_args: module_link_args + toolchain['link_args'] + ['-Wl,--no-undefined'],
     link_depends: module_exports,
     override_options: ['b_sanitize=none'],

@@ -20,6 +20,7 @@ extension = python.extension_module(
   'binding/module.c',
   'binding/operator.c',
   'binding/request.c',
+  'binding/texts.c',
   c_args: ['-idirafter', dlpack.stdout().strip()],
   dependencies: [edgewise_dep, threads],
   limited_api: '3.10',
@@ -31,7 +32,7 @@ extension = python.extension_module(
 )
 
 install_subdir('edgewise', install_dir: python.get_install_dir(), install_tag: 'python', exclude_directories: [
-  '__pycache__', '_jax/__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
+  '__pycache__', '_expr/__pycache__', '_jax/__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
   'pyg/__pycache__',
 ])
 

@@ -4,7 +4,7 @@ test_modules = []
 if not meson.is_cross_build()
   subdir('simt')
   subdir('rig')
-  test_modules = [gpu_modules, module_links, simt_modules, rigs]
+  test_modules = [gpu_modules, module_links, simt_modules, simt_rtc, rigs]
   module_folders += {
     'simt32': simt_usable_folder,
     'simt64': simt_usable_folder,

@@ -32,6 +32,18 @@ PORTABLE_FUNCTION int64_t random_below(uint64_t key, uint64_t counter, int64_t b
     return (int64_t)(((bits >> 32) * n + ((bits & UINT32_MAX) * n >> 32)) >> 32);
 }
 
+/* For programs: the key of a row, from a seed that may be aligned to 4 bytes only. */
+PORTABLE_FUNCTION uint64_t row_key(const void *seed, int64_t row)
+{
+    const uint32_t *halves = (const uint32_t *)seed;
+    return random_at(random_at((uint64_t)halves[1] << 32 | halves[0], 0), (uint64_t)row);
+}
+
+PORTABLE_FUNCTION float random_float(uint64_t key, int64_t counter)
+{
+    return (float)(int32_t)(random_at(key, (uint64_t)counter) >> 40) * 0x1p-24F;
+}
+
 /* The key of a head's sequence, in which an edge's id is the counter. */
 PORTABLE_FUNCTION uint64_t dropout_key(const ew_dropout *d, int64_t head)
 {

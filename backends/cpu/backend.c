@@ -12,6 +12,7 @@ const ew_backend *ew_backend_table(void)
         .copy = cpu_copy,
         .reduce = cpu_reduce,
         .map = cpu_map,
+        .run = cpu_run,
         .gather = cpu_gather,
         .matmul = cpu_matmul,
         .weight_gradient = cpu_weight_gradient,

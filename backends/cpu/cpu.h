@@ -8,6 +8,9 @@
 
 int32_t thread_count(const ew_exec *exec);
 
+/* Inside a body of parallel_for: a number below that count, which no other thread of it has. */
+int32_t thread_number(void);
+
 /* Calls `body` on consecutive ranges of `grain` items that cover [0, count), in any order and on
  * any threads. Serial for one range, and in a forked child. */
 typedef void (*range_body)(const void *shared, int64_t begin, int64_t end);
@@ -77,6 +80,7 @@ ew_status cpu_reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status cpu_reduce_any(ew_exec *exec, const ew_reduce_job *job); /* no scratch for each edge */
 ew_status cpu_logsumexp(ew_exec *exec, const ew_reduce_job *job);  /* cpu_reduce hands over */
 ew_status cpu_map(ew_exec *exec, const ew_map_job *job);
+ew_status cpu_run(ew_exec *exec, const ew_program_job *job);
 ew_status cpu_gather(ew_exec *exec, const ew_gather_job *job);
 ew_status cpu_matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status cpu_weight_gradient(ew_exec *exec, const ew_matmul_job *job);

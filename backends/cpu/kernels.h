@@ -57,6 +57,8 @@ typedef void (*span_body)(const void *shared, const span *s);
 void for_each_span(const ew_exec *exec, const ew_layout *layout, int64_t bytes_per_edge,
                    bool scheduled, span_body body, const void *shared);
 
+void clear_padding(const ew_exec *exec, const ew_layout *layout, ew_rows out, int64_t width);
+
 /* A range of columns of one reduction. */
 typedef struct band {
     const ew_layout *layout;

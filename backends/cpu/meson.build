@@ -6,6 +6,7 @@ cpu_sources = files(
   'device/host.c',
   'device/isa.c',
   'device/parallel.c',
+  'expr/program.c',
   'graph/check.c',
   'graph/compact.c',
   'graph/graph.c',
@@ -50,6 +51,10 @@ foreach isa, settings : cpu_isas
   levels = is_narrow ? {'1': widest_only, '3': by_width} : {'3': by_width + widest_only}
   foreach dtype : ['f32', 'f64', 'f16', 'bf16']
     foreach level, templates : levels
+      # A program has reals of its own, and converts what it loads.
+      if dtype in ['f32', 'f64'] and level == (is_narrow ? '1' : '3')
+        templates += files('expr/program_tmpl.c')
+      endif
       cpu_variants += static_library(
         f'@isa@_@dtype@_O@level@',
         templates,

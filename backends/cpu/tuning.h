@@ -42,6 +42,8 @@ enum {
     NEAR_CACHES = 4,
     /* A map of edge data goes in the order of edge ids if its rows have no more columns. */
     NARROW_COLUMNS = 16,
+    /* A register of the interpreter: a few of them stay in the first-level cache. */
+    TILE_BYTES = 8 << 10,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
     /* A matmul's task: six rows this deep stay in the first-level cache, and a packed

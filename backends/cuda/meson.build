@@ -104,7 +104,8 @@ endforeach
 nvidia_toolchain = {
   'targets': ','.join(nvidia_targets),
   'compiler': f'CUDA @cuda_version@',
-  'sources': files('driver.cu', 'primitives.cu'),
+  'sources': files('driver.cu', 'primitives.cu', 'rtc.cu'),
+  'intrinsics': 'cuda/nvidia.h',
   'runs_anywhere': '-gencode=arch=compute_@0@,code=compute_@0@'.format(toolkit_archs[0]),
   'link_args': ['-l:libstdc++.a', '-static-libgcc', cudart, '-ldl', '-lrt', '-lpthread'],
 }

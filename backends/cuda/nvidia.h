@@ -12,6 +12,13 @@
 #define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
 #endif
 
+// A kernel's argument that is indexed at run time would be copied for each thread.
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 700
+#define GPU_IN_PLACE __grid_constant__
+#else
+#define GPU_IN_PLACE
+#endif
+
 namespace vendor {
 
 using LaneMask = unsigned;
@@ -148,6 +155,18 @@ GPU_FUNCTION uint32_t round_pair(float low, float high)
     else
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
     return pair;
+}
+
+// Of a number that is 1 or more, to the last bit or the one before it.
+template <class R>
+GPU_FUNCTION R small_inverse(R value)
+{
+    if constexpr (sizeof(R) == 4) {
+        asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
+        return value;
+    } else {
+        return 1 / value;
+    }
 }
 
 template <class R>

@@ -14,6 +14,7 @@ const ew_backend *ew_backend_table(void)
         t.copy = gpu::copy;
         t.reduce = gpu::reduce;
         t.map = gpu::map;
+        t.run = gpu::run;
         t.gather = gpu::gather;
         t.matmul = gpu::matmul;
         t.weight_gradient = gpu::weight_gradient;

@@ -147,6 +147,8 @@ inline int log2_up(int64_t value)
 // overwritten, and the pointers move to wherever the result is.
 ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits);
 
+ew_status clear_padding(ew_exec *exec, const ew_layout &layout, ew_rows out, int64_t width);
+
 // The table's entries.
 const ew_device_ops *device_ops();
 const ew_stream_ops *stream_ops();
@@ -167,6 +169,7 @@ ew_status build_small(ew_exec *exec, const ew_small_build *builds, int64_t count
 ew_status copy(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
 ew_status reduce(ew_exec *exec, const ew_reduce_job *job);
 ew_status map(ew_exec *exec, const ew_map_job *job);
+ew_status run(ew_exec *exec, const ew_program_job *job);
 ew_status gather(ew_exec *exec, const ew_gather_job *job);
 ew_status matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job);

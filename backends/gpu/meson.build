@@ -4,6 +4,11 @@ gpu_sources = files(
   'device/copy.cu',
   'device/events.cu',
   'device/runtime.cu',
+  'expr/disk.cu',
+  'expr/generate.cu',
+  'expr/interpreter.cu',
+  'expr/kernels.cu',
+  'expr/program.cu',
   'graph/check.cu',
   'graph/graph.cu',
   'graph/panels.cu',
@@ -25,3 +30,4 @@ gpu_sources = files(
 
 module_exports = files('exports.map')
 module_link_args = ['-Wl,--version-script=' + meson.current_source_dir() / 'exports.map']
+embed_engine = [find_program('python3'), files('expr/embed.py'), meson.project_source_root()]

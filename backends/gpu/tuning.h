@@ -103,6 +103,16 @@ constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 4;
 
+// Programs. A thread's vectors shrink until what it holds through a piece takes so many bytes.
+constexpr int lasting_bytes = 512;
+// It has so many registers of loads in flight, for as many edges as keep its code this short.
+constexpr int loading_words = 56;
+constexpr int unrolled_steps = 320;
+// Threads for each multiprocessor in a sum of all rows: each leaves a partial result.
+constexpr int64_t summing_threads = 1024;
+// Scratch for the interpreter's registers, where a program has many.
+constexpr int64_t spilled_bytes = int64_t{64} << 20;
+
 // A weight gradient's segments are cut until there are about this many threads for each
 // multiprocessor: each cut costs a partial matrix. Those of a streaming product are cut until they
 // fill the device so many times: each cut loads the weight again.

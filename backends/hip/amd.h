@@ -6,6 +6,7 @@
 #include "gpu/device/qualifiers.h"
 
 #define GPU_BOUNDS(threads, blocks) __launch_bounds__(threads)
+#define GPU_IN_PLACE
 
 namespace vendor {
 
@@ -100,6 +101,12 @@ GPU_FUNCTION uint16_t float_to_f16(float value)
 constexpr bool rounds_pairs = false;
 template <ew_dtype Dtype>
 uint32_t round_pair(float low, float high);
+
+template <class R>
+GPU_FUNCTION R small_inverse(R value)
+{
+    return 1 / value;
+}
 
 template <class R>
 GPU_FUNCTION R max_or_nan(R a, R b)

@@ -131,7 +131,8 @@ gpu_toolchains += {
   'compiler': fs.name(hip_clang.full_path()),
   'compile': hip_compile,
   'runs_anywhere': [],
-  'sources': files('driver.cu', 'marks.cu', 'primitives.cu'),
+  'sources': files('driver.cu', 'marks.cu', 'primitives.cu', 'rtc.cu'),
+  'intrinsics': 'hip/amd.h',
   'link_args': [hip_library_dirs[0] / 'libamdhip64.so'] + (
     hip_rpath == [] ? [] : ['-Wl,-rpath,' + ':'.join(hip_rpath)]
   ),

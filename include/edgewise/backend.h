@@ -13,12 +13,13 @@
 #include <edgewise/backend/graph.h>
 #include <edgewise/backend/matmul.h>
 #include <edgewise/backend/message.h>
+#include <edgewise/backend/program.h>
 #include <edgewise/backend/sample.h>
 #include <edgewise/backend/triples.h>
 
 EW_BEGIN_DECLS
 
-#define EW_BACKEND_ABI 3
+#define EW_BACKEND_ABI 4
 
 typedef struct ew_backend {
     uint32_t abi;  /* EW_BACKEND_ABI */
@@ -32,6 +33,7 @@ typedef struct ew_backend {
     ew_status (*copy)(ew_exec *exec, const ew_tensor *to, const ew_tensor *from);
     ew_status (*reduce)(ew_exec *exec, const ew_reduce_job *job);
     ew_status (*map)(ew_exec *exec, const ew_map_job *job);
+    ew_status (*run)(ew_exec *exec, const ew_program_job *job);
     ew_status (*gather)(ew_exec *exec, const ew_gather_job *job);
     ew_status (*matmul)(ew_exec *exec, const ew_matmul_job *job);
     ew_status (*weight_gradient)(ew_exec *exec, const ew_matmul_job *job);

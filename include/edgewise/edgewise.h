@@ -7,6 +7,7 @@
 #include <edgewise/buffer.h>
 #include <edgewise/context.h>
 #include <edgewise/device.h>
+#include <edgewise/expr.h>
 #include <edgewise/graph.h>
 #include <edgewise/graph_tools.h>
 #include <edgewise/index.h>

@@ -57,7 +57,8 @@ typedef enum ew_form {
 } ew_form;
 
 /* For a tracer's unknown sizes. A negative length then names one, and `combine` applies '+', '*' or
- * '/', which rounds down, to two lengths. An unknown length is never 1. */
+ * '/', which rounds down, to two lengths; '=' makes the first one known. An unknown length is never
+ * 1. */
 typedef struct ew_symbols {
     int64_t (*combine)(void *user, char operation, int64_t a, int64_t b);
     void *user;
@@ -80,7 +81,11 @@ typedef struct ew_request {
     ew_value options[EW_MAX_OPTIONS];
     const int64_t *list;
     bool allow_tf32;
-    const ew_symbols *symbols; /* for ew_operator_describe alone */
+    const ew_symbols *symbols; /* for describing alone */
+    /* Of an expression, instead of `in`, `out` and the options: */
+    const char *text;
+    int32_t num_inputs, num_results;
+    const ew_tensor *const *arrays; /* its inputs, and then its results */
 } ew_request;
 
 /* ---- Operators ---- */
@@ -103,7 +108,8 @@ enum {
     EW_UNTRACED = 2,   /* only running it tells its sizes, or it needs a subject */
     EW_MULTIPLIES = 4, /* allow_tf32 matters */
     EW_TYPED = 8,      /* it reads the types of edges */
-    EW_DISTRUSTS = 16  /* it checks the buffer that it runs over */
+    EW_DISTRUSTS = 16, /* it checks the buffer that it runs over */
+    EW_LISTS = 32      /* it is the operator of expressions */
 };
 
 typedef struct ew_task ew_task;
@@ -139,6 +145,44 @@ EW_API EW_MUST_USE ew_status ew_operator_run(ew_context *context, const ew_opera
 EW_API EW_MUST_USE ew_status ew_operator_make_graphs(ew_context *context, int64_t count,
                                                      const ew_request *requests, ew_subject **made);
 
+/* ---- Expressions ---- */
+
+/* As ew_operator_describe for the operator "expression", into room for EW_EXPR_MAX_ARRAYS results. */
+EW_API EW_MUST_USE ew_status ew_expression_describe(const ew_request *request, ew_tensor *results,
+                                                    int32_t *count);
+
+/* Writes a flag for each of EW_EXPR_MAX_ARRAYS inputs: whether its first axis counts rows. */
+EW_API EW_MUST_USE ew_status ew_expression_outline(const char *text, bool *has_rows,
+                                                   int32_t *num_results);
+
+/* The rest write a text, for `free`, and read only the inputs' dtypes and the shapes of their rows.
+ * Of the sizes, it matters which are below the edges'. */
+
+typedef struct ew_expression_part {
+    const char *text;
+    const int32_t *numbers; /* which of the request's inputs each of its own is */
+    int32_t count;
+} ew_expression_part;
+
+/* The request's text, in which the letters from a on stand for the parts. `*is_dense` says whether
+ * that is a matrix product over the edges, and so gains nothing from being an expression. */
+EW_API EW_MUST_USE ew_status ew_expression_compose(const ew_request *request,
+                                                   const ew_expression_part *parts, int32_t count,
+                                                   ew_tensor *row, bool *is_dense, char **text);
+
+typedef enum ew_derivation {
+    EW_SAVING,   /* the same, with further results that spare its gradients work */
+    EW_BACKWARD, /* the gradient of each flagged input, from those of the flagged results */
+    EW_FORWARD,  /* the tangent of each result that has floats, from those of the flagged inputs */
+    EW_EXPLAINED /* as ew_expr_explain */
+} ew_derivation;
+
+/* `flags` has one for each input, and then room for EW_EXPR_MAX_ARRAYS results. The new text's
+ * inputs are `picks`, up to a -1, among the inputs, the results, and then the gradients of the
+ * results or the tangents of the inputs. */
+EW_API EW_MUST_USE ew_status ew_expression_derive(const ew_request *request, ew_derivation how,
+                                                  const bool *flags, int32_t *picks, char **text);
+
 /* ---- Runtimes that call operators without Python ---- */
 
 /* The operator's declaration for PyTorch, under the overload EW_TORCH_OVERLOAD. */
@@ -162,8 +206,9 @@ typedef struct ew_xla_call {
 } ew_xla_call;
 
 /* A handler for XLA's foreign-function interface, for "cpu", "cuda" or "hip"; else NULL. Its
- * attributes are `call`, that struct as an array of i64, and the operator's `name`. Its operands
- * are the request's array, if the form has one, and then the inputs. */
+ * attributes are `call`, that struct as an array of i64, the operator's `name`, and any
+ * expression's `text`. Its operands are the request's array, if the form has one, and then the
+ * inputs. */
 typedef void *ew_xla_handler(void *frame);
 EW_API ew_xla_handler *ew_xla_handler_for(const char *backend);
 

@@ -20,7 +20,9 @@ typedef enum ew_reduce {
     EW_REDUCE_MEAN = 1,
     EW_REDUCE_MAX = 2,
     EW_REDUCE_MIN = 3,
-    EW_REDUCE_LOGSUMEXP = 4 /* scatter and segments only */
+    EW_REDUCE_LOGSUMEXP = 4, /* scatter, segments and expressions only */
+    EW_REDUCE_VAR = 5,       /* these two for expressions only; they divide by the count */
+    EW_REDUCE_STD = 6
 } ew_reduce;
 
 typedef enum ew_op {

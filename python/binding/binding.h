@@ -96,25 +96,32 @@ typedef struct arguments {
     ew_subject *subject;
     int64_t *list;
     int count;
-    ew_tensor tensors[2 * EW_MAX_ARRAYS + 1];
-    PyObject *exported[2 * EW_MAX_ARRAYS + 1];
+    ew_tensor tensors[2 * EW_EXPR_MAX_ARRAYS + 1];
+    PyObject *exported[2 * EW_EXPR_MAX_ARRAYS + 1];
+    const ew_tensor *arrays[2 * EW_EXPR_MAX_ARRAYS]; /* of an expression */
 } arguments;
 
 /* Reads a structure, the inputs and the options: from `skipped` on in `given`, and then by name.
- * arguments_clear follows in any case. */
+ * An expression's inputs are followed by its text. arguments_clear follows in any case. */
 bool arguments_read(arguments *a, const ew_operator *op, PyObject *exporter, PyObject *given,
                     Py_ssize_t skipped, PyObject *keywords);
 void arguments_clear(arguments *a);
+
+/* Returns how many there are, or -1. */
+int32_t read_lengths(PyObject *symbols, PyObject *tuple, int64_t *lengths, int32_t most);
 
 /* A length as an int, or as the symbol that it names. */
 PyObject *length_object(PyObject *symbols, int64_t length);
 PyObject *shape_object(PyObject *symbols, int32_t ndim, const int64_t *shape);
 int64_t combine_symbols(void *symbols, char operation, int64_t a, int64_t b);
 
-/* ---- operator.c, files.c ---- */
+/* ---- operator.c, files.c, texts.c ---- */
 
 bool operators_start(PyObject *module);
 PyObject *make_graphs(PyObject *module, PyObject *given);
 PyObject *read_edges(PyObject *module, PyObject *args);
+PyObject *compose_text(PyObject *module, PyObject *given);
+PyObject *derive_text(PyObject *module, PyObject *given);
+PyObject *outline_text(PyObject *module, PyObject *text);
 
 #endif

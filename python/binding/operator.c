@@ -29,18 +29,32 @@ static bool ask_tf32(const context *c, ew_request *r)
     return answer != NULL;
 }
 
-/* The first `count` of them; any other is None. */
+/* They follow the inputs among the tensors. Returns how many there are, or -1. */
+static int32_t describe_outputs(const ew_operator *op, arguments *a)
+{
+    ew_request *r = &a->request;
+    r->num_results = op->num_outputs;
+    const ew_status status = op->flags & EW_LISTS
+                                 ? ew_expression_describe(r, a->tensors + a->count, &r->num_results)
+                                 : ew_operator_describe(op, r, a->tensors + a->count);
+    if (status != EW_OK && !PyErr_Occurred())
+        raise_status(status);
+    return PyErr_Occurred() ? -1 : r->num_results;
+}
+
+/* So many of the last are None. */
 static PyObject *allocate_outputs(const context *c, const ew_operator *op, arguments *a,
-                                  int32_t count)
+                                  int32_t omitted)
 {
     ew_tensor *outputs = a->tensors + a->count;
-    const ew_status status = ew_operator_describe(op, &a->request, outputs);
-    PyObject *results = status == EW_OK ? PyTuple_New(op->num_outputs) : raise_status(status);
-    for (int32_t i = 0; results && i < op->num_outputs; i++) {
-        const bool wanted = i < count && outputs[i].dtype;
+    const ew_tensor **out = op->flags & EW_LISTS ? a->arrays + a->request.num_inputs : a->request.out;
+    const int32_t count = describe_outputs(op, a);
+    PyObject *results = count < 0 ? NULL : PyTuple_New(count);
+    for (int32_t i = 0; results && i < count; i++) {
+        const bool wanted = i < count - omitted && outputs[i].dtype;
         PyObject *array =
             wanted ? context_array(c, &outputs[i], &a->exported[a->count++]) : Py_NewRef(Py_None);
-        a->request.out[i] = wanted ? &outputs[i] : NULL;
+        out[i] = wanted ? &outputs[i] : NULL;
         if (!array || PyTuple_SetItem(results, i, array) != 0)
             Py_CLEAR(results);
     }
@@ -58,7 +72,7 @@ static PyObject *invoke(const ew_operator *op, PyObject *given, PyObject *keywor
     const bool gives_handle = !flat && (op->flags & EW_MAKES);
     const bool good = arguments_read(&a, op, c->exporter, given, 1, keywords) &&
                       (!(op->flags & EW_MULTIPLIES) || ask_tf32(c, &a.request));
-    PyObject *results = good ? allocate_outputs(c, op, &a, op->num_outputs - gives_handle) : NULL;
+    PyObject *results = good ? allocate_outputs(c, op, &a, gives_handle) : NULL;
     if (results && !context_run(c, (ew_check)a.check, run,
                                 &(running){op, &a.request, 1, gives_handle ? &made : NULL}))
         Py_CLEAR(results);
@@ -85,14 +99,12 @@ static PyObject *describe(PyObject *self, PyObject *given)
 {
     const ew_operator *op = ((callable *)self)->op;
     arguments a;
-    ew_tensor outputs[EW_MAX_ARRAYS] = {0};
-    bool good = arguments_read(&a, op, NULL, given, 0, NULL);
+    const bool good = arguments_read(&a, op, NULL, given, 0, NULL);
     a.request.symbols = &(ew_symbols){combine_symbols, a.symbols};
-    const ew_status status = good ? ew_operator_describe(op, &a.request, outputs) : EW_OK;
-    good = !PyErr_Occurred() && (status == EW_OK || raise_status(status));
-    PyObject *results = good ? PyTuple_New(op->num_outputs) : NULL;
-    for (int32_t i = 0; results && i < op->num_outputs; i++) {
-        const ew_tensor *t = &outputs[i];
+    const int32_t count = good ? describe_outputs(op, &a) : -1;
+    PyObject *results = count < 0 ? NULL : PyTuple_New(count);
+    for (int32_t i = 0; results && i < count; i++) {
+        const ew_tensor *t = &a.tensors[a.count + i];
         PyObject *one = t->dtype ? Py_BuildValue("Ni", shape_object(a.symbols, t->ndim, t->shape),
                                                  (int)t->dtype)
                                  : Py_NewRef(Py_None);
@@ -103,15 +115,14 @@ static PyObject *describe(PyObject *self, PyObject *given)
     return results;
 }
 
-static PyObject *packed(const ew_operator *op, const arguments *a)
+static PyObject *packed(const ew_operator *op, arguments *a)
 {
     const ew_request *r = &a->request;
     ew_xla_call head = {r->form, r->size_count, .has_ignored = r->ignore_index != NULL, a->ignored,
                         a->check ? a->check : thread_check};
-    ew_tensor outputs[EW_MAX_ARRAYS];
-    const ew_status status = ew_operator_describe(op, r, outputs);
-    if (status != EW_OK)
-        return raise_status(status);
+    const ew_tensor *outputs = a->tensors + a->count;
+    if (describe_outputs(op, a) < 0)
+        return NULL;
     memcpy(head.sizes, r->sizes, sizeof head.sizes);
     memcpy(head.options, r->options, sizeof head.options);
     int64_t listed = 0;
@@ -219,6 +230,8 @@ bool operators_start(PyObject *module)
     bool good = type && PyModule_AddType(module, type) == 0;
     for (int32_t i = 0; good && ew_operator_at(i); i++) {
         const ew_operator *op = ew_operator_at(i);
+        /* Its inputs are then all its arguments but the last. */
+        const bool is_open = op->flags & EW_LISTS;
         callable *self = (callable *)PyType_GenericAlloc(type, 0);
         if (!self)
             return false;
@@ -227,7 +240,7 @@ bool operators_start(PyObject *module)
         self->fields =
             Py_BuildValue("NNNsnNN", PyUnicode_InternFromString(op->name), inputs,
                           names_of(op->options, sizeof *op->options), ew_torch_schema(op).text,
-                          inputs ? PyList_Size(inputs) : 0, PyBool_FromLong(op->flags & EW_MAKES),
+                          inputs && !is_open ? PyList_Size(inputs) : -1, PyBool_FromLong(op->flags & EW_MAKES),
                           PyBool_FromLong(!(op->flags & EW_UNTRACED)));
         good = self->fields && PyModule_AddObjectRef(module, op->name, &self->base) == 0;
     }

@@ -44,6 +44,7 @@ int64_t combine_symbols(void *symbols, char operation, int64_t a, int64_t b)
     PyObject *left = PyErr_Occurred() ? NULL : length_object(symbols, a);
     PyObject *right = left ? length_object(symbols, b) : NULL;
     PyObject *result = !right             ? NULL
+                       : operation == '=' ? PyNumber_Index(left)
                        : operation == '+' ? PyNumber_Add(left, right)
                        : operation == '*' ? PyNumber_Multiply(left, right)
                                           : PyNumber_FloorDivide(left, right);
@@ -55,8 +56,7 @@ int64_t combine_symbols(void *symbols, char operation, int64_t a, int64_t b)
     return good ? length : 0;
 }
 
-/* Returns how many there are, or -1. */
-static int32_t read_lengths(PyObject *symbols, PyObject *tuple, int64_t *lengths, int32_t most)
+int32_t read_lengths(PyObject *symbols, PyObject *tuple, int64_t *lengths, int32_t most)
 {
     const Py_ssize_t count = tuple ? PyTuple_Size(tuple) : -1;
     bool good = count >= 0 && count <= most;
@@ -167,6 +167,23 @@ static PyObject *take(cursor *c, const char *name)
     return found ? found : PyErr_Format(PyExc_TypeError, "the argument %s is missing", name);
 }
 
+static bool read_expression(arguments *a, cursor *c)
+{
+    ew_request *r = &a->request;
+    r->arrays = a->arrays;
+    bool good = c->count - c->next <= EW_EXPR_MAX_ARRAYS + 1;
+    if (!good)
+        PyErr_Format(PyExc_ValueError, "an expression has more than %d arrays", EW_EXPR_MAX_ARRAYS);
+    for (; good && c->next < c->count - 1; r->num_inputs++) {
+        PyObject *array = take(c, "inputs");
+        good = array == Py_None ? PyErr_Format(PyExc_TypeError, "an input is None") != NULL
+                                : read_array(a, array, &a->arrays[r->num_inputs]);
+    }
+    PyObject *text = good ? take(c, "text") : NULL;
+    r->text = text ? PyUnicode_AsUTF8AndSize(text, NULL) : NULL;
+    return r->text != NULL;
+}
+
 bool arguments_read(arguments *a, const ew_operator *op, PyObject *exporter, PyObject *given,
                     Py_ssize_t skipped, PyObject *keywords)
 {
@@ -175,6 +192,7 @@ bool arguments_read(arguments *a, const ew_operator *op, PyObject *exporter, PyO
     a->symbols = exporter ? NULL : PyList_New(0);
     cursor c = {given, keywords, skipped, PyTuple_Size(given)};
     bool good = (exporter || a->symbols) && read_structure(a, take(&c, "structure"));
+    good = good && (!(op->flags & EW_LISTS) || read_expression(a, &c));
     for (int i = 0; good && op->inputs[i]; i++)
         good = read_array(a, take(&c, op->inputs[i]), &a->request.in[i]);
     for (int i = 0; good && op->options[i].name; i++) {

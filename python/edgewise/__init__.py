@@ -21,6 +21,8 @@ from edgewise._errors import (
     FallbackWarning,
     FormatError,
 )
+from edgewise._expr.calls import aggregate, at_dst, at_edge, at_index, at_src, evaluate, explain
+from edgewise._expr.value import Expression
 from edgewise._graph import Graph
 from edgewise._index import Index
 from edgewise._matmul import gather_matmul, grouped_matmul, relational_conv, segment_matmul
@@ -49,14 +51,22 @@ __all__ = [
     "BadIndexError",
     "DeviceError",
     "Error",
+    "Expression",
     "FallbackWarning",
     "FormatError",
     "Graph",
     "Index",
     "Sample",
     "__version__",
+    "aggregate",
+    "at_dst",
+    "at_edge",
+    "at_index",
+    "at_src",
     "dot_attention",
     "edge_softmax",
+    "evaluate",
+    "explain",
     "fetch_rows",
     "gat",
     "gather",

@@ -43,6 +43,8 @@ def is_foreign(array: object) -> bool:
 
 
 def as_array(given: Any) -> Any:
+    if hasattr(type(given), "_evaluated"):
+        return given._evaluated()
     usable = hasattr(given, "shape") and (
         is_torch(given) or is_jax(given) or hasattr(given, "__dlpack__")
     )

@@ -7,6 +7,7 @@ from edgewise._structure import Structure
 _P = ParamSpec("_P")
 #: Of any framework, or None.
 _A = Any
+_Tuple = tuple[Any, ...]
 
 version: str
 
@@ -53,6 +54,13 @@ def make_graphs(context: Context, each: tuple[tuple[Any, ...], ...], /) -> tuple
 def read_edges(
     path: str | PathLike[str], num_nodes: int, columns: str | None, first_id: int, /
 ) -> tuple[int, int, bytearray, bytearray, bytearray | None]: ...
+def compose_text(
+    form: str, parts: _Tuple, kinds: _Tuple, sizes: _Tuple, /
+) -> tuple[str, tuple[int, ...], int, bool]: ...
+def derive_text(
+    how: int, text: str, kinds: _Tuple, sizes: _Tuple, flags: _Tuple, /
+) -> tuple[str, tuple[int, ...]]: ...
+def outline_text(text: str, /) -> tuple[bytes, int]: ...
 def preset_terms(name: str, /) -> list[tuple[int, int, int, int]]: ...
 def check_mode(new: int = ..., /) -> int: ...
 def xla_handler(backend: str, /) -> object: ...
@@ -124,6 +132,7 @@ add_self_loops: Operator[[]]
 in_storage_order: Operator[[]]
 sample_ids: Operator[[]]
 # Their callers unpack lists of arrays.
+expression: Operator[...]
 triple_score: Operator[...]
 triple_score_backward: Operator[...]
 triple_rank: Operator[...]

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 from edgewise import _core
 from edgewise._arrays import as_floats, cast, dtype_name
-from edgewise._structure import NONE, Structure, transposed
+from edgewise._expr import texts
+from edgewise._structure import LATE, NONE, Structure, transposed
 
 Arrays = Sequence[Any]
 Flags = Sequence[bool]
@@ -161,6 +162,27 @@ def _attention(past: Past, grad: Any, *further: Any) -> Arrays:
     return *found, None
 
 
+def _expression_saves(x: Arrays, wanted: Flags, options: Any, y: Arrays) -> Arrays:
+    text, kinds, sizes = options
+    picks = texts.derived(texts.BACKWARD, text, kinds, sizes, (*wanted, *[True] * len(y)))[1]
+    return [array if i in picks else None for i, array in enumerate((*x, *y))]
+
+
+def _expression(past: Past, *grads: Any) -> Arrays:
+    flags = (*past.wanted, *[grad is not None for grad in grads])
+    text, picks = texts.derived(texts.BACKWARD, *past.options, flags)
+    known = [*past.saved, *grads]
+    # An input that is not saved only tells a count of rows.
+    arrays = [past.blank(past.kinds[i]) if known[i] is None else known[i] for i in picks]
+    if not arrays:
+        arrays = [past.blank(past.kinds[0])]
+    # The forward pass has checked any index, so nothing waits for its second check.
+    array, form, sizes, home, ignored, check = past.structure
+    graph = Structure(array, form, sizes, home, ignored, check or _core.check_mode() or LATE)
+    found = iter(past.apply(_core.expression, graph, *arrays, text))
+    return [next(found) if want else None for want in past.wanted]
+
+
 class Rule(NamedTuple):
     #: From the inputs, which of their gradients are wanted, the options and the outputs.
     saves: Callable[[Arrays, Flags, Any, Arrays], Arrays]
@@ -169,6 +191,8 @@ class Rule(NamedTuple):
 
 
 RULES = {
+    # Its options are those that texts.saving gives.
+    "expression": Rule(_expression_saves, _expression),
     "spmm": Rule(_spmm_saves, _spmm),
     "sddmm": Rule(lambda x, wanted, o, _: _needed(x, wanted, *o), _sddmm),
     "softmax": Rule(lambda x, _, o, y: y, _softmax),

@@ -5,12 +5,13 @@ Operands have the same rank, and an axis after the first may be 1. Edge data may
 
 from __future__ import annotations
 
-from typing import Any, Literal, TypeVar, overload
+from typing import Any, Literal, TypeVar, cast, overload
 
 from edgewise import _core
 from edgewise._arrays import as_array, as_edge_data, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
+from edgewise._expr.value import Expression
 from edgewise._graph import Graph
 from edgewise._index import by_index, by_offsets
 from edgewise._structure import Structure, transposed
@@ -101,10 +102,17 @@ def _softmax(groups: Structure, x: Array, log: bool) -> Array:
 def edge_softmax(
     g: Graph, logits: Array, *, by: Literal["dst", "src"] = "dst", log: bool = False
 ) -> Array:
-    """Softmax of [E, ...] over the edges of each node. A group of only -inf gives zeros."""
+    """Softmax of [E, ...] over the edges of each node. A group of only -inf gives zeros.
+
+    Of an expression it is an expression.
+    """
     edges = transposed(edges_of(g)) if choice("by", by, ("dst", "src")) else edges_of(g)
-    out: Array = _softmax(edges, as_array(logits), log)
-    return out
+    out: Any
+    if isinstance(logits, Expression):
+        out = logits._softmax(edges_of(g), by, log)
+    else:
+        out = _softmax(edges, as_array(logits), log)
+    return cast(Array, out)
 
 
 def segment_softmax(x: Array, offsets: Any, *, log: bool = False) -> Array:

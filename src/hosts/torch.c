@@ -41,6 +41,8 @@ static struct {
     int32_t (*delete_tensor)(void *tensor);
     int32_t (*list_length)(void *list, size_t *length);
     int32_t (*list_item)(void *list, size_t at, word *item);
+    int32_t (*new_list)(size_t room, void **list);
+    int32_t (*append)(void *list, word item);
     int32_t (*delete_list)(void *list);
     int32_t (*text)(void *string, const char **text);
     int32_t (*delete_string)(void *string);
@@ -67,6 +69,10 @@ ew_schema ew_torch_schema(const ew_operator *op)
                    "%s." EW_TORCH_OVERLOAD
                    "(Tensor? structure, int form, SymInt[] sizes, SymInt? ignored, int check",
                    op->name);
+    if (op->flags & EW_LISTS) {
+        snprintf(at, (size_t)(end - at), ", Tensor[] inputs, str text) -> Tensor[]");
+        return s;
+    }
     for (const char *const *input = op->inputs; *input; input++)
         at += snprintf(at, (size_t)(end - at), ", Tensor? %s", *input);
     for (const ew_option *option = op->options; option->name; option++)
@@ -85,8 +91,10 @@ typedef struct visit {
     int64_t ignored, check;
     int64_t *list;
     int count;
-    void *handles[EW_MAX_ARRAYS + 1];
-    ew_tensor tensors[EW_MAX_ARRAYS + 1];
+    void *text;
+    void *handles[EW_EXPR_MAX_ARRAYS + 1];
+    ew_tensor tensors[EW_EXPR_MAX_ARRAYS + 1];
+    const ew_tensor *arrays[2 * EW_EXPR_MAX_ARRAYS];
 } visit;
 
 static bool take_optional(word given, word *value)
@@ -130,14 +138,34 @@ static void note(visit *v, ew_status status)
     v->status = status == EW_OK ? v->status : status;
 }
 
+static const ew_tensor *hold(visit *v, void *handle)
+{
+    v->handles[v->count] = handle;
+    note(v, view(handle, &v->tensors[v->count]));
+    return &v->tensors[v->count++];
+}
+
 static const ew_tensor *take_tensor(visit *v, word given)
 {
     word tensor;
-    if (!take_optional(given, &tensor))
-        return NULL;
-    v->handles[v->count] = tensor.handle;
-    note(v, view(tensor.handle, &v->tensors[v->count]));
-    return &v->tensors[v->count++];
+    return take_optional(given, &tensor) ? hold(v, tensor.handle) : NULL;
+}
+
+static void take_expression(visit *v, void *inputs, void *text)
+{
+    size_t length = 0;
+    torch.list_length(inputs, &length);
+    for (size_t i = 0; i < length; i++) {
+        word item = {0};
+        torch.list_item(inputs, i, &item);
+        if (i < EW_EXPR_MAX_ARRAYS)
+            v->arrays[v->request.num_inputs++] = hold(v, item.handle);
+        else
+            torch.delete_tensor(item.handle);
+    }
+    torch.delete_list(inputs);
+    torch.text(v->text = text, &v->request.text);
+    v->request.arrays = v->arrays;
 }
 
 /* Returns how many there are, and writes those that fit. */
@@ -176,6 +204,8 @@ static void take_arguments(visit *v, const ew_operator *op, const word *stack)
     ew_request *r = &v->request;
     word ignored = {0};
     const word *next = stack + INPUTS;
+    if (op->flags & EW_LISTS)
+        take_expression(v, next[0].handle, next[1].handle);
     for (int i = 0; op->inputs[i]; i++)
         r->in[i] = take_tensor(v, *next++);
     for (int i = 0; op->options[i].name; i++)
@@ -204,13 +234,17 @@ static ew_status allocate(ew_device device, ew_tensor *t, void **handle)
 /* On the device of the first input, or else of the structure. */
 static ew_status run(visit *v, const ew_operator *op, void **results)
 {
-    ew_tensor outputs[EW_MAX_ARRAYS];
+    ew_request *r = &v->request;
+    ew_tensor outputs[EW_EXPR_MAX_ARRAYS];
+    const ew_tensor **out = v->text ? v->arrays + r->num_inputs : r->out;
     uint32_t threads = 0;
     TRY(v->status);
-    TRY(v->count ? ew_operator_describe(op, &v->request, outputs) : error_null("every tensor"));
+    TRY(!v->count ? error_null("every tensor")
+        : v->text ? ew_expression_describe(r, outputs, &r->num_results)
+                  : ew_operator_describe(op, r, outputs));
     const ew_device device = v->tensors[0].device;
-    for (int32_t i = 0; i < op->num_outputs; i++) {
-        v->request.out[i] = outputs[i].dtype ? &outputs[i] : NULL;
+    for (int32_t i = 0; i < r->num_results; i++) {
+        out[i] = outputs[i].dtype ? &outputs[i] : NULL;
         TRY(allocate(device, &outputs[i], &results[i]));
     }
     torch.threads(&threads);
@@ -226,18 +260,24 @@ static ew_status run(visit *v, const ew_operator *op, void **results)
 static void serve(int32_t number, word *stack)
 {
     const ew_operator *op = ew_operator_at(number);
-    visit v = {0};
-    void *results[EW_MAX_ARRAYS] = {0};
+    visit v = {.request.num_results = op->num_outputs};
+    void *results[EW_EXPR_MAX_ARRAYS] = {0};
     take_arguments(&v, op, stack);
     const ew_status status = run(&v, op, results);
     free(v.list);
     while (v.count > 0)
         torch.delete_tensor(v.handles[--v.count]);
-    for (int32_t i = 0; i < op->num_outputs; i++) {
-        stack[i].handle = results[i];
+    if (v.text)
+        torch.delete_string(v.text);
+    if (v.text && status == EW_OK)
+        torch.new_list((size_t)v.request.num_results, &stack->handle);
+    for (int32_t i = 0; i < v.request.num_results; i++)
         if (status != EW_OK && results[i])
             torch.delete_tensor(results[i]);
-    }
+        else if (status == EW_OK && v.text)
+            torch.append(stack->handle, (word){.handle = results[i]});
+        else if (status == EW_OK)
+            stack[i].handle = results[i];
     torch.require(status == EW_OK, op->name, "edgewise", 0, ew_last_error());
 }
 
@@ -289,6 +329,8 @@ static ew_status find_functions(void)
                {"aoti_torch_delete_tensor_object", (void *)&torch.delete_tensor},
                {"torch_list_size", (void *)&torch.list_length},
                {"torch_list_get_item", (void *)&torch.list_item},
+               {"torch_new_list_reserve_size", (void *)&torch.new_list},
+               {"torch_list_push_back", (void *)&torch.append},
                {"torch_delete_list", (void *)&torch.delete_list},
                {"torch_string_c_str", (void *)&torch.text},
                {"torch_delete_string", (void *)&torch.delete_string},

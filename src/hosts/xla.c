@@ -6,6 +6,7 @@
 #include "hosts/hosts.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct head {
@@ -127,8 +128,8 @@ static ew_status read_present(const buffers *all, int64_t next, int64_t present,
 
 static ew_status read_attributes(const frame *f, const ew_operator **op, const ew_xla_call **call)
 {
-    const bool are_ours = f->attributes.count == 2 && f->attributes.kinds[0] == ARRAY &&
-                          f->attributes.kinds[1] == STRING;
+    const bool are_ours = f->attributes.count == 3 && f->attributes.kinds[0] == ARRAY &&
+                          f->attributes.kinds[1] == STRING && f->attributes.kinds[2] == STRING;
     const array *words = are_ours ? f->attributes.values[0] : NULL;
     const span *name = are_ours ? f->attributes.values[1] : &(span){"", 0};
     char text[32];
@@ -142,6 +143,30 @@ static ew_status read_attributes(const frame *f, const ew_operator **op, const e
         if ((*op)->options[i].kind == EW_OPTION_LIST && (*call)->options[i].integer != listed)
             return FAIL(EW_ERROR_ARGUMENT, "%s is cut short", (*op)->options[i].name);
     return EW_OK;
+}
+
+/* The rest of the operands are its inputs. */
+static ew_status run_expression(const frame *f, int64_t next, ew_device device, const venue *where,
+                                const ew_operator *op, ew_request r)
+{
+    const span *text = f->attributes.values[2];
+    ew_tensor tensors[2 * EW_EXPR_MAX_ARRAYS];
+    const ew_tensor *arrays[2 * EW_EXPR_MAX_ARRAYS];
+    if (f->operands.count - next > EW_EXPR_MAX_ARRAYS || f->results.count > EW_EXPR_MAX_ARRAYS)
+        return FAIL(EW_ERROR_ARGUMENT, "an expression has more than %d arrays", EW_EXPR_MAX_ARRAYS);
+    r.arrays = arrays;
+    r.num_inputs = (int32_t)(f->operands.count - next);
+    r.num_results = (int32_t)f->results.count;
+    for (int64_t i = 0, written = 0; i < r.num_inputs + r.num_results; i++) {
+        const bool is_input = i < r.num_inputs;
+        TRY(read_buffer(is_input ? &f->operands : &f->results, is_input ? &next : &written, device, &tensors[i]));
+        arrays[i] = &tensors[i];
+    }
+    char *own = strndup(text->text, text->length);
+    r.text = own;
+    const ew_status status = own ? host_run(where, op, &r) : error_host_memory();
+    free(own);
+    return status;
 }
 
 static ew_status run(const frame *f, venue *where, int32_t device_type)
@@ -162,9 +187,11 @@ static ew_status run(const frame *f, venue *where, int32_t device_type)
     memcpy(r.options, call->options, sizeof r.options);
     int64_t next = 0;
     TRY(r.array ? read_buffer(&f->operands, &next, device, &subject) : EW_OK);
+    where->check = call->check;
+    if (op->flags & EW_LISTS)
+        return run_expression(f, next, device, where, op, r);
     TRY(read_present(&f->operands, next, call->inputs, device, inputs, r.in));
     TRY(read_present(&f->results, 0, call->outputs, device, outputs, r.out));
-    where->check = call->check;
     return host_run(where, op, &r);
 }
 

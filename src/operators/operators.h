@@ -27,7 +27,7 @@ struct ew_task {
 
 /* Each ends with a NULL name. */
 extern const ew_operator message_operators[], graph_operators[], typed_operators[],
-    attention_operators[], sample_operators[];
+    attention_operators[], sample_operators[], expression_operators[];
 
 /* In the order of ew_reduce, to sum and mean, to max and min, and to logsumexp. */
 extern const char *const linear_reductions[], *const edge_reductions[], *const group_reductions[];
@@ -40,6 +40,8 @@ extern const char *const linear_reductions[], *const edge_reductions[], *const g
 /* The indices of a request's sizes. */
 enum { SOURCES, DESTINATIONS, EDGES, TYPES };
 enum { ROWS, GROUPS };
+
+ew_status check_request(const ew_operator *op, const ew_request *r);
 
 /* Of the subject's buffer, as it was stored. */
 ew_graph_sizes stored_sizes(const ew_request *r);

@@ -12,7 +12,7 @@ const char *const group_reductions[] = {"sum", "mean", "max", "min", "logsumexp"
 const ew_operator *ew_operator_at(int32_t number)
 {
     static const ew_operator *const tables[] = {message_operators, graph_operators, typed_operators,
-                                                attention_operators, sample_operators};
+                                                attention_operators, sample_operators, expression_operators};
     for (size_t table = 0; table < sizeof tables / sizeof *tables; table++)
         for (const ew_operator *op = tables[table]; op->name; op++)
             if (number-- == 0)
@@ -41,7 +41,7 @@ ew_status ew_option_choose(const ew_option *option, const char *choice, ew_value
 }
 
 /* A saved program may hold any numbers. */
-static ew_status check_request(const ew_operator *op, const ew_request *r)
+ew_status check_request(const ew_operator *op, const ew_request *r)
 {
     const bool is_graph = r->form == EW_FORM_GRAPH || r->form == EW_FORM_TRANSPOSED;
     if ((unsigned)r->form > EW_FORM_OFFSETS || r->size_count < (is_graph ? 3 : 1) ||

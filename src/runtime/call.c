@@ -136,6 +136,8 @@ ew_status call_enter_gpu(call *c)
 ew_status call_open(call *c, ew_context *context, const char *name)
 {
     memset(c, 0, offsetof(call, operands));
+    c->operands = c->usual_operands;
+    c->operand_room = CALL_MAX_OPERANDS;
     c->name = name;
     if (!context)
         return error_null("context");

@@ -36,8 +36,9 @@ typedef struct call {
     int32_t verdict_count;
     memory_block *own_verdicts;
     memory_block *scratch;
-    int operand_count;
-    operand operands[CALL_MAX_OPERANDS];
+    int operand_count, operand_room;
+    operand *operands; /* those below, unless the operation brings more room */
+    operand usual_operands[CALL_MAX_OPERANDS];
 } call;
 
 /* call_end follows even if call_begin fails. It puts the operation's name before the message. */

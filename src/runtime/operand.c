@@ -30,7 +30,7 @@ ew_status call_declare(call *c, const char *name, const ew_tensor *tensor, int u
             return FAIL(EW_ERROR_ARGUMENT, "%s overlaps %s; an output needs memory of its own",
                         name, other->name);
     }
-    if (c->operand_count == CALL_MAX_OPERANDS)
+    if (c->operand_count == c->operand_room)
         return FAIL(EW_ERROR_UNSUPPORTED, "%s is one operand too many", name);
     operand *o = &c->operands[c->operand_count++];
     o->name = name;

@@ -1,11 +1,14 @@
 // The emulator as a vendor. Meson builds this once for each module: SIMT_LANES is 32 or 64, and
 // SIMT_HAS_KERNELS is 0 for a card that the build has no code for. The runtime behaves as CUDA's at
 // 32 lanes, and as ROCm's at 64.
-#include "gpu/gpu.h"
+#include "gpu/expr/program.h"
 
 #include <array>
 #include <cstdio>
+#include <dlfcn.h>
 #include <numeric>
+#include <sys/mman.h>
+#include <unistd.h>
 #include <vector>
 
 namespace vendor {
@@ -77,6 +80,36 @@ void inspect(int32_t /*device*/, const void * /*kernel*/, ew_device_traits *trai
     traits->processors = 1;
     traits->cache_bytes = 1 << 16;
     traits->memory_bytes = simt::device_bytes;
+}
+
+Compiler compiler(const ew_device_traits & /*traits*/)
+{
+    return {"simtrtc",
+            "Code",
+            {"-DSIMT_LANES=" + std::to_string(lanes)},
+            "#include \"gpu/expr/engine.h\"\nconst int vendor::lanes = SIMT_LANES;"};
+}
+
+std::vector<std::string> compiler_libraries()
+{
+    return {};
+}
+
+// The file stays open, so that no two kernels have one path.
+void *load_kernel(const std::string &image, const char *name)
+{
+    const int file = memfd_create(name, MFD_CLOEXEC);
+    if (file < 0 || write(file, image.data(), image.size()) != static_cast<ssize_t>(image.size()))
+        return nullptr;
+    void *library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW | RTLD_LOCAL);
+    return library ? dlsym(library, name) : nullptr;
+}
+
+Failure launch_kernel(void *kernel, dim3 grid, unsigned threads, void *stream, gpu::Launch argument)
+{
+    const simtError_t error = launch(reinterpret_cast<void (*)(gpu::Launch)>(kernel), grid, threads,
+                                     static_cast<simtStream_t>(stream), argument);
+    return error == simtSuccess ? nullptr : simtGetErrorString(error);
 }
 
 Failure sort_pairs(void *space, size_t &bytes, Buffers<uint32_t> &keys, Buffers<uint64_t> &values,

@@ -20,6 +20,13 @@ simt_kernels = static_library(
   pic: true,
 )
 
+simt_compile = meson.get_compiler('cpp').cmd_array()[-1] + ' -std=c++17 -w -shared -fPIC -fno-strict-aliasing'
+foreach folder : ['include', 'backends', 'tests/simt']
+  simt_compile += ' -I\'@0@\''.format(meson.project_source_root() / folder)
+endforeach
+simt_compile += ' -Wl,--no-as-needed \'@0@\''.format(simt_runtime.full_path())
+simt_rtc = shared_module('simt-rtc', 'rtc.cpp', cpp_args: f'-DSIMT_COMPILE="@simt_compile@"')
+
 # Two folders, so that `auto` can be shown only a card that the build has no code for.
 simt_driver = files('driver.cpp')
 simt_module = {

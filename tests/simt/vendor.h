@@ -15,6 +15,7 @@
 #define GPU_LAMBDA
 #define GPU_SHARED static
 #define GPU_BOUNDS(threads, blocks)
+#define GPU_IN_PLACE
 #define GPU_UNROLL
 #define GPU_UNROLL_BY_FOUR
 #define GPU_NO_UNROLL
@@ -186,6 +187,12 @@ using ::float_to_f16;
 constexpr bool rounds_pairs = false;
 template <ew_dtype Dtype>
 uint32_t round_pair(float low, float high);
+
+template <class R>
+R small_inverse(R value)
+{
+    return 1 / value;
+}
 
 template <class R>
 R max_or_nan(R a, R b)

@@ -27,6 +27,13 @@ int32_t thread_count(const ew_exec *exec)
     return exec->threads ? exec->threads : omp_get_max_threads();
 }
 
+static _Thread_local int32_t own_number;
+
+int32_t thread_number(void)
+{
+    return own_number;
+}
+
 /* Consecutive ranges that one thread starts on. It then finds its data in its own cache again in
  * the next call, and others touch its counter only when they have run out. */
 typedef struct share {
@@ -41,6 +48,7 @@ void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body 
 {
     const int32_t threads = count > grain ? thread_count(exec) : 1;
     if (threads == 1) {
+        own_number = 0;
         for (int64_t begin = 0; begin < count; begin += grain)
             body(shared, begin, min64(begin + grain, count));
         return;
@@ -49,8 +57,10 @@ void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body 
     /* Both regions take the whole team: libgomp ends the threads that a smaller team omits. */
     if (ranges <= threads) {
 #pragma omp parallel for num_threads(threads) schedule(static, 1)
-        for (int64_t i = 0; i < ranges; i++)
+        for (int64_t i = 0; i < ranges; i++) {
+            own_number = omp_get_thread_num();
             body(shared, i * grain, min64((i + 1) * grain, count));
+        }
         return;
     }
     const int64_t parts = min64(threads, MOST_SHARES);
@@ -61,7 +71,8 @@ void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body 
     }
 #pragma omp parallel num_threads(threads)
     for (int64_t i = 0; i < parts; i++) {
-        share *s = &shares[(omp_get_thread_num() + i) % parts];
+        own_number = omp_get_thread_num();
+        share *s = &shares[(own_number + i) % parts];
         while (atomic_load_explicit(&s->next, memory_order_relaxed) < s->end) {
             const int64_t begin = atomic_fetch_add_explicit(&s->next, grain, memory_order_relaxed);
             if (begin < s->end)

@@ -14,13 +14,20 @@ static char *row_of(ew_rows rows, int64_t row)
     return (char *)rows.data + row * rows.stride * dtype_bytes(rows.dtype);
 }
 
-static void clear_padding(const void *shared, int64_t begin, int64_t end)
+static void clear_range(const void *shared, int64_t begin, int64_t end)
 {
     const ew_map_job *job = shared;
     const int64_t first = job->layout->offsets[job->layout->num_rows];
     for (int64_t i = begin; i < end; i++)
         memset(row_of(job->out, edge_id_at(job->layout, first + i)), 0,
                (size_t)(job->width * dtype_bytes(job->out.dtype)));
+}
+
+void clear_padding(const ew_exec *exec, const ew_layout *layout, ew_rows out, int64_t width)
+{
+    parallel_for(exec, layout->num_edges - layout->offsets[layout->num_rows],
+                 divide_up(STREAM_GRAIN, width), clear_range,
+                 &(ew_map_job){.layout = layout, .width = width, .out = out});
 }
 
 /* Whether it is whole, or gives one element to all columns. */
@@ -90,8 +97,7 @@ ew_status cpu_map(ew_exec *exec, const ew_map_job *job)
     for_each_span(
         exec, layout, job->width * m->fold * dtype_bytes(m->dtype), scheduled,
         products ? sddmm_variants[isa][m->dtype]->map : message_variants[isa][m->dtype]->map, job);
-    parallel_for(exec, layout->num_edges - layout->offsets[layout->num_rows],
-                 divide_up(STREAM_GRAIN, job->width), clear_padding, job);
+    clear_padding(exec, layout, job->out, job->width);
     exec->kernel =
         (ew_kernel_note){products ? "sddmm" : "map", isa_name(isa), {"scheduled"}, {scheduled}};
     return EW_OK;

@@ -11,21 +11,9 @@
 #define EW_GPU_PLAN_H
 
 #include "gpu/device/launch.h"
+#include "gpu/graph/piece.h"
 
 namespace gpu {
-
-struct alignas(16) Piece {
-    int64_t begin;
-    int32_t row;           // -1 for a hole
-    int32_t signed_length; // negative if the row has other pieces
-
-    GPU_FUNCTION bool is_split() const { return signed_length < 0; }
-    GPU_FUNCTION bool exceeds(uint32_t edges) const
-    {
-        return static_cast<uint32_t>(signed_length) > edges;
-    }
-    GPU_FUNCTION int length() const { return is_split() ? -signed_length : signed_length; }
-};
 
 // A piece is long if it is split or has more edges than this. A sorted plan lists those first.
 inline uint32_t short_edges(const ew_layout &layout)
@@ -41,14 +29,6 @@ inline int64_t piece_count(const ew_layout &layout)
 inline int64_t listed_pieces(const ew_layout &layout)
 {
     return piece_count(layout) - (layout.plan_is_sorted ? 0 : layout.num_rows);
-}
-
-// The piece of a row that starts at `begin`.
-GPU_FUNCTION Piece cut_piece(int64_t row, int64_t row_begin, int64_t row_end, int64_t begin,
-                             int64_t limit)
-{
-    const auto length = static_cast<int32_t>(min64(row_end - begin, limit));
-    return {begin, static_cast<int32_t>(row), row_end - row_begin > limit ? -length : length};
 }
 
 GPU_FUNCTION Piece piece_at(const ew_layout &layout, int64_t ordinal)

@@ -90,13 +90,19 @@ ew_status gather_strided(ew_exec *exec, const ew_gather_job &given)
 
 } // namespace
 
+ew_status clear_padding(ew_exec *exec, const ew_layout &layout, ew_rows out, int64_t width)
+{
+    if (!layout.may_pad || layout.num_edges == 0)
+        return EW_OK;
+    return launch(exec, clear_padding_kernel, striding_grid(exec, layout.num_edges),
+                  tuning::stride_threads, layout, out, width);
+}
+
 ew_status map(ew_exec *exec, const ew_map_job *job)
 {
     const ew_layout &layout = *job->layout;
     const ew_message &m = job->message;
-    if (layout.may_pad)
-        TRY(launch(exec, clear_padding_kernel, striding_grid(exec, layout.num_edges),
-                   tuning::stride_threads, layout, job->out, job->width));
+    TRY(clear_padding(exec, layout, job->out, job->width));
     ew_status status = EW_OK;
     if (layout.num_rows == 0 || map_end_products(exec, *job, status) ||
         map_normalised(exec, *job, status))

@@ -143,49 +143,24 @@ private:
             merge(team_.from(team_.rank() ^ step, state_));
     }
 
-    // Climbs the row's merge tree for as long as this team is the last to arrive at a node. A
-    // node's result takes the slot of its first child, and its counter that of its second.
     GPU_FUNCTION bool merge_pieces(int64_t begin, int64_t degree)
     {
-        constexpr int fan_log2 = tuning::merge_fan_in_log2;
         const int64_t first_slot = 2 * begin >> r_.piece_log2;
-        const int pieces = static_cast<int>((degree - 1) >> r_.piece_log2) + 1;
-        int own = static_cast<int>((piece_.begin - begin) >> r_.piece_log2);
         State *partials = static_cast<State *>(r_.partials) + first_slot * r_.vectors + vector_;
-        for (int level = 0; 1 << level < pieces; level += fan_log2) {
-            const int node = own >> (level + fan_log2) << (level + fan_log2);
-            const auto children =
-                static_cast<int>(min64(1 << fan_log2, ((pieces - node - 1) >> level) + 1));
-            if (children == 1)
-                continue;
+        const auto save = [&](int own) {
             if (stores())
                 partials[int64_t{own} * r_.vectors] = state_;
-            uint32_t *counter =
-                r_.arrivals + (first_slot + node + (1 << level)) * gridDim.y + blockIdx.y;
-            if (!arrives_last(counter, static_cast<uint32_t>(children)))
-                return false;
+        };
+        const auto gather = [&](int node, int children, int level) {
             clear();
             GPU_UNROLL_BY_FOUR
             for (int child = slot_; child < children; child += slots_)
                 merge(load_arrived(partials + int64_t{node + (child << level)} * r_.vectors));
             merge_slots();
-            own = node;
-        }
-        return true;
-    }
-
-    // The last arrival sets the counter back to zero, and `load_arrived` then gives it what all the
-    // others stored.
-    GPU_FUNCTION bool arrives_last(uint32_t *counter, uint32_t expected) const
-    {
-        vendor::before_arrival();
-        team_.synchronize();
-        const uint32_t before = team_.rank() == 0 ? vendor::arrive(counter, expected - 1) : 0;
-        if (team_.from(0, before) != expected - 1)
-            return false;
-        vendor::after_arrival();
-        team_.synchronize();
-        return true;
+        };
+        return climb(team_, static_cast<int>((piece_.begin - begin) >> r_.piece_log2),
+                     static_cast<int>((degree - 1) >> r_.piece_log2) + 1, r_.arrivals, first_slot,
+                     save, gather);
     }
 };
 

@@ -28,6 +28,7 @@ typedef struct ew_tuning {
     int32_t padding;     /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
     int32_t panels;      /* GPU: how many a schedule is cut into, or -1 for none */
     int32_t strip_items; /* GPU: rows and edges in a strip, or -1; read when a graph is built */
+    int32_t compiling;   /* GPU: 1 never, 2 or fail: programs are compiled */
     int32_t one_launch;  /* GPU: 1 never, 2 on the emulator too: a small graph is built at once */
 } ew_tuning;
 

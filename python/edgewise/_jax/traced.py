@@ -16,6 +16,7 @@ from edgewise import _batching, _core
 from edgewise._arrays import OnJax
 from edgewise._core import Operator
 from edgewise._dispatch import apply
+from edgewise._expr import texts
 from edgewise._gradients import RULES, Arrays, Past, with_arg
 from edgewise._structure import CHECKED, DTYPES, NONE, Structure
 
@@ -32,7 +33,9 @@ def _foreign(operator: Operator[...], structure: Structure, options: Any, *array
         for shape, dtype in filter(None, kinds)
     ]
     given = [x for x in arrays if x is not None]
-    found = iter(jax.ffi.ffi_call("edgewise", shapes)(*given, call=words, name=operator.name))
+    text = options[0] if operator is _core.expression else ""
+    function = jax.ffi.ffi_call("edgewise", shapes)
+    found = iter(function(*given, call=words, name=operator.name, text=text))
     return tuple(kind and next(found) for kind in kinds)
 
 
@@ -88,27 +91,30 @@ def call(
     def forward(*primals: Any) -> tuple[Arrays, Any]:
         array, *values = [x and x.value for x in primals]
         wanted = tuple(bool(x and x.perturbed) for x in primals[1:])
-        outputs = run(with_arg(name, structure, (*values, *options))[len(values) :], array, *values)
-        saved = RULES[name].saves(values, wanted, options, outputs)
+        own = options
+        if operator is _core.expression:
+            # Through `call`, so that what is saved has derivatives too.
+            own = texts.saving(options[0], structure, values, wanted)
+            outputs: Arrays = call(operator, structure.over(array), values, own[:1])
+        else:
+            outputs = run(with_arg(name, structure, (*values, *options))[len(values) :], array, *values)
+        saved = RULES[name].saves(values, wanted, own, outputs)
         kinds = operator.describe(structure, *values, *options)
         # A None among the residuals is static.
         flags = [() if want else None for want in wanted]
-        return tuple(k and y for k, y in zip(kinds, outputs, strict=True)), (
-            array,
-            values,
-            saved,
-            flags,
-        )
+        given = tuple(k and y for k, y in zip(kinds, outputs, strict=False))
+        return given, (array, values, saved, flags)
 
     def backward(residuals: Any, grads: Arrays) -> tuple[Any, ...]:
         array, values, saved, flags = residuals
-        wanted = [flag is not None for flag in flags]
+        wanted, own = [flag is not None for flag in flags], options
         first, *further = grads
         first = jnp.zeros(first.shape, first.dtype) if type(first) is SymbolicZero else first
         further = [None if type(grad) is SymbolicZero else grad for grad in further]
-        past = Past(
-            (name, structure.over(array), options, values), saved, wanted, lambda x: x, apply
-        )
+        if operator is _core.expression:
+            own = texts.saving(options[0], structure, values, wanted)
+            further += [None] * (len(saved) - len(values) - len(grads))
+        past = Past((name, structure.over(array), own, values), saved, wanted, lambda x: x, apply)
         found = RULES[name].gradients(past, first, *further)
         return None, *[grad if want else None for grad, want in zip(found, wanted, strict=True)]
 

@@ -12,15 +12,19 @@ from torch import Tensor
 
 from edgewise._core import Handle, Operator
 from edgewise._errors import ArgumentError
+from edgewise._expr import texts
 from edgewise._gradients import ATTENTION, RULES, with_arg
 from edgewise._structure import CHECKED, Structure
 from edgewise._torch import autograd, buffers, library, private
 from edgewise._torch.place import direct_place, place_on
-from edgewise._torch.private import autocasts
+from edgewise._torch.private import autocasts, version_of
 from edgewise._torch.tensors import (
     adopt,
     autocast,
+    autocast_dtype,
+    dtype_named,
     fresh_seed,
+    given_seed,
     kept,
     plain_index,
     promoted,
@@ -32,15 +36,24 @@ from edgewise._torch.tensors import (
 __all__ = [
     "adopt",
     "apply",
+    "autocast_dtype",
     "direct_place",
+    "dtype_named",
     "fresh_seed",
+    "given_seed",
+    "is_compiling",
+    "is_grad_enabled",
     "plain_index",
     "sparse_parts",
+    "version_of",
     "wait_for_stream",
 ]
 
 #: How many of its first inputs autocast applies to.
 _CAST = {"matmul": 3, "relational_conv": 2}
+is_compiling, is_grad_enabled = torch.compiler.is_compiling, torch.is_grad_enabled
+private.constant(texts.composed)
+private.constant(texts.reduced)
 _disabled = functools.cache(lambda function: torch.compiler.disable(function))
 
 

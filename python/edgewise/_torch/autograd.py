@@ -18,6 +18,7 @@ from torch.autograd import forward_ad
 from edgewise import _core
 from edgewise._core import Handle, Operator
 from edgewise._dispatch import apply
+from edgewise._expr import texts
 from edgewise._gradients import ATTENTION, RULES, Arrays, Flags, Past, with_arg
 from edgewise._place import Place
 from edgewise._structure import CHECKED, LATE, Structure, transposed
@@ -70,10 +71,14 @@ def _gradients(ctx: Any, saved: Arrays, wanted: Flags, grads: Arrays, composes: 
         structure, saved = structure.over(saved[-1]), saved[:-1]
     rule, run = RULES[name][1], apply
     if composes:
-        rule, structure = _COMPOSED.get(name, rule), structure._replace(home=grads[0].device)
+        rule, structure = _COMPOSED.get(name, rule), structure._replace(home=_device_of(kinds))
     elif ctx.place and type(structure[0]) is Handle and direct_place(grads, ctx.place.device):
         run = ctx.place.apply
     return rule(Past((name, structure, options, kinds), saved, wanted, _blank, run), *grads)
+
+
+def _device_of(kinds: Arrays) -> Any:
+    return next(kind[2] for kind in kinds if kind)
 
 
 def _chosen(found: Arrays, wanted: Flags) -> list[Any]:
@@ -121,9 +126,28 @@ class EdgewiseSum(torch.autograd.Function):
         return None, None, place.run(_core.spmm, transposed(graph), arguments)[0]
 
 
+class EdgewiseExpression(torch.autograd.Function):
+    """Its further results are those that its gradients read."""
+
+    @staticmethod
+    def forward(ctx: Any, place: Place, structure: Structure, text: str, *inputs: Tensor) -> Any:
+        wanted, ctx.place = ctx.needs_input_grad[3:], place
+        options = texts.saving(text, structure, inputs, wanted)
+        outputs = place.run(_core.expression, structure, (*inputs, options[0]))
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*_remember(ctx, "expression", structure, inputs, options, outputs, wanted))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        wanted = ctx.needs_input_grad[3:]
+        return None, None, None, *_gradients(ctx, ctx.saved_tensors, wanted, grads, _composes())
+
+
 # Function.apply first prepares for torch.func, which never comes this way.
 _record: Any = super(torch.autograd.Function, Edgewise).apply
 _record_sum: Any = super(torch.autograd.Function, EdgewiseSum).apply
+_record_expression: Any = super(torch.autograd.Function, EdgewiseExpression).apply
 
 
 def record(
@@ -132,6 +156,8 @@ def record(
     name = operator.name
     if name == "spmm" and arguments[1] is None and arguments[2:] == ("sum", "mul", 0):
         return _record_sum(place, structure, arguments[0]), None
+    if name == "expression":
+        return tuple(_record_expression(place, structure, arguments[-1], *arguments[:-1]))
     if name not in RULES:
         return place.run(operator, structure, arguments)
     # Both passes would sort a raw index.
@@ -187,24 +213,28 @@ class EdgewiseOperator(torch.autograd.Function):
         )
         if name not in RULES:
             return
-        wanted = [call.is_transformed or need for need in ctx.needs_input_grad[2:]]
+        wanted = [
+            need or (call.is_transformed and x is not None and x.is_floating_point())
+            for x, need in zip(inputs, ctx.needs_input_grad[2:], strict=True)
+        ]
         structure = call.structure.over(array)
         saved = _remember(ctx, name, structure, inputs, call.options, outputs, wanted)
         ctx.save_for_backward(*saved)
         if call.is_transformed:
-            ctx.save_for_forward(*saved)
+            ctx.save_for_forward(*((*inputs, *outputs, array) if name == "expression" else saved))
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
         _require_rule(ctx)
-        first = _zeros(ctx.results[0]) if grads[0] is None else grads[0]
+        is_needed = grads[0] is None and ctx.name_of_operator != "expression"
+        first = _zeros(ctx.results[0]) if is_needed else grads[0]
         wanted = ctx.needs_input_grad[2:]
         found = _gradients(ctx, ctx.saved_tensors, wanted, (first, *grads[1:]), _composes())
         return None, None, *_chosen(found, wanted)
 
     @staticmethod
     def jvp(ctx: Any, *tangents: Any) -> Any:
-        """The gradients are linear in those of the outputs, and this is their transpose."""
+        """But for an expression, it is the transpose of the gradients, which are linear."""
         if not any(ctx.results):
             return (None,) * len(ctx.results)
         _require_rule(ctx)
@@ -220,6 +250,8 @@ class EdgewiseOperator(torch.autograd.Function):
             saved = [
                 x if x is None else forward_ad.unpack_dual(x).primal for x in ctx.saved_tensors
             ]
+            if ctx.name_of_operator == "expression":
+                return _tangents(ctx, saved, tangents[2:])
             push = torch.func.vjp(pull_back, *map(_zeros, kinds))[1]
             found = push([tangent for tangent in tangents if tangent is not None])
         return (*found, *[None] * (len(ctx.results) - len(found)))
@@ -227,6 +259,15 @@ class EdgewiseOperator(torch.autograd.Function):
     @staticmethod
     def vmap(info: Any, dims: Any, call: Call, array: Any, *inputs: Any) -> Any:
         return call.batch(info.batch_size, dims[1:], array, inputs)
+
+
+def _tangents(ctx: Any, saved: Arrays, given: Arrays) -> tuple[Any, ...]:
+    *known, array = saved
+    _, structure, options, _ = ctx.past
+    text, picks = texts.derived(texts.FORWARD, *options, tuple(x is not None for x in given))
+    arrays = [(*known, *given)[i] for i in picks] or known[:1]
+    found = iter(apply(_core.expression, structure.over(array), *arrays, text))
+    return tuple(kind and next(found) for kind in ctx.results)
 
 
 def _zeros(kind: tuple[Any, ...]) -> Tensor:

@@ -16,6 +16,7 @@ from torch import Tensor
 from edgewise import _batching, _core
 from edgewise._core import Handle, Operator
 from edgewise._errors import FormatError
+from edgewise._expr import texts
 from edgewise._gradients import Arrays, with_arg
 from edgewise._structure import CHECKED, NONE, Structure
 from edgewise._torch import buffers, private, reuse
@@ -29,6 +30,8 @@ _is_recording: Any = torch.jit.is_tracing  # type: ignore[attr-defined, unused-i
 
 def _dispatch(name: str, structure: Structure, arguments: Sequence[Any]) -> tuple[Tensor, ...]:
     array, form, sizes, _, ignored, check = structure
+    if name == "expression":
+        arguments = list(arguments[:-1]), arguments[-1]
     result = getattr(torch.ops.edgewise, name).v2(
         array, form, list(sizes), ignored, check, *arguments
     )
@@ -52,17 +55,21 @@ def call(
 
 def _unpack(given: Sequence[Any]) -> tuple[Structure, Sequence[Any]]:
     array, form, sizes, ignored, check = given[:5]
-    return Structure(array, form, tuple(sizes), None, ignored, check), given[5:]
+    is_listed = len(given) > 5 and isinstance(given[5], (list, tuple))
+    arguments = (*given[5], given[6]) if is_listed else given[5:]
+    return Structure(array, form, tuple(sizes), None, ignored, check), arguments
 
 
 def _device_of(structure: Structure, arguments: Sequence[Any]) -> torch.device:
     return next(x.device for x in (*arguments, structure.array) if isinstance(x, Tensor))
 
 
-def _pack(outputs: Sequence[Tensor | None], device: torch.device) -> Any:
+def _pack(operator: Operator[...], outputs: Sequence[Any], device: torch.device) -> Any:
     tensors = tuple(
         torch.empty(0, dtype=torch.int32, device=device) if x is None else x for x in outputs
     )
+    if operator is _core.expression:
+        return list(tensors)
     return tensors[0] if len(tensors) == 1 else tensors
 
 
@@ -70,8 +77,8 @@ def _run(operator: Operator[...], *given: Any) -> Any:
     structure, arguments = _unpack(given)
     device = _device_of(structure, arguments)
     if operator.makes:
-        return _pack(reuse.make(operator, structure, arguments, device), device)
-    return _pack(place_on(device).run(operator, buffers.with_handle(structure), arguments), device)
+        return _pack(operator, reuse.make(operator, structure, arguments, device), device)
+    return _pack(operator, place_on(device).run(operator, buffers.with_handle(structure), arguments), device)
 
 
 def _fake(operator: Operator[...], *given: Any) -> Any:
@@ -80,13 +87,14 @@ def _fake(operator: Operator[...], *given: Any) -> Any:
     device = _device_of(structure, arguments)
     kinds = operator.describe(structure, *arguments)
     return _pack(
-        [k and torch.empty(k[0], dtype=DTYPES[k[1]], device=device) for k in kinds], device
+        operator, [k and torch.empty(k[0], dtype=DTYPES[k[1]], device=device) for k in kinds], device
     )
 
 
 class _Call(Call):
     def run(self, array: Any, inputs: Arrays) -> tuple[Tensor, ...]:
-        return _dispatch(self.operator.name, self.structure.over(array), (*inputs, *self.options))
+        options = self.options[:1] if self.operator is _core.expression else self.options
+        return _dispatch(self.operator.name, self.structure.over(array), (*inputs, *options))
 
     def batch(self, size: int, dims: Any, array: Any, inputs: Arrays) -> tuple[Any, Any]:
         flags = [dim is not None for dim in dims]
@@ -117,14 +125,19 @@ def _differentiate(operator: Operator[...], *given: Any) -> Any:
     structure, arguments = _unpack(given)
     arguments = with_arg(operator.name, structure, arguments)
     inputs, options = arguments[: operator.num_inputs], arguments[operator.num_inputs :]
+    count = None
+    if operator is _core.expression:
+        count = texts.outline(options[0])[1]
+        options = texts.saving(options[0], structure, inputs, [x.requires_grad for x in inputs])
     apply: Any = EdgewiseOperator.apply
     outputs = apply(_Call(operator, structure.over(None), options), structure.array, *inputs)
-    return outputs[0] if len(outputs) == 1 else outputs
+    return _pack(operator, outputs[:count], outputs[0].device)
 
 
 def _autograd(operator: Operator[...], overload: Any, *given: Any) -> Any:
     if private.has_tangents() or (
-        torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in given)
+        torch.is_grad_enabled()
+        and any(isinstance(x, Tensor) and x.requires_grad for x in _unpack(given)[1])
     ):
         return _differentiate(operator, *given)
     with private.below_autograd():

@@ -72,6 +72,11 @@ def has_compiler() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+def version_of(tensor: Tensor) -> int:
+    """It rises with each change in place. Tensors from inference mode have none."""
+    return 0 if tensor.is_inference() else tensor._version
+
+
 def raw_entries(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The indices and the values of a COO tensor that may not be coalesced."""
     return matrix._indices(), matrix._values()

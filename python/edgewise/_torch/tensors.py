@@ -81,15 +81,29 @@ def fresh_seed(device: torch.device) -> Tensor:
     return torch.randint(2**62, (1,), device=device)
 
 
+def given_seed(seed: int, device: torch.device) -> Tensor:
+    return torch.full((1,), seed, dtype=torch.int64, device=device)
+
+
+def dtype_named(name: str) -> Any:
+    return getattr(torch, name)
+
+
 def wait_for_stream(device: torch.device) -> None:
     torch.cuda.current_stream(device).synchronize()
 
 
+def autocast_dtype(device: torch.device) -> Any:
+    """None where autocast is off."""
+    is_on = private.autocasts() and device.type != "meta" and torch.is_autocast_enabled(device.type)
+    return torch.get_autocast_dtype(device.type) if is_on else None
+
+
 def autocast(operands: tuple[Any, ...], count: int, device: torch.device) -> tuple[Any, ...]:
     """The first `count` as a matmul would get them, and the others in float32."""
-    if device.type == "meta" or not torch.is_autocast_enabled(device.type):
+    dtype = autocast_dtype(device)
+    if dtype is None:
         return operands
-    dtype = torch.get_autocast_dtype(device.type)
     return tuple(
         [
             x.to(dtype if i < count else torch.float32)

@@ -1,0 +1,272 @@
+// The kernel that runs any program, for where there is no compiler. Every register has all of a
+// thread's columns.
+#include "gpu/expr/program.h"
+
+#include <algorithm>
+
+namespace gpu {
+
+namespace {
+
+// A larger frame would make the driver set memory aside for every thread that the device can hold.
+constexpr int own_bytes = 768;
+
+template <class Real, int U>
+struct Interpreter {
+    using R = Real;
+    using V = Values<R, U>;
+    using Held = Vector<R, U>;
+    static constexpr int batch = 1;
+    static constexpr int own_count = own_bytes / sizeof(Held);
+    struct Loaded {};
+
+    const Launch &l;
+    const Interpreted &what;
+    const Lane &lane;
+    int32_t row;
+    Held *own;
+
+    GPU_FUNCTION Held *place(int slot, int chunk) const
+    {
+        const int at = slot * what.geometry.chunks + chunk;
+        if (at < own_count)
+            return own + at;
+        return static_cast<Held *>(what.spilled) +
+               ((at - own_count) * int64_t{gridDim.y} + blockIdx.y) * global_threads() + global_thread();
+    }
+
+    // Registers follow the words of state.
+    GPU_FUNCTION V get(int slot, int chunk) const
+    {
+        return same_bits<V>(*place(what.program.state_words + slot, chunk));
+    }
+
+    template <int Op, class Body>
+    GPU_FUNCTION void with_state(const ew_step &s, int chunk, Body body) const
+    {
+        Running<Op, R, U> state = {};
+        Held words[3] = {};
+        int next[3] = {};
+        GPU_UNROLL
+        for (int i = 0; i < EW_STATE_WORDS(Op); i++)
+            words[i] = *place(s.slot + i, chunk);
+        state.each_word([&](R &word, int which) { word = words[which].at[next[which]++]; });
+        body(state);
+        next[0] = next[1] = next[2] = 0;
+        state.each_word([&](const R &word, int which) { words[which].at[next[which]++] = word; });
+        GPU_UNROLL
+        for (int i = 0; i < EW_STATE_WORDS(Op); i++)
+            *place(s.slot + i, chunk) = words[i];
+    }
+
+    template <class Body>
+    GPU_FUNCTION void with_reduction(const ew_step &s, int chunk, Body body) const
+    {
+#define REDUCTION(name) \
+    case EW_DO_##name:  \
+        return with_state<EW_DO_##name>(s, chunk, body);
+        switch (s.op) {
+            EW_EACH_REDUCTION(REDUCTION)
+        default:
+            return;
+        }
+    }
+
+    template <class T, class As = R>
+    GPU_FUNCTION Values<As, U> read_as(const ew_step &s, int32_t at, int chunk) const
+    {
+        if constexpr (sizeof(T) * U <= 16) {
+            if (s.reserved)
+                return lane.read<T, As, U, U, true>(l.ports[s.port], at, s.at, chunk);
+        }
+        if (s.at.column_step)
+            return lane.read<T, As, U, U, false>(l.ports[s.port], at, s.at, chunk);
+        return same_bits<Values<As, U>>(filled<As, U>(lane.read<T, As, 1, 1, false>(l.ports[s.port], at, s.at)[0]));
+    }
+
+    GPU_FUNCTION V read(const ew_step &s, int32_t at, int chunk) const
+    {
+        const ew_dtype dtype = l.ports[s.port].dtype;
+        return dtype == dtype_of<R> ? read_as<R>(s, at, chunk)
+               : dtype == EW_BF16   ? read_as<BF16>(s, at, chunk)
+               : dtype == EW_F16    ? read_as<F16>(s, at, chunk)
+               : dtype == EW_F32    ? read_as<float>(s, at, chunk)
+               : dtype == EW_I32    ? read_as<int32_t>(s, at, chunk)
+                                    : read_as<int64_t>(s, at, chunk);
+    }
+
+    template <class T>
+    GPU_FUNCTION void write_as(const ew_step &s, int32_t at, const V &values, int chunk) const
+    {
+        if (s.reserved)
+            lane.write<T, U, U, true>(l.ports[s.port], at, s.at, values, chunk);
+        else
+            lane.write<T, U, U, false>(l.ports[s.port], at, s.at, values, chunk);
+    }
+
+    GPU_FUNCTION void write(const ew_step &s, int32_t at, const V &values, int chunk) const
+    {
+        const ew_dtype dtype = l.ports[s.port].dtype;
+        if (dtype == dtype_of<R>)
+            write_as<R>(s, at, values, chunk);
+        else if (dtype == EW_BF16)
+            write_as<BF16>(s, at, values, chunk);
+        else if (dtype == EW_F16)
+            write_as<F16>(s, at, values, chunk);
+        else if (dtype == EW_F32)
+            write_as<float>(s, at, values, chunk);
+        else
+            write_as<int32_t>(s, at, values, chunk);
+    }
+
+    GPU_FUNCTION V summed(const ew_step &s, int slot) const
+    {
+        R share = 0;
+        for (int chunk = 0; chunk < what.geometry.chunks; chunk++)
+            share += lane.share<U, U>(get(slot, chunk), chunk);
+        return same_bits<V>(filled<R, U>(lane.sum(share, s.op == EW_DO_ROW_SUM)[0]));
+    }
+
+    // The steps on the device name their operands' slots.
+    GPU_FUNCTION V value_of(const ew_step &s, const Edge &e, int chunk) const
+    {
+        if (s.op == EW_DO_LOAD)
+            return read(s, e.at[s.site], chunk);
+        if (s.op == EW_DO_CONSTANT)
+            return same_bits<V>(filled<R, U>(static_cast<R>(s.value)));
+        if (s.op == EW_DO_WON)
+            return is_winner<R>(read_as<int32_t, int32_t>(s, e.at[s.site], chunk), e.at[EW_AT_EDGE]);
+        if (s.op == EW_DO_RANDOM)
+            return lane.draw<R, U, U>(l.ports[s.port], e.at[s.site], s.at, chunk);
+        if (s.op <= EW_DO_ROW_SUM)
+            return chunk ? get(s.slot, 0) : summed(s, s.of[0]);
+        const V a = get(s.of[0], chunk);
+        const V b = s.op >= EW_DO_ADD ? get(s.of[1], chunk) : a;
+        const V c = s.op >= EW_DO_WHERE ? get(s.of[2], chunk) : a;
+#define FUNCTION(name) \
+    case EW_DO_##name: \
+        return apply<EW_DO_##name, U>(a, b, c);
+        switch (s.op) {
+            EW_EACH_FUNCTION(FUNCTION)
+        default:
+            return a;
+        }
+    }
+
+    template <class Body>
+    GPU_FUNCTION void each_step(int lowest_op, Body body) const
+    {
+        GPU_NO_UNROLL
+        for (int i = 0; i < what.program.num_steps; i++) {
+            const ew_step s = what.program.steps[i];
+            GPU_NO_UNROLL
+            for (int chunk = 0; chunk < what.geometry.chunks && s.op >= lowest_op; chunk++)
+                body(s, chunk);
+        }
+    }
+
+    GPU_FUNCTION Loaded load(const Edge & /*e*/) const { return {}; }
+
+    GPU_FUNCTION void take(const Edge &e, Loaded /*loaded*/) const
+    {
+        each_step(0, [&](const ew_step &s, int chunk) {
+            if (s.op < EW_DO_STORE) {
+                *place(what.program.state_words + s.slot, chunk) = same_bits<Held>(value_of(s, e, chunk));
+                return;
+            }
+            V x = get(s.of[0], chunk);
+            const V other = s.of[1] < 0 ? x : get(s.of[1], chunk);
+            x = s.op == EW_DO_SUM && s.of[1] >= 0 ? apply<EW_DO_MUL, U>(x, other, x) : x;
+            if (s.op == EW_DO_STORE)
+                write(s, e.at[EW_AT_EDGE], x, chunk);
+            with_reduction(s, chunk, [&](auto &state) { state.add(x, other, e.at[EW_AT_EDGE]); });
+        });
+    }
+
+    GPU_FUNCTION void skip(const Edge &e) const
+    {
+        each_step(EW_DO_STORE, [&](const ew_step &s, int chunk) {
+            if (s.op == EW_DO_STORE)
+                write(s, e.at[EW_AT_EDGE], V{}, chunk);
+        });
+    }
+
+    template <class Body>
+    GPU_FUNCTION void each_state(Body body) const
+    {
+        each_step(EW_DO_SUM, [&](const ew_step &s, int chunk) { with_reduction(s, chunk, body); });
+    }
+
+    GPU_FUNCTION void finish(int64_t degree) const
+    {
+        each_step(EW_DO_SUM, [&](const ew_step &s, int chunk) {
+            V result = {};
+            with_reduction(s, chunk, [&](const auto &state) { result = state.result(degree); });
+            write(s, row, result, chunk);
+        });
+    }
+};
+
+template <class R, int U>
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, 6) void interpreter_kernel(const GPU_IN_PLACE Launch l,
+                                                                         const GPU_IN_PLACE Interpreted what)
+{
+    using Program = Interpreter<R, U>;
+    typename Program::Held own[Program::own_count];
+    run_pieces(l, what.geometry, what.program.num_lookups, what.program.state_words > 0,
+               [&](const Lane &lane, int32_t row) { return Program{l, what, lane, row, own}; });
+}
+
+// Steps travel as a kernel's arguments, which needs no wait and can be captured.
+struct Parcel {
+    static constexpr int room = 96;
+    ew_step steps[room];
+};
+
+GPU_KERNEL void deliver_kernel(ew_step *to, int count, const GPU_IN_PLACE Parcel parcel)
+{
+    if (static_cast<int>(threadIdx.x) < count)
+        to[threadIdx.x] = parcel.steps[threadIdx.x];
+}
+
+} // namespace
+
+ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Geometry &g,
+                              int64_t tiles, int64_t &blocks, Interpreted &made)
+{
+    const ew_program &p = *job.program;
+    ew_step *steps = nullptr;
+    TRY(scratch(exec, p.num_steps, steps));
+    made = {g, p, nullptr};
+    made.program.steps = steps;
+    for (int first = 0; first < p.num_steps; first += Parcel::room) {
+        Parcel parcel = {};
+        const int count = std::min(int{Parcel::room}, p.num_steps - first);
+        for (int i = 0; i < count; i++) {
+            ew_step &s = parcel.steps[i] = p.steps[first + i];
+            s.reserved = s.at.column_step && moves_in_vectors(s, job.ports[s.port], g.vector);
+            for (int16_t &operand : s.of)
+                operand = operand < 0 ? operand : p.steps[operand].slot;
+        }
+        TRY(launch(exec, deliver_kernel, dim3(1), Parcel::room, steps + first, count, parcel));
+    }
+    const int64_t size = g.vector * dtype_bytes(p.real);
+    const int64_t spilled = int64_t{p.state_words + p.registers} * g.chunks * size - own_bytes;
+    if (spilled <= 0)
+        return EW_OK;
+    const int64_t block_bytes = spilled * tuning::reduce_threads * tiles;
+    blocks = min64(blocks, max64(tuning::spilled_bytes / block_bytes, 1));
+    made.spilled = exec->scratch(exec, blocks, static_cast<size_t>(block_bytes));
+    return made.spilled ? EW_OK : EW_ERROR_MEMORY;
+}
+
+ew_status interpret(ew_exec *exec, const Interpreted &what, dim3 grid, const Launch &l)
+{
+    const bool is_wide = what.geometry.vector > 1;
+    void (*kernel)(Launch, Interpreted) = is_wide ? interpreter_kernel<float, 4> : interpreter_kernel<float, 1>;
+    if (what.program.real == EW_F64)
+        kernel = is_wide ? interpreter_kernel<double, 2> : interpreter_kernel<double, 1>;
+    return launch(exec, kernel, grid, tuning::reduce_threads, l, what);
+}
+
+} // namespace gpu

@@ -1,0 +1,138 @@
+// Shapes a program's teams, and launches its kernel or the interpreter.
+#include "gpu/expr/program.h"
+
+#include "gpu/graph/plan.h"
+
+#include <algorithm>
+#include <new>
+
+namespace gpu {
+
+namespace {
+
+// The values with a number for each column that a thread holds through a whole piece.
+int lasting_values(const ew_program &p)
+{
+    int count = 0;
+    for (const ew_step *s = p.steps; s < p.steps + p.num_steps; s++)
+        if (s->varies & EW_BY_COLUMN)
+            count += EW_STATE_WORDS(s->op) + (s->op == EW_DO_LOAD && !(s->varies & EW_BY_EDGE));
+    return count;
+}
+
+Geometry choose_geometry(const ew_exec *exec, const ew_program &p, bool interprets)
+{
+    const int size = static_cast<int>(dtype_bytes(p.real));
+    const bool sums = p.sums_groups || p.sums_rows;
+    const int warp_log2 = log2_up(exec->traits->lanes);
+    const int widest = p.real == EW_F64 ? widest_vector<double>(exec) : widest_vector<float>(exec);
+    Geometry g = {p.groups, p.columns, widest, 1, 0, 0, 0};
+    const int lasting = interprets || sums ? 0 : lasting_values(p) * size;
+    while (g.vector > 1 && (p.columns % g.vector || lasting * g.vector > tuning::lasting_bytes))
+        g.vector = interprets ? 1 : g.vector / 2;
+    g.vector = interprets && g.vector * size != 16 ? 1 : g.vector;
+    g.threads = p.columns / g.vector;
+    const int tile_log2 = static_cast<int>(min64(
+        warp_log2, log2_up(exec->tuning.tile_vectors ? exec->tuning.tile_vectors
+                                                     : tuning::tile_bytes / (g.vector * size))));
+    if (sums) {
+        const int most = exec->tuning.tile_vectors ? tile_log2 : warp_log2;
+        g.threads_log2 = static_cast<int>(
+            max64(min64(log2_up(g.threads), most - (p.sums_rows ? log2_up(p.groups) : 0)), 0));
+        g.chunks = static_cast<int>(divide_up(g.threads, 1 << g.threads_log2));
+        g.threads = 1 << g.threads_log2;
+    }
+    const int all_log2 = log2_up(int64_t{p.groups} * g.threads);
+    g.team_log2 = p.sums_rows ? all_log2 : static_cast<int>(min64(all_log2, max64(tile_log2, g.threads_log2)));
+    return g;
+}
+
+// Without offsets, the pieces are runs: short ones, or for a sum as few as fill the device.
+int64_t cut_pieces(const ew_exec *exec, const ew_program &p, const Geometry &g, Launch &l)
+{
+    ew_layout &layout = l.layout;
+    if (layout.offsets) {
+        l.listed = listed_pieces(layout);
+        l.pieces = piece_count(layout);
+        return slot_count(layout);
+    }
+    const int64_t threads = int64_t{g.groups} * g.threads;
+    const int64_t teams = max64(exec->traits->processors * tuning::summing_threads / threads, 1);
+    const int64_t run = p.state_words ? max64(divide_up(layout.num_edges, teams), tuning::short_edges)
+                        : threads < 8 ? 1
+                                      : tuning::loads_in_flight;
+    layout.piece_edges = exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << min64(log2_up(run), 30);
+    l.pieces = max64(divide_up(layout.num_edges, layout.piece_edges), 1);
+    return l.pieces > 1 ? l.pieces : 0;
+}
+
+ew_status run_tiles(ew_exec *exec, const ew_program_job &job, const Geometry &g, void *kernel)
+{
+    const ew_program &p = *job.program;
+    const ew_tuning &forced = exec->tuning;
+    Launch l = {};
+    l.layout = job.layout;
+    std::copy_n(job.lookups, EW_MAX_LOOKUPS, l.lookups);
+    std::copy_n(job.ports, EW_MAX_PORTS, l.ports);
+    for (int i = 0, next = 0; i < p.num_steps && next < most_constants; i++)
+        if (is_brought(p.steps[i])) {
+            l.constants[next] = p.steps[i].value;
+            l.short_constants[next++] = static_cast<float>(p.steps[i].value);
+        }
+    l.words = p.state_words * g.vector * g.chunks;
+    const int64_t slots = cut_pieces(exec, p, g, l) * (p.state_words > 0);
+    l.piece_log2 = log2_up(l.layout.piece_edges);
+    const int64_t tiles = divide_up(int64_t{g.groups} * g.threads, 1 << g.team_log2);
+    const int64_t tile_bytes = (slots * l.words << g.team_log2) * dtype_bytes(p.real);
+    const int64_t budget = forced.partial_bytes ? forced.partial_bytes : tuning::partial_bytes;
+    const int64_t at_once = min64(min64(tiles, 65535), max64(budget / max64(tile_bytes, 1), 1));
+    if (slots > 0) {
+        l.partials = exec->scratch(exec, at_once, static_cast<size_t>(tile_bytes));
+        l.arrivals = l.partials ? exec->counters(exec, slots * at_once) : nullptr;
+        if (!l.arrivals)
+            return EW_ERROR_MEMORY;
+    }
+    int64_t blocks = min64(divide_up(l.pieces << g.team_log2, tuning::reduce_threads),
+                           forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
+    Interpreted interpreted = {};
+    TRY(kernel ? EW_OK : prepare_interpreter(exec, job, g, at_once, blocks, interpreted));
+    for (; l.first_tile < tiles; l.first_tile += static_cast<int>(at_once)) {
+        const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(min64(at_once, tiles - l.first_tile)));
+        if (!kernel)
+            TRY(interpret(exec, interpreted, grid, l));
+        else if (const vendor::Failure failure = vendor::launch_kernel(kernel, grid, tuning::reduce_threads, exec->stream, l))
+            return exec->fail(EW_ERROR_DEVICE, "a kernel launch failed on GPU %d: %s", exec->device, failure);
+    }
+    return EW_OK;
+}
+
+ew_status run_program(ew_exec *exec, const ew_program_job &job)
+{
+    const ew_program &p = *job.program;
+    for (int32_t i = 0; job.layout.offsets && i < p.num_ports; i++)
+        TRY(job.stored_widths[i] ? clear_padding(exec, job.layout, job.ports[i], job.stored_widths[i]) : EW_OK);
+    std::string reason;
+    Geometry g = choose_geometry(exec, p, false);
+    void *kernel = exec->tuning.compiling == 1 ? nullptr : compiled(exec, job, g, reason);
+    if (!kernel && exec->tuning.compiling == 2)
+        return exec->fail(EW_ERROR_UNSUPPORTED, "%s", reason.c_str());
+    g = kernel ? g : choose_geometry(exec, p, true);
+    exec->kernel = {"program",
+                    kernel ? "compiled" : "interpreted",
+                    {"steps", "vector", "chunks", "tile_lanes"},
+                    {p.num_steps, g.vector, g.chunks, 1 << g.team_log2}};
+    return run_tiles(exec, job, g, kernel);
+}
+
+} // namespace
+
+ew_status run(ew_exec *exec, const ew_program_job *job)
+{
+    try {
+        return run_program(exec, *job);
+    } catch (const std::bad_alloc &) {
+        return exec->fail(EW_ERROR_MEMORY, "out of host memory");
+    }
+}
+
+} // namespace gpu

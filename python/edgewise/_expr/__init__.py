@@ -1,0 +1,1 @@
+"""Edge expressions. Python only names arrays and operations; src/expr/ does the rest."""
