@@ -126,18 +126,19 @@ class Message(NamedTuple):
     function: Callable[..., Any]
     #: Of its inputs, from the nodes, the edges and the width. A type for each edge is None.
     shapes: Callable[[int, int, int], Sequence[tuple[int, ...] | None]]
+    has_ties: bool = False
 
 
 MESSAGES = {
     "gated": Message(gated, lambda n, e, f: [(n, f)] * 3),
     "shifted": Message(shifted, lambda n, e, f: [(n, f), (e, f)]),
     "relation": Message(relation_sum, lambda n, e, f: [(n, f), (TYPES, f), None]),
-    "relation-max": Message(relation_max, lambda n, e, f: [(n, f), (TYPES, f), None]),
+    "relation-max": Message(relation_max, lambda n, e, f: [(n, f), (TYPES, f), None], True),
     "radial": Message(radial, lambda n, e, f: [(n, f), (e, TERMS), (TERMS, f)]),
     "painn": Message(painn, lambda n, e, f: [(n, 3 * f), (n, 3, f), (e, TERMS), (TERMS, 3 * f), (e, 3)]),
-    "edge-conv": Message(edge_conv, lambda n, e, f: [(n, f), (f, 2 * f), (f,)]),
+    "edge-conv": Message(edge_conv, lambda n, e, f: [(n, f), (f, 2 * f), (f,)], True),
     "attention": Message(attention, lambda n, e, f: [*[(n, HEADS, f // HEADS)] * 3, (e, FEATURES), (FEATURES, f)]),
-    "moments": Message(moments, lambda n, e, f: [(n, f)] * 2),
+    "moments": Message(moments, lambda n, e, f: [(n, f)] * 2, True),
 }
 FORCES = Message(energy, lambda n, e, f: [(n, 3), (n, f), (TERMS, f), (TERMS,)])
 

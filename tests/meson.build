@@ -1,9 +1,15 @@
 # A cross build has the CPU's suites alone.
 module_folders = {'cpu': ''}
 test_modules = []
+test_env = {
+  'EDGEWISE_CACHE': meson.current_build_dir() / 'cache',
+  'EDGEWISE_TEST_RIGS': meson.current_build_dir() / 'rig',
+  'OMP_WAIT_POLICY': 'passive',
+}
 if not meson.is_cross_build()
   subdir('simt')
   subdir('rig')
+  test_env += {'EDGEWISE_TEST_RTC': simt_rtc.full_path()}
   test_modules = [gpu_modules, module_links, simt_modules, simt_rtc, rigs]
   module_folders += {
     'simt32': simt_usable_folder,
@@ -13,7 +19,6 @@ if not meson.is_cross_build()
   foreach toolchain : gpu_toolchains
     module_folders += {toolchain['name']: meson.project_build_root() / 'backends'}
   endforeach
-  subdir('system')
 endif
 
 wrapped = []
@@ -28,6 +33,8 @@ test_program = executable(
   'buffer.c',
   'contract.c',
   'copy.c',
+  'expr.c',
+  'expr_operations.c',
   'fallback.c',
   'faults.c',
   'graph.c',
@@ -74,8 +81,12 @@ test_program = executable(
   dependencies: [check, library_dependencies],
 )
 
+if not meson.is_cross_build()
+  subdir('system')
+endif
+
 device_suites = ['copy', 'graph', 'buffer', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'sample', 'schedule', 'contract', 'faults', 'late', 'lifetimes']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'expr', 'sample', 'schedule', 'contract', 'faults', 'late', 'lifetimes']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}
@@ -84,7 +95,7 @@ foreach backend, folder : module_folders
       f'@backend@ @suite@',
       test_program,
       args: [backend, suite],
-      env: {'EDGEWISE_BACKEND_PATH': folder, 'EDGEWISE_TEST_RIGS': meson.current_build_dir() / 'rig', 'OMP_WAIT_POLICY': 'passive'},
+      env: test_env + {'EDGEWISE_BACKEND_PATH': folder},
       depends: test_modules,
       protocol: 'tap',
       suite: suite == 'large' ? 'large' : backend,

@@ -9,6 +9,7 @@ typedef struct request {
     bool allow_tf32;
     const char *names[3 * MAX_ARRAYS];
     const ew_tensor *tensors[3 * MAX_ARRAYS];
+    char grad_names[MAX_ARRAYS][NAME_BYTES + 8];
 } request;
 
 /* Puts each tensor at the number of the input that it names. */
@@ -24,7 +25,9 @@ static ew_status sort_named(const ew_expr *expr, const char *what, const ew_name
         if (!one->name || i == expr->outline.num_inputs || sorted[i])
             return FAIL(EW_ERROR_ARGUMENT, "%s has '%.64s', which %s", what, one->name ? one->name : "",
                         one->name && sorted[i] ? "it has twice" : "is no tensor of the expression");
-        TRY(tensor_check(one->name, one->tensor));
+        char name[NAME_BYTES + 8];
+        snprintf(name, sizeof name, "%s%s", *what == 'g' ? "grad_" : "", one->name);
+        TRY(tensor_check(name, one->tensor));
         sorted[i] = one->tensor;
     }
     return EW_OK;
@@ -63,9 +66,11 @@ static ew_status prepare(const ew_graph *graph, const ew_expr_args *given, bool 
     for (int32_t i = 0; i < o->num_inputs; i++) {
         r->names[i] = args.expr->names[i];
         r->purpose.wanted[i] = grads[i] != NULL;
-        r->names[next] = "a gradient";
-        r->tensors[next] = grads[i];
-        next += grads[i] != NULL;
+        if (!grads[i])
+            continue;
+        snprintf(r->grad_names[i], sizeof *r->grad_names, "grad_%s", r->names[i]);
+        r->names[next] = r->grad_names[i];
+        r->tensors[next++] = grads[i];
     }
     r->allow_tf32 = args.allow_tf32;
     purpose_of_graph(graph, args.expr, r->tensors, &r->purpose);

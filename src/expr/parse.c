@@ -154,8 +154,8 @@ static int32_t domain(parser *p)
     const term *t = &p->g->at[term_input(p->g, index, EDGE)];
     if (dtype_is_float(t->dtype) || t->shape.ndim)
         built(p, name.text,
-              terms_fail(p->g, "%s is an index, so it must be a vector of i32 or i64",
-                         input_name(p->g, index)));
+              terms_fail(p->g, "%s is an index, so it must be a vector of i32 or i64, not %s of %s",
+                         input_name(p->g, index), term_shape_text(p->g, (term_id)(t - p->g->at)).text, ew_dtype_name(t->dtype)));
     return INDEXED + index;
 }
 

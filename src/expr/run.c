@@ -107,7 +107,6 @@ static ew_status declare_all(running *r)
         const ew_tensor *t = r->given->tensors[i];
         if (p->arrays[i].domain == MIXED)
             continue;
-        TRY(tensor_check(r->given->names[i], t));
         TRY(check_array(r, i));
         ew_tensor *view = &r->views[i];
         *view = *t;
@@ -277,6 +276,8 @@ static void release(bound *b)
 static ew_status run_all(running *r)
 {
     const plan *p = r->plan;
+    for (int32_t i = 0; i < p->num_inputs + p->num_results; i++)
+        TRY(p->arrays[i].domain == MIXED ? EW_OK : tensor_check(r->given->names[i], r->given->tensors[i]));
     TRY(count_rows(r));
     TRY(declare_all(r));
     TRY(check_indices(r));

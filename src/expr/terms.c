@@ -61,6 +61,12 @@ term_id terms_add(terms *g, term t)
     _Static_assert(offsetof(term, value) == offsetof(term, end) + sizeof t.end, "no padding");
     if (g->stopped)
         return 0;
+    for (int i = 0; i < 3; i++) {
+        const term *x = &g->at[term_core(g, t.of[i], 0)];
+        if (!dtype_is_float(x->dtype) && t.kind != TERM_WON && t.kind != TERM_RANDOM && t.kind != TERM_RESHAPE)
+            return terms_fail(g, "%s is %s, but only an index or a seed holds integers",
+                              x->kind == TERM_INPUT ? input_name(g, x->first) : "an arg", ew_dtype_name(x->dtype));
+    }
     int64_t width = 1;
     int64_t bound = 1;
     for (int32_t axis = 0; axis < t.shape.ndim && bound <= EW_EXPR_MAX_WIDTH; axis++) {

@@ -12,3 +12,12 @@ foreach reader : ['matrix_market', 'edge_list', 'npy']
     dependencies: library_dependencies,
   )
 endforeach
+
+executable(
+  'fuzz-expr',
+  'expr.c',
+  link_args: '-fsanitize=fuzzer',
+  include_directories: public_include,
+  link_with: core,
+  dependencies: library_dependencies,
+)

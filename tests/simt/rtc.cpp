@@ -1,5 +1,6 @@
 // A run-time compiler for the emulator: the host's C++ compiler behind the interface of NVRTC.
-// A test asks for it with EDGEWISE_RTC, since a kernel takes a second or two.
+// A test asks for it with EDGEWISE_RTC, since a kernel takes a second or two. With
+// SIMT_RTC_SOURCES it only writes each source into that folder.
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
@@ -44,6 +45,11 @@ int simtrtcCreateProgram(Program **program, const char *source, const char * /*n
 
 int simtrtcCompileProgram(Program *program, int count, const char *const *options)
 {
+    if (const char *kept = std::getenv("SIMT_RTC_SOURCES")) {
+        static int next;
+        std::ofstream(std::string(kept) + "/" + std::to_string(next++) + ".cpp") << program->source;
+        return 1;
+    }
     std::string folder = std::filesystem::temp_directory_path() / "simtrtc-XXXXXX";
     if (!mkdtemp(folder.data()))
         return 1;

@@ -25,6 +25,7 @@ static const struct {
     {"relational", relational_tests, true},
     {"triples", triple_tests, true},
     {"attention", attention_tests, true},
+    {"expr", expr_tests, true},
     {"sample", sample_tests, true},
     {"schedule", schedule_tests, true},
     {"contract", contract_tests, true},

@@ -12,6 +12,9 @@ const operation *operation_at(int i)
     if (i < typed_operation_count)
         return &typed_operations[i];
     i -= typed_operation_count;
+    if (i < expr_operation_count)
+        return &expr_operations[i];
+    i -= expr_operation_count;
     return i < attention_operation_count ? &attention_operations[i]
                                          : &sample_operations[i - attention_operation_count];
 }
@@ -19,7 +22,7 @@ const operation *operation_at(int i)
 int operation_count(void)
 {
     return plain_operation_count + typed_operation_count + attention_operation_count +
-           sample_operation_count;
+           expr_operation_count + sample_operation_count;
 }
 
 int operation_and_route_count(void)

@@ -3,7 +3,7 @@ foreach toolchain : gpu_toolchains
   built_modules += toolchain['name'] + '=' + toolchain['targets']
 endforeach
 
-foreach suite : ['command', 'modules', 'structure', 'install']
+foreach suite : ['command', 'modules', 'generated', 'structure', 'install']
   test(
     suite,
     find_program('python3'),
@@ -13,7 +13,7 @@ foreach suite : ['command', 'modules', 'structure', 'install']
       'EDGEWISE_TEST_MODULES': ' '.join(built_modules),
       'EDGEWISE_TEST_ZLIB': zlib.found().to_int().to_string(),
     },
-    depends: [edgewise_command, test_modules],
+    depends: [edgewise_command, test_modules, test_program],
     protocol: 'tap',
     suite: suite,
     priority: 1,

@@ -103,7 +103,7 @@ private:
     {
         const ew_step &s = p_.steps[i];
         const std::string own = "r" + std::to_string(i);
-        const std::string call = std::string(" = lane.read<") + type_of(job_.ports[s.port].dtype) + ", " + as + ", " + where + ");\n";
+        const std::string call = std::string(" = (lane.read<") + type_of(job_.ports[s.port].dtype) + ", " + as + ", " + where + "));\n";
         if (!(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW)
             members_ << type(as, count) << " " << own << call;
         else if (loaded_ > tuning::loading_words)
@@ -155,11 +155,12 @@ private:
         }
     }
 
+    // In a member's initialiser, NVRTC needs brackets around a template's commas.
     void value(int i)
     {
         const ew_step &s = p_.steps[i];
         const std::string text = computed(i);
-        (s.varies & EW_BY_EDGE ? body_ : members_) << "const " << type("R", length(s)) << " " << name(i) << " = " << text << ";\n";
+        (s.varies & EW_BY_EDGE ? body_ : members_) << "const " << type("R", length(s)) << " " << name(i) << " = " << (text[0] == '{' ? text : "(" + text + ")") << ";\n";
     }
 
     void sink(int i)

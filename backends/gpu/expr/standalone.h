@@ -5,9 +5,12 @@
 
 namespace own {
 
+using i8 = signed char;
 using u8 = unsigned char;
 using i16 = short;
 using u16 = unsigned short;
+using i32 = int;
+using u32 = unsigned;
 using i64 = long;
 using u64 = unsigned long;
 
@@ -27,12 +30,10 @@ struct conditional<false, A, B> {
 template <bool First, class A, class B>
 using conditional_t = typename conditional<First, A, B>::type;
 
-using u32 = unsigned;
-using i32 = int;
-
 } // namespace own
 
 #define std own
+#define int8_t own::i8
 #define uint8_t own::u8
 #define int16_t own::i16
 #define uint16_t own::u16
@@ -45,8 +46,8 @@ using i32 = int;
 #undef INFINITY
 #undef NAN
 #undef NULL
-#define INFINITY __builtin_huge_valf()
-#define NAN __builtin_nanf("")
+#define INFINITY __int_as_float(0x7f800000)
+#define NAN __int_as_float(0x7fc00000)
 #define NULL nullptr
 #define INT32_MAX 0x7fffffff
 #define INT32_MIN (-INT32_MAX - 1)

@@ -178,7 +178,7 @@ struct Running {
     // That of an arg is its bits.
     GPU_FUNCTION Values<R, N> result(int64_t degree) const
     {
-        constexpr R infinity = INFINITY;
+        const R infinity = INFINITY;
         Values<R, N> all;
         GPU_UNROLL
         for (int i = 0; i < N; i++) {
