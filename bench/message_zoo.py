@@ -135,9 +135,13 @@ MESSAGES = {
     "relation": Message(relation_sum, lambda n, e, f: [(n, f), (TYPES, f), None]),
     "relation-max": Message(relation_max, lambda n, e, f: [(n, f), (TYPES, f), None], True),
     "radial": Message(radial, lambda n, e, f: [(n, f), (e, TERMS), (TERMS, f)]),
-    "painn": Message(painn, lambda n, e, f: [(n, 3 * f), (n, 3, f), (e, TERMS), (TERMS, 3 * f), (e, 3)]),
+    "painn": Message(
+        painn, lambda n, e, f: [(n, 3 * f), (n, 3, f), (e, TERMS), (TERMS, 3 * f), (e, 3)]
+    ),
     "edge-conv": Message(edge_conv, lambda n, e, f: [(n, f), (f, 2 * f), (f,)], True),
-    "attention": Message(attention, lambda n, e, f: [*[(n, HEADS, f // HEADS)] * 3, (e, FEATURES), (FEATURES, f)]),
+    "attention": Message(
+        attention, lambda n, e, f: [*[(n, HEADS, f // HEADS)] * 3, (e, FEATURES), (FEATURES, f)]
+    ),
     "moments": Message(moments, lambda n, e, f: [(n, f)] * 2, True),
 }
 FORCES = Message(energy, lambda n, e, f: [(n, 3), (n, f), (TERMS, f), (TERMS,)])
@@ -145,6 +149,8 @@ FORCES = Message(energy, lambda n, e, f: [(n, 3), (n, f), (TERMS, f), (TERMS,)])
 
 def inputs_of(message: Message, nodes: int, edges: int, width: int, **how: Any) -> list[Tensor]:
     return [
-        torch.randn(shape, **how).requires_grad_() if shape else torch.randint(TYPES, (edges,), device=how["device"])
+        torch.randn(shape, **how).requires_grad_()
+        if shape
+        else torch.randint(TYPES, (edges,), device=how["device"])
         for shape in message.shapes(nodes, edges, width)
     ]

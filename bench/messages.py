@@ -45,7 +45,9 @@ def stepper(function: Callable[..., Any], on: Any, inputs: Sequence[Tensor]) -> 
     floats = [x for x in inputs if x.requires_grad]
     with torch.no_grad():
         drawn = torch.Generator(DEVICE).manual_seed(1)
-        upstream = [torch.randn(y.shape, generator=drawn, device=DEVICE) for y in function(on, *inputs)]
+        upstream = [
+            torch.randn(y.shape, generator=drawn, device=DEVICE) for y in function(on, *inputs)
+        ]
 
     def step() -> Sequence[Tensor]:
         results = function(on, *inputs)
@@ -84,12 +86,23 @@ def measure(message: Message, nodes: int, edges: Tensor, compiles: bool) -> list
     graph.prepare()
     make = second_stepper if message is FORCES else stepper
     plain = Plain(edges, nodes)
-    theirs, ours = make(message.function, plain, inputs), make(message.function, Fused(graph), inputs)
+    theirs, ours = (
+        make(message.function, plain, inputs),
+        make(message.function, Fused(graph), inputs),
+    )
     # Ties, and the clamp in their standard deviation, move a few elements of a gradient.
     for own, wanted in list(zip(ours(), theirs(), strict=True))[: 1 if message.has_ties else None]:
         must_agree(own, wanted)
-    compiled = milliseconds(make(torch.compile(message.function), plain, inputs)) if compiles else math.nan
-    return [milliseconds(theirs), compiled, milliseconds(ours), spare_bytes(theirs), spare_bytes(ours)]
+    compiled = (
+        milliseconds(make(torch.compile(message.function), plain, inputs)) if compiles else math.nan
+    )
+    return [
+        milliseconds(theirs),
+        compiled,
+        milliseconds(ours),
+        spare_bytes(theirs),
+        spare_bytes(ours),
+    ]
 
 
 def table(names: Sequence[str], compiles: bool) -> None:
@@ -100,13 +113,24 @@ def table(names: Sequence[str], compiles: bool) -> None:
         for name in names:
             if name == "forces" and graph != "nearest":
                 continue
-            eager, compiled, ours, theirs, own = measure(MESSAGES.get(name, FORCES), nodes, edges, compiles)
+            eager, compiled, ours, theirs, own = measure(
+                MESSAGES.get(name, FORCES), nodes, edges, compiles
+            )
             ratios.append((eager / ours, compiled / ours, own / theirs))
             cells = eager, compiled, ours, *ratios[-1][:2], theirs / 2**20, own / 2**20
-            print(f"{graph:12} {name:12}", *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells), flush=True)
-    for what, column in zip(("over eager", "over compiled", "memory, of eager's"), zip(*ratios, strict=True), strict=True):
+            print(
+                f"{graph:12} {name:12}",
+                *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells),
+                flush=True,
+            )
+    for what, column in zip(
+        ("over eager", "over compiled", "memory, of eager's"),
+        zip(*ratios, strict=True),
+        strict=True,
+    ):
         if not math.isnan(column[0]):
-            print(f"{what}: geometric mean {statistics.geometric_mean(column):.3g}, from {min(column):.3g} to {max(column):.3g}")
+            mean = statistics.geometric_mean(column)
+            print(f"{what}: geometric mean {mean:.3g}, from {min(column):.3g} to {max(column):.3g}")
 
 
 def tiny(name: str, fused: bool) -> Step:
@@ -136,16 +160,21 @@ def first() -> None:
     with tempfile.TemporaryDirectory() as cache:
         for state in ("an empty", "a warm"):
             environment = os.environ | {"EDGEWISE_CACHE": cache, "CUDA_CACHE_DISABLE": "1"}
-            printed = subprocess.check_output([sys.executable, __file__, "first-calls"], env=environment)
+            printed = subprocess.check_output(
+                [sys.executable, __file__, "first-calls"], env=environment
+            )
             times = [float(line) * 1e3 for line in printed.split()]
-            print(f"first call with {state} disk cache: geometric mean {statistics.geometric_mean(times):.0f} ms, at most {max(times):.0f}")
+            mean, most = statistics.geometric_mean(times), max(times)
+            print(f"first call, {state} disk cache: geometric mean {mean:.0f} ms, most {most:.0f}")
 
 
 def host() -> None:
     steps = [tiny("gated", fused) for fused in (True, False)]
     rounds = [[milliseconds(step, 10) * 1e3 for step in steps] for _ in range(9)]
     ours, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
-    print(f"gated, on a tiny graph: {ours:.0f} us, and eager {theirs:.0f}: ratio {ours / theirs:.2f}")
+    print(
+        f"gated, on a tiny graph: {ours:.0f} us, and eager {theirs:.0f}: ratio {ours / theirs:.2f}"
+    )
 
 
 def main(*words: str) -> None:

@@ -1,5 +1,5 @@
-/* Expressions. The CPU's scalar f64 is checked against loops and slopes here, and against PyTorch in
- * test_expr_random.py. Every other device, dtype and strategy is checked against that. */
+/* Expressions. The CPU's scalar f64 is checked against loops and slopes here, and against PyTorch
+ * in test_expr_random.py. Every other device, dtype and strategy is checked against that. */
 #include "support/cases.h"
 
 #include <dirent.h>
@@ -19,7 +19,8 @@ static const struct {
     char rows; /* of the result, which is [heads, width] too */
 } texts[] = {
     {"sum(sigmoid(D[dst] + S[src]) * S[src], dst)", 'D'},
-    {"a = softmax(sum(D[dst] * (S[src] + N[edge] @ W), -1)); sum(unsqueeze(a, -1) * E[edge], dst)", 'D'},
+    {"a = softmax(sum(D[dst] * (S[src] + N[edge] @ W), -1)); sum(unsqueeze(a, -1) * E[edge], dst)",
+     'D'},
     {"m = S[src] * T[I]; max(m, dst) + min(m, dst) * 2 + var(m, dst) + mean(m, dst)", 'D'},
     {"dropout(tanh(E[edge]) * sum(sum(S[src] * D[dst], -1), -1), 0.25, K)", 'E'},
     {"maximum(logsumexp(gelu(S[src] - E[edge]), src), -9)", 'S'},
@@ -68,15 +69,18 @@ static problem make_problem(ew_context *context, const edge_set *edges, int whic
                             const int64_t *row, const problem *model)
 {
     problem p = {context, graph_of(context, edges), parsed(texts[which].text)};
-    const int64_t counts[] = {edges->num_src, edges->num_dst, edges->count, edges->count, TERMS, TABLE};
+    const int64_t counts[] = {edges->num_src, edges->num_dst, edges->count,
+                              edges->count,   TERMS,          TABLE};
     for (int i = 0; i < INPUTS; i++) {
         if (!strstr(texts[which].text, names[i]))
             continue;
         const int32_t ndim = i == 3 || i == 4 ? 2 : 3;
         const int64_t shape[] = {counts[i % INDEX], i == 3 ? TERMS : row[i == 4], row[1]};
-        const arrangement how = model || random_below(2) ? DENSE : (arrangement)random_below(WRITABLE_ARRANGEMENTS);
+        const arrangement how =
+            model || random_below(2) ? DENSE : (arrangement)random_below(WRITABLE_ARRANGEMENTS);
         if (i < INDEX) {
-            p.inputs[i] = filled_like(array_new(context, dtype, how, ndim, shape), model ? model->inputs[i] : NULL);
+            p.inputs[i] = filled_like(array_new(context, dtype, how, ndim, shape),
+                                      model ? model->inputs[i] : NULL);
             p.grads[i] = array_new(context, dtype, how, ndim, shape);
             p.wanted[p.num_grads++] = (ew_named){names[i], &p.grads[i]->tensor};
         } else {
@@ -89,19 +93,22 @@ static problem make_problem(ew_context *context, const edge_set *edges, int whic
     }
     const int64_t rows = counts[strchr("SDENWT", texts[which].rows) - "SDENWT"];
     p.out = array_new(context, dtype, DENSE, SHAPE(rows, row[0], row[1]));
-    p.upstream = filled_like(array_new(context, dtype, DENSE, SHAPE(rows, row[0], row[1])), model ? model->upstream : NULL);
+    p.upstream = filled_like(array_new(context, dtype, DENSE, SHAPE(rows, row[0], row[1])),
+                             model ? model->upstream : NULL);
     return p;
 }
 
 static ew_status forward(const problem *p)
 {
-    const ew_expr_args args = {sizeof args, p->expr, p->named, &p->out->tensor, NULL, p->num_inputs};
+    const ew_expr_args args = {sizeof args,     p->expr, p->named,
+                               &p->out->tensor, NULL,    p->num_inputs};
     return ew_evaluate(p->context, p->graph, &args);
 }
 
 static void both_ways(const problem *p)
 {
-    const ew_expr_args args = {sizeof args, p->expr, p->named, &p->upstream->tensor, p->wanted, p->num_inputs, p->num_grads};
+    const ew_expr_args args = {sizeof args, p->expr,       p->named,    &p->upstream->tensor,
+                               p->wanted,   p->num_inputs, p->num_grads};
     OK(forward(p));
     OK(ew_evaluate_backward(p->context, p->graph, &args));
 }
@@ -128,11 +135,12 @@ static void expect_like(array *a, array *model, bool rounds_inside)
     EXPECT_CLOSE(a, wanted, slack);
 }
 
-static void check(ew_context *context, const edge_set *edges, int which, ew_dtype dtype, const int64_t *row)
+static void check(ew_context *context, const edge_set *edges, int which, ew_dtype dtype,
+                  const int64_t *row)
 {
     const int scope = scope_open();
-    describe("%s; %s, rows of %d x %d, %d edges", texts[which].text, ew_dtype_name(dtype), (int)row[0],
-             (int)row[1], (int)edges->count);
+    describe("%s; %s, rows of %d x %d, %d edges", texts[which].text, ew_dtype_name(dtype),
+             (int)row[0], (int)row[1], (int)edges->count);
     const problem p = make_problem(context, edges, which, dtype, row, NULL);
     const problem model = make_problem(scalar_context(), edges, which, EW_F64, row, &p);
     both_ways(&p);
@@ -145,7 +153,8 @@ static void check(ew_context *context, const edge_set *edges, int which, ew_dtyp
     scope_close(scope);
 }
 
-static const int64_t rows[][2] = {{1, 1}, {2, 4}, {3, 5}, {1, 128}, {4, 32}, {2, 24}, {1, 3}, {40, 2}, {1, 530}};
+static const int64_t rows[][2] = {{1, 1},  {2, 4}, {3, 5},  {1, 128}, {4, 32},
+                                  {2, 24}, {1, 3}, {40, 2}, {1, 530}};
 
 /* Products of wide rows would overflow f16. */
 static ew_dtype dtype_for(int which)
@@ -162,9 +171,12 @@ START_TEST(every_text_matches_under_every_strategy)
     ew_context *context = exact_context(&tuning);
     random_seed((uint64_t)_i);
     for (int which = 0; which < TEXTS; which++) {
-        const edge_set edges = which % 2 ? small_edges() : random_edges(tested.small_tier ? 100 : 1500);
-        const bool takes_widest = !tested.small_tier || (which % 2 && !strchr(texts[which].text, '@'));
-        check(context, &edges, which, dtype_for(which), rows[random_below(COUNT_OF(rows) - !takes_widest)]);
+        const edge_set edges =
+            which % 2 ? small_edges() : random_edges(tested.small_tier ? 100 : 1500);
+        const bool takes_widest =
+            !tested.small_tier || (which % 2 && !strchr(texts[which].text, '@'));
+        check(context, &edges, which, dtype_for(which),
+              rows[random_below(COUNT_OF(rows) - !takes_widest)]);
     }
 }
 END_TEST
@@ -172,7 +184,8 @@ END_TEST
 START_TEST(every_graph_case_matches)
 {
     const edge_set edges = graph_case(_i);
-    SKIP_IF(tested.small_tier && edges.count + edges.num_dst > 3000, "it is too large for this tier");
+    SKIP_IF(tested.small_tier && edges.count + edges.num_dst > 3000,
+            "it is too large for this tier");
     ew_context *context = exact_context(&(ew_tuning){.compiling = tested.is_emulated});
     for (int which = 0; which < COMPILED_TEXTS; which++)
         check(context, &edges, which, EW_F64, rows[1]);
@@ -189,11 +202,11 @@ static void forget_compiler(void *unused)
 /* Returns the cache's folder, or NULL on an emulator that has been given no compiler. */
 static const char *use_compiler(void)
 {
-    const char *own = getenv("EDGEWISE_TEST_RTC");
     char *folder = (char *)test_text("%s", test_file("cache", "", 0));
     *strrchr(folder, '/') = '\0';
     defer(forget_compiler, NULL);
     setenv("EDGEWISE_CACHE", folder, 1);
+    const char *own = getenv("EDGEWISE_TEST_RTC");
     if (tested.is_emulated && own)
         setenv("EDGEWISE_RTC", own, 1);
     return tested.is_emulated && !own ? NULL : test_text("%s/kernels", folder);
@@ -201,9 +214,11 @@ static const char *use_compiler(void)
 
 static void remove_cache(void *folder)
 {
+    char path[4096];
     DIR *listing = opendir(folder);
     for (const struct dirent *entry; listing && (entry = readdir(listing));)
-        unlinkat(dirfd(listing), entry->d_name, 0);
+        if (snprintf(path, sizeof path, "%s/%s", (const char *)folder, entry->d_name) > 0)
+            unlink(path);
     if (listing && closedir(listing) == 0)
         rmdir(folder);
 }
@@ -227,12 +242,15 @@ START_TEST(generated_kernels_match)
     SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
     defer(remove_cache, (void *)folder);
     const edge_set edges = small_edges();
-    ew_context *context = exact_context(&(ew_tuning){.piece_edges = 2, .compiling = only_writes_sources() ? 0 : 2});
-    check(context, &edges, _i, _i == 4 ? EW_F16 : dtypes[_i % 4], rows[(_i * 2 + 3) % COUNT_OF(rows)]);
+    ew_context *context =
+        exact_context(&(ew_tuning){.piece_edges = 2, .compiling = only_writes_sources() ? 0 : 2});
+    check(context, &edges, _i, _i == 4 ? EW_F16 : dtypes[_i % 4],
+          rows[(_i * 2 + 3) % COUNT_OF(rows)]);
 }
 END_TEST
 
-/* Another name for the compiler makes the process forget its kernels, and this one does not exist. */
+/* Another name for the compiler makes the process forget its kernels, and this one does not exist.
+ */
 static ew_status from_the_disk(const problem *p)
 {
     static int turn;
@@ -247,7 +265,8 @@ START_TEST(the_disk_cache_serves_and_is_harmless)
     SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
     defer(remove_cache, (void *)folder);
     const edge_set edges = small_edges();
-    problem p = make_problem(exact_context(&(ew_tuning){.compiling = 2}), &edges, 0, EW_F32, (int64_t[]){1, 7}, NULL);
+    problem p = make_problem(exact_context(&(ew_tuning){.compiling = 2}), &edges, 0, EW_F32,
+                             (int64_t[]){1, 7}, NULL);
     OK(forward(&p));
     const double first = array_download(p.out)[7];
     array_poison(p.out);
@@ -285,10 +304,12 @@ START_TEST(a_gated_sum_matches_its_loop)
     for (int64_t e = 0; e < edges.count; e++)
         for (int64_t k = 0; k < 8 && edges.src[e] >= 0 && edges.dst[e] >= 0; k++) {
             const double s = p.inputs[0]->values[edges.src[e] * 8 + k];
-            wanted.values[edges.dst[e] * 8 + k] += s / (1 + exp(-s - p.inputs[1]->values[edges.dst[e] * 8 + k]));
+            wanted.values[edges.dst[e] * 8 + k] +=
+                s / (1 + exp(-s - p.inputs[1]->values[edges.dst[e] * 8 + k]));
             wanted.slack[edges.dst[e] * 8 + k] = 1e-13;
         }
-    const ew_expr_args args = {sizeof args, parsed("sigmoid(D[dst] + S[src]) * S[src]"), p.named, &p.out->tensor, NULL, 2};
+    const ew_expr_args args = {
+        sizeof args, parsed("sigmoid(D[dst] + S[src]) * S[src]"), p.named, &p.out->tensor, NULL, 2};
     OK(ew_aggregate(p.context, p.graph, &args));
     EXPECT_CLOSE(p.out, wanted.values, wanted.slack);
 }
@@ -320,10 +341,13 @@ START_TEST(gradients_are_slopes)
     both_ways(&p);
     for (int i = 0; i < INDEX; i++)
         for (int64_t at = 0; p.grads[i] && at < p.grads[i]->count; at += 7) {
-            const double slope = (weighted_result(&p, p.inputs[i], at, 1e-6) - weighted_result(&p, p.inputs[i], at, -1e-6)) / 2e-6;
+            const double slope = (weighted_result(&p, p.inputs[i], at, 1e-6) -
+                                  weighted_result(&p, p.inputs[i], at, -1e-6)) /
+                                 2e-6;
             const double found = array_download(p.grads[i])[at];
             array_upload(p.inputs[i]);
-            REQUIRE(fabs(slope - found) < 1e-6 * (1 + fabs(slope)), "%s[%d]: %g, not %g", names[i], (int)at, found, slope);
+            REQUIRE(fabs(slope - found) < 1e-6 * (1 + fabs(slope)), "%s[%d]: %g, not %g", names[i],
+                    (int)at, found, slope);
         }
 }
 END_TEST
@@ -336,8 +360,13 @@ START_TEST(nodes_alone_need_no_graph)
     array *y = array_new(context, EW_F32, DENSE, SHAPE(3, 2));
     array *grad = array_new(context, EW_F32, DENSE, SHAPE(2));
     const ew_named inputs[] = {{"bias", &bias->tensor}, {"x", &x->tensor}};
-    ew_expr_args args = {sizeof args, parsed("relu(x[node] + bias) # a comment"), inputs, &y->tensor,
-                         &(ew_named){"bias", &grad->tensor}, 2, 1};
+    ew_expr_args args = {sizeof args,
+                         parsed("relu(x[node] + bias) # a comment"),
+                         inputs,
+                         &y->tensor,
+                         &(ew_named){"bias", &grad->tensor},
+                         2,
+                         1};
     OK(ew_evaluate(context, NULL, &args));
     EXPECT_VALUES(y, 2, 0, 4, 6, 0, 2);
     OK(ew_evaluate_backward(context, NULL, &args));
@@ -349,7 +378,8 @@ END_TEST
 
 static const char *repeated(const char *before, int count, const char *middle, const char *after)
 {
-    char *text = test_memory(count * (int64_t)(strlen(before) + strlen(after)) + (int64_t)strlen(middle) + 1, 1);
+    char *text = test_memory(
+        count * (int64_t)(strlen(before) + strlen(after)) + (int64_t)strlen(middle) + 1, 1);
     char *at = text;
     for (int i = 0; i <= 2 * count; i++)
         at = stpcpy(at, i < count ? before : i == count ? middle : after);
@@ -380,7 +410,8 @@ START_TEST(bad_text_is_refused_at_its_place)
     for (int i = 0; i < COUNT_OF(cases); i++)
         FAILS(ew_expr_parse(cases[i][0], &expr), EW_ERROR_ARGUMENT, cases[i][1], cases[i][2]);
     FAILS(ew_expr_parse(repeated("(", 100000, "x", ")"), &expr), EW_ERROR_ARGUMENT, "100 deep");
-    FAILS(ew_expr_parse(repeated("x+", EW_EXPR_MAX_BYTES / 2, "x", ""), &expr), EW_ERROR_ARGUMENT, "more than 1048576 bytes");
+    FAILS(ew_expr_parse(repeated("x+", EW_EXPR_MAX_BYTES / 2, "x", ""), &expr), EW_ERROR_ARGUMENT,
+          "more than 1048576 bytes");
     ck_assert(expr == NULL);
     parsed(repeated("-(", EW_EXPR_MAX_DEPTH / 2 - 1, "x", ")"));
 }
@@ -414,7 +445,10 @@ END_TEST
 static const char *explained(const problem *p)
 {
     char *text = NULL;
-    OK(ew_expr_explain(p->graph, &(ew_expr_args){sizeof(ew_expr_args), p->expr, p->named, .num_inputs = p->num_inputs}, &text));
+    OK(ew_expr_explain(
+        p->graph,
+        &(ew_expr_args){sizeof(ew_expr_args), p->expr, p->named, .num_inputs = p->num_inputs},
+        &text));
     defer(free, text);
     return text;
 }
@@ -423,11 +457,14 @@ START_TEST(a_long_expression_is_cut_and_says_so)
 {
     enum { LINKS = 700 };
     const edge_set edges = small_edges();
-    problem p = make_problem(exact_context(&(ew_tuning){.compiling = 1}), &edges, 0, EW_F64, rows[1], NULL);
-    ck_assert_str_eq(explained(&p), "1. a pass over the edges by dst, in 6 steps of 1 x 8 lanes; reads D, S; writes result 0 (sum)\n"
+    problem p =
+        make_problem(exact_context(&(ew_tuning){.compiling = 1}), &edges, 0, EW_F64, rows[1], NULL);
+    ck_assert_str_eq(explained(&p), "1. a pass over the edges by dst, in 6 steps of 1 x 8 lanes; "
+                                    "reads D, S; writes result 0 (sum)\n"
                                     "Nothing is stored for each edge.\n");
     p.expr = parsed(chain("a = cos(a);", LINKS, "mean(a, dst)"));
-    ck_assert(strstr(explained(&p), "8 of f64, because the expression is too large for one kernel"));
+    ck_assert(
+        strstr(explained(&p), "8 of f64, because the expression is too large for one kernel"));
     OK(forward(&p));
     const double *degrees = degrees_of(&edges);
     const double *found = array_download(p.out);
@@ -443,7 +480,8 @@ START_TEST(tuned_forms_keep_their_kernels)
     p.expr = parsed("max(S[src], dst), sum(D[dst], src)");
     array *other = array_new(p.context, EW_F32, DENSE, SHAPE(edges.num_src, 4, 32));
     OK(ew_evaluate(p.context, p.graph,
-                   &(ew_expr_args){sizeof(ew_expr_args), p.expr, p.named, (ew_tensor[]){p.out->tensor, other->tensor}, NULL, 2}));
+                   &(ew_expr_args){sizeof(ew_expr_args), p.expr, p.named,
+                                   (ew_tensor[]){p.out->tensor, other->tensor}, NULL, 2}));
     ck_assert(strstr(ew_context_last_kernel(p.context), "spmm"));
     p.expr = parsed("sum(S[src] * D[dst], -1)");
     p.out = array_new(p.context, EW_F32, DENSE, SHAPE(edges.count, 4));

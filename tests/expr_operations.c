@@ -4,8 +4,9 @@
 typedef ew_status expr_call(ew_context *context, const ew_graph *graph, const ew_expr_args *args);
 
 /* `t` has the inputs, `out`, and then any gradients of the first inputs. */
-static ew_status run_text(expr_call *function, const char *text, const char *const *names, int grads,
-                          ew_context *context, const ew_graph *graph, const ew_tensor *const *t)
+static ew_status run_text(expr_call *function, const char *text, const char *const *names,
+                          int grads, ew_context *context, const ew_graph *graph,
+                          const ew_tensor *const *t)
 {
     ew_named named[MOST_OPERANDS];
     ew_expr *expr = NULL;
@@ -21,11 +22,11 @@ static ew_status run_text(expr_call *function, const char *text, const char *con
     return status;
 }
 
-#define RUN(name, function, text, grads, ...)                                                      \
-    static ew_status name(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)   \
-    {                                                                                              \
-        return run_text(function, text, (const char *const[]){__VA_ARGS__, NULL}, grads, context,  \
-                        graph, t);                                                                 \
+#define RUN(name, function, text, grads, ...)                                                     \
+    static ew_status name(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)  \
+    {                                                                                             \
+        return run_text(function, text, (const char *const[]){__VA_ARGS__, NULL}, grads, context, \
+                        graph, t);                                                                \
     }
 
 #define MESSAGE "relu(x[src] - y[dst]) * scale"
@@ -36,7 +37,8 @@ RUN(run_table_backward, ew_evaluate_backward, "table[index] * x[src]", 1, "table
 
 #define READS(name, flags, ...) {name, INPUT, EW_F64, {__VA_ARGS__}, 0, DENSE, flags}
 #define WRITES(name, ...) {name, OUTPUT, EW_F64, {__VA_ARGS__}, 0, PADDED, 0}
-#define MESSAGE_INPUTS READS("x", 0, SOURCES, 4), READS("y", 0, DESTINATIONS, 4), READS("scale", 0, 4)
+#define MESSAGE_INPUTS \
+    READS("x", 0, SOURCES, 4), READS("y", 0, DESTINATIONS, 4), READS("scale", 0, 4)
 #define INDEX {"index", INDICES, EW_I64, {EDGES}, TYPES, DENSE, 0}
 
 const operation expr_operations[] = {
@@ -50,13 +52,14 @@ const operation expr_operations[] = {
     {"evaluate",
      run_evaluate,
      true,
-     {READS("x", 0, SOURCES, 4), READS("table", SETS_SIZE, TYPES, 4), INDEX, WRITES("out", EDGES, 4)},
+     {READS("x", 0, SOURCES, 4), READS("table", SETS_SIZE, TYPES, 4), INDEX,
+      WRITES("out", EDGES, 4)},
      0},
     {"evaluate_backward",
      run_table_backward,
      true,
-     {READS("table", SETS_SIZE, TYPES, 4), READS("x", 0, SOURCES, 4), INDEX, READS("out", 0, EDGES, 4),
-      WRITES("grad_table", TYPES, 4)},
+     {READS("table", SETS_SIZE, TYPES, 4), READS("x", 0, SOURCES, 4), INDEX,
+      READS("out", 0, EDGES, 4), WRITES("grad_table", TYPES, 4)},
      0},
 };
 

@@ -62,6 +62,11 @@ GPU_FUNCTION Word load_once(const Word *from)
     return __ldcs(from);
 }
 
+GPU_FUNCTION void prefetch(const void *from)
+{
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(from));
+}
+
 // Keeps a value in a register. Short of those, nvcc would work it out again in each round of a
 // loop.
 template <class T>

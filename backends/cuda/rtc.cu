@@ -26,9 +26,11 @@ int look_beside(dl_phdr_info *loaded, size_t /*size*/, void *user)
     const size_t at = path.rfind("/nvidia/");
     glob_t found = {};
     if (at == std::string::npos ||
-        glob((path.substr(0, at) + "/nvidia/*/lib/libnvrtc{-builtins,}.so.*").c_str(), GLOB_BRACE, nullptr, &found) != 0)
+        glob((path.substr(0, at) + "/nvidia/*/lib/libnvrtc{-builtins,}.so.*").c_str(), GLOB_BRACE,
+             nullptr, &found) != 0)
         return 0;
-    static_cast<std::vector<std::string> *>(user)->assign(found.gl_pathv, found.gl_pathv + found.gl_pathc);
+    static_cast<std::vector<std::string> *>(user)->assign(found.gl_pathv,
+                                                          found.gl_pathv + found.gl_pathc);
     globfree(&found);
     return 1;
 }
@@ -37,7 +39,10 @@ int look_beside(dl_phdr_info *loaded, size_t /*size*/, void *user)
 
 Compiler compiler(const ew_device_traits &traits)
 {
-    return {"nvrtc", "CUBIN", {"-std=c++17", "-default-device", "-w", std::string("-arch=") + traits.target}, engine_text};
+    return {"nvrtc",
+            "CUBIN",
+            {"-std=c++17", "-default-device", "-w", std::string("-arch=") + traits.target},
+            engine_text};
 }
 
 std::vector<std::string> compiler_libraries()
@@ -58,7 +63,8 @@ void *load_kernel(const std::string &image, const char *name)
 {
     void *module = nullptr;
     void *kernel = nullptr;
-    return drive("cuModuleLoadData", &module, image.data()) && drive("cuModuleGetFunction", &kernel, module, name)
+    return drive("cuModuleLoadData", &module, image.data()) &&
+                   drive("cuModuleGetFunction", &kernel, module, name)
                ? kernel
                : nullptr;
 }
@@ -66,7 +72,8 @@ void *load_kernel(const std::string &image, const char *name)
 Failure launch_kernel(void *kernel, dim3 grid, unsigned threads, void *stream, gpu::Launch argument)
 {
     void *arguments[] = {&argument};
-    return drive("cuLaunchKernel", kernel, grid.x, grid.y, 1U, threads, 1U, 1U, 0U, stream, +arguments, static_cast<void **>(nullptr))
+    return drive("cuLaunchKernel", kernel, grid.x, grid.y, 1U, threads, 1U, 1U, 0U, stream,
+                 +arguments, static_cast<void **>(nullptr))
                ? nullptr
                : "the driver refuses it, or the device has failed";
 }

@@ -108,6 +108,8 @@ constexpr int lasting_bytes = 512;
 // It has so many registers of loads in flight, for as many edges as keep its code this short.
 constexpr int loading_words = 56;
 constexpr int unrolled_steps = 320;
+// Where that leaves few loads in flight, it asks the cache for the rows of so many edges.
+constexpr int prefetched_edges = 8;
 // Threads for each multiprocessor in a sum of all rows: each leaves a partial result.
 constexpr int64_t summing_threads = 1024;
 // Scratch for the interpreter's registers, where a program has many.

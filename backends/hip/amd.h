@@ -51,6 +51,8 @@ GPU_FUNCTION Word load_once(const Word *from)
     return *from;
 }
 
+GPU_FUNCTION void prefetch(const void * /*from*/) {}
+
 constexpr bool reduces_warps = false;
 GPU_FUNCTION int warp_max(int value)
 {

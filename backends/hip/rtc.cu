@@ -5,7 +5,10 @@ namespace vendor {
 
 Compiler compiler(const ew_device_traits &traits)
 {
-    return {"hiprtc", "Code", {"-std=c++17", "-O3", "-w", std::string("--gpu-architecture=") + traits.target}, engine_text};
+    return {"hiprtc",
+            "Code",
+            {"-std=c++17", "-O3", "-w", std::string("--gpu-architecture=") + traits.target},
+            engine_text};
 }
 
 // Before ROCm 6, it is part of the runtime.
@@ -30,8 +33,9 @@ void *load_kernel(const std::string &image, const char *name)
 Failure launch_kernel(void *kernel, dim3 grid, unsigned threads, void *stream, gpu::Launch argument)
 {
     void *arguments[] = {&argument};
-    const hipError_t error = hipModuleLaunchKernel(static_cast<hipFunction_t>(kernel), grid.x, grid.y, 1, threads, 1, 1, 0,
-                                                   static_cast<hipStream_t>(stream), arguments, nullptr);
+    const hipError_t error =
+        hipModuleLaunchKernel(static_cast<hipFunction_t>(kernel), grid.x, grid.y, 1, threads, 1, 1,
+                              0, static_cast<hipStream_t>(stream), arguments, nullptr);
     return gpu::succeeded(error) ? nullptr : hipGetErrorString(error);
 }
 

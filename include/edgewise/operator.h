@@ -147,12 +147,14 @@ EW_API EW_MUST_USE ew_status ew_operator_make_graphs(ew_context *context, int64_
 
 /* ---- Expressions ---- */
 
-/* As ew_operator_describe for the operator "expression", into room for EW_EXPR_MAX_ARRAYS results. */
+/* As ew_operator_describe for the operator "expression", into room for EW_EXPR_MAX_ARRAYS results.
+ */
 EW_API EW_MUST_USE ew_status ew_expression_describe(const ew_request *request, ew_tensor *results,
                                                     int32_t *count);
 
-/* Writes a flag for each of EW_EXPR_MAX_ARRAYS inputs: whether its first axis counts rows. */
-EW_API EW_MUST_USE ew_status ew_expression_outline(const char *text, bool *has_rows,
+/* For each of EW_EXPR_MAX_ARRAYS inputs: 0 if it is not used, 1 if it is shared, and more if its
+ * first axis counts rows. */
+EW_API EW_MUST_USE ew_status ew_expression_outline(const char *text, uint8_t *roles,
                                                    int32_t *num_results);
 
 /* The rest write a text, for `free`, and read only the inputs' dtypes and the shapes of their rows.

@@ -37,9 +37,9 @@ static PyObject *take_runtimes_fault(PyObject *Py_UNUSED(module), PyObject *Py_U
 
 static PyMethodDef functions[] = {{"read_edges", read_edges, METH_VARARGS, NULL},
                                   {"make_graphs", make_graphs, METH_VARARGS, NULL},
-{"compose_text", compose_text, METH_VARARGS, NULL},
-{"derive_text", derive_text, METH_VARARGS, NULL},
-{"outline_text", outline_text, METH_O, NULL},
+                                  {"compose_text", compose_text, METH_VARARGS, NULL},
+                                  {"derive_text", derive_text, METH_VARARGS, NULL},
+                                  {"outline_text", outline_text, METH_O, NULL},
                                   {"preset_terms", preset_terms, METH_O, NULL},
                                   {"check_mode", check_mode, METH_VARARGS, NULL},
                                   {"xla_handler", xla_handler, METH_O, NULL},

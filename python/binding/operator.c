@@ -47,7 +47,8 @@ static PyObject *allocate_outputs(const context *c, const ew_operator *op, argum
                                   int32_t omitted)
 {
     ew_tensor *outputs = a->tensors + a->count;
-    const ew_tensor **out = op->flags & EW_LISTS ? a->arrays + a->request.num_inputs : a->request.out;
+    const ew_tensor **out =
+        op->flags & EW_LISTS ? a->arrays + a->request.num_inputs : a->request.out;
     const int32_t count = describe_outputs(op, a);
     PyObject *results = count < 0 ? NULL : PyTuple_New(count);
     for (int32_t i = 0; results && i < count; i++) {
@@ -237,11 +238,11 @@ bool operators_start(PyObject *module)
             return false;
         self->op = op;
         PyObject *inputs = names_of((const void *)op->inputs, sizeof *op->inputs);
-        self->fields =
-            Py_BuildValue("NNNsnNN", PyUnicode_InternFromString(op->name), inputs,
-                          names_of(op->options, sizeof *op->options), ew_torch_schema(op).text,
-                          inputs && !is_open ? PyList_Size(inputs) : -1, PyBool_FromLong(op->flags & EW_MAKES),
-                          PyBool_FromLong(!(op->flags & EW_UNTRACED)));
+        self->fields = Py_BuildValue(
+            "NNNsnNN", PyUnicode_InternFromString(op->name), inputs,
+            names_of(op->options, sizeof *op->options), ew_torch_schema(op).text,
+            inputs && !is_open ? PyList_Size(inputs) : -1, PyBool_FromLong(op->flags & EW_MAKES),
+            PyBool_FromLong(!(op->flags & EW_UNTRACED)));
         good = self->fields && PyModule_AddObjectRef(module, op->name, &self->base) == 0;
     }
     return good;

@@ -15,7 +15,8 @@ static Py_ssize_t count_up_to(PyObject *tuple, Py_ssize_t most)
 {
     const Py_ssize_t count = PyTuple_Size(tuple);
     if (count > most)
-        PyErr_Format(PyExc_ValueError, "an expression has %zd arrays, but at most %zd are supported", count, most);
+        PyErr_Format(PyExc_ValueError,
+                     "an expression has %zd arrays, but at most %zd are supported", count, most);
     return count > most ? -1 : count;
 }
 
@@ -54,13 +55,15 @@ PyObject *compose_text(PyObject *Py_UNUSED(module), PyObject *given)
     PyObject *each = NULL;
     PyObject *kinds = NULL;
     PyObject *sizes = NULL;
-    const bool is_read = PyArg_ParseTuple(given, "sOOO", &form, &each, &kinds, &sizes) && describe(&d, form, kinds, sizes);
+    const bool is_read = PyArg_ParseTuple(given, "sOOO", &form, &each, &kinds, &sizes) &&
+                         describe(&d, form, kinds, sizes);
     const Py_ssize_t count = is_read ? count_up_to(each, MOST_PARTS) : -1;
     for (Py_ssize_t i = 0; i < count; i++) {
         PyObject *own = NULL;
         int64_t wide[EW_EXPR_MAX_ARRAYS];
-        if (!PyArg_ParseTuple(PyTuple_GetItem(each, i), "sO", &parts[i].text, &own) ||
-            (parts[i].count = read_lengths(NULL, own, wide, EW_EXPR_MAX_ARRAYS)) < 0)
+        const bool is_pair = PyArg_ParseTuple(PyTuple_GetItem(each, i), "sO", &parts[i].text, &own);
+        parts[i].count = is_pair ? read_lengths(NULL, own, wide, EW_EXPR_MAX_ARRAYS) : -1;
+        if (parts[i].count < 0)
             return NULL;
         for (int32_t k = 0; k < parts[i].count; k++)
             numbers[i][k] = (int32_t)wide[k];
@@ -69,10 +72,11 @@ PyObject *compose_text(PyObject *Py_UNUSED(module), PyObject *given)
     ew_tensor row;
     bool is_dense = false;
     char *text = NULL;
-    if (count < 0 || !settle(ew_expression_compose(&d.request, parts, (int32_t)count, &row, &is_dense, &text)))
+    if (count < 0 ||
+        !settle(ew_expression_compose(&d.request, parts, (int32_t)count, &row, &is_dense, &text)))
         return NULL;
-    return Py_BuildValue("NNiN", take_text(text), shape_object(NULL, row.ndim, row.shape), (int)row.dtype,
-                         PyBool_FromLong(is_dense));
+    return Py_BuildValue("NNiN", take_text(text), shape_object(NULL, row.ndim, row.shape),
+                         (int)row.dtype, PyBool_FromLong(is_dense));
 }
 
 PyObject *derive_text(PyObject *Py_UNUSED(module), PyObject *given)
@@ -84,15 +88,17 @@ PyObject *derive_text(PyObject *Py_UNUSED(module), PyObject *given)
     PyObject *sizes = NULL;
     PyObject *flagged = NULL;
     bool flags[2 * EW_EXPR_MAX_ARRAYS] = {0};
-    const bool is_read = PyArg_ParseTuple(given, "isOOO", &how, &source, &kinds, &sizes, &flagged) &&
-                         describe(&d, source, kinds, sizes);
+    const bool is_read =
+        PyArg_ParseTuple(given, "isOOO", &how, &source, &kinds, &sizes, &flagged) &&
+        describe(&d, source, kinds, sizes);
     const Py_ssize_t count = is_read ? count_up_to(flagged, sizeof flags) : -1;
     for (Py_ssize_t i = 0; i < count; i++)
         flags[i] = PyTuple_GetItem(flagged, i) == Py_True;
     int32_t picks[EW_EXPR_MAX_ARRAYS + 1];
     int64_t wide[EW_EXPR_MAX_ARRAYS];
     char *text = NULL;
-    if (count < 0 || !settle(ew_expression_derive(&d.request, (ew_derivation)how, flags, picks, &text)))
+    if (count < 0 ||
+        !settle(ew_expression_derive(&d.request, (ew_derivation)how, flags, picks, &text)))
         return NULL;
     int32_t picked = 0;
     for (; picks[picked] >= 0; picked++)
@@ -102,10 +108,11 @@ PyObject *derive_text(PyObject *Py_UNUSED(module), PyObject *given)
 
 PyObject *outline_text(PyObject *Py_UNUSED(module), PyObject *text)
 {
-    bool has_rows[EW_EXPR_MAX_ARRAYS];
+    uint8_t roles[EW_EXPR_MAX_ARRAYS];
     int32_t results = 0;
     const char *own = PyUnicode_AsUTF8AndSize(text, NULL);
-    if (!own || !settle(ew_expression_outline(own, has_rows, &results)))
+    if (!own || !settle(ew_expression_outline(own, roles, &results)))
         return NULL;
-    return Py_BuildValue("Ni", PyBytes_FromStringAndSize((const char *)has_rows, sizeof has_rows), results);
+    return Py_BuildValue("Ni", PyBytes_FromStringAndSize((const char *)roles, sizeof roles),
+                         results);
 }

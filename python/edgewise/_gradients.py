@@ -163,14 +163,15 @@ def _attention(past: Past, grad: Any, *further: Any) -> Arrays:
 
 
 def _expression_saves(x: Arrays, wanted: Flags, options: Any, y: Arrays) -> Arrays:
-    text, kinds, sizes = options
-    picks = texts.derived(texts.BACKWARD, text, kinds, sizes, (*wanted, *[True] * len(y)))[1]
+    picks = texts.backward(options, tuple(wanted), (True,) * len(y))[1]
     return [array if i in picks else None for i, array in enumerate((*x, *y))]
 
 
 def _expression(past: Past, *grads: Any) -> Arrays:
-    flags = (*past.wanted, *[grad is not None for grad in grads])
-    text, picks = texts.derived(texts.BACKWARD, *past.options, flags)
+    given = tuple([grad is not None for grad in grads])
+    text, picks, used = texts.backward(past.options, tuple(past.wanted), given)
+    if not text:
+        return [None] * len(used)
     known = [*past.saved, *grads]
     # An input that is not saved only tells a count of rows.
     arrays = [past.blank(past.kinds[i]) if known[i] is None else known[i] for i in picks]
@@ -180,7 +181,7 @@ def _expression(past: Past, *grads: Any) -> Arrays:
     array, form, sizes, home, ignored, check = past.structure
     graph = Structure(array, form, sizes, home, ignored, check or _core.check_mode() or LATE)
     found = iter(past.apply(_core.expression, graph, *arrays, text))
-    return [next(found) if want else None for want in past.wanted]
+    return [next(found) if want else None for want in used]
 
 
 class Rule(NamedTuple):

@@ -23,7 +23,8 @@ static ew_status sort_named(const ew_expr *expr, const char *what, const ew_name
         while (one->name && i < expr->outline.num_inputs && strcmp(expr->names[i], one->name) != 0)
             i++;
         if (!one->name || i == expr->outline.num_inputs || sorted[i])
-            return FAIL(EW_ERROR_ARGUMENT, "%s has '%.64s', which %s", what, one->name ? one->name : "",
+            return FAIL(EW_ERROR_ARGUMENT, "%s has '%.64s', which %s", what,
+                        one->name ? one->name : "",
                         one->name && sorted[i] ? "it has twice" : "is no tensor of the expression");
         char name[NAME_BYTES + 8];
         snprintf(name, sizeof name, "%s%s", *what == 'g' ? "grad_" : "", one->name);
@@ -35,8 +36,8 @@ static ew_status sort_named(const ew_expr *expr, const char *what, const ew_name
 
 static ew_status read_reduction(const ew_expr_args *args, purpose *p)
 {
-    static const uint8_t codes[] = {EW_DO_SUM, EW_DO_MEAN,      EW_DO_MAX, EW_DO_MIN,
-                                    EW_DO_LOGSUMEXP, EW_DO_VAR, EW_DO_STD};
+    static const uint8_t codes[] = {EW_DO_SUM,       EW_DO_MEAN, EW_DO_MAX, EW_DO_MIN,
+                                    EW_DO_LOGSUMEXP, EW_DO_VAR,  EW_DO_STD};
     if ((unsigned)args->reduce > EW_REDUCE_STD)
         return FAIL(EW_ERROR_ARGUMENT, "reduce is %d, which is no ew_reduce", (int)args->reduce);
     if ((unsigned)args->by > EW_BY_SRC)
@@ -47,7 +48,8 @@ static ew_status read_reduction(const ew_expr_args *args, purpose *p)
 }
 
 /* The plan's arrays are the text's inputs, `out`, and then any gradients. */
-static ew_status prepare(const ew_graph *graph, const ew_expr_args *given, bool aggregates, request *r)
+static ew_status prepare(const ew_graph *graph, const ew_expr_args *given, bool aggregates,
+                         request *r)
 {
     ew_expr_args args = EW_EXPR_ARGS_INIT;
     const ew_tensor *grads[MAX_ARRAYS + 1] = {0};
@@ -56,7 +58,8 @@ static ew_status prepare(const ew_graph *graph, const ew_expr_args *given, bool 
         return error_null("expr");
     const outline *o = &args.expr->outline;
     TRY(sort_named(args.expr, "inputs", args.inputs, args.num_inputs, r->tensors));
-    TRY(sort_named(args.expr, "grads", args.grads, r->purpose.is_backward ? args.num_grads : 0, grads));
+    TRY(sort_named(args.expr, "grads", args.grads, r->purpose.is_backward ? args.num_grads : 0,
+                   grads));
     TRY(aggregates ? read_reduction(&args, &r->purpose) : EW_OK);
     int32_t next = o->num_inputs;
     for (int32_t i = 0; i < o->num_results; i++, next++) {
@@ -84,7 +87,8 @@ static ew_status run(call *c, const ew_graph *graph, const ew_expr_args *args, b
     if (args && !args->out)
         return error_null("out");
     TRY(prepare(graph, args, aggregates, &r));
-    const ew_status status = plan_run(c, r.plan, &(bindings){graph, r.names, r.tensors, r.allow_tf32});
+    const ew_status status =
+        plan_run(c, r.plan, &(bindings){graph, r.names, r.tensors, r.allow_tf32});
     plan_release(r.plan);
     return status;
 }
@@ -99,7 +103,8 @@ ew_status ew_evaluate(ew_context *context, const ew_graph *graph, const ew_expr_
     RETURN_CALL(context, "evaluate", run(&c, graph, args, false, false));
 }
 
-ew_status ew_aggregate_backward(ew_context *context, const ew_graph *graph, const ew_expr_args *args)
+ew_status ew_aggregate_backward(ew_context *context, const ew_graph *graph,
+                                const ew_expr_args *args)
 {
     RETURN_CALL(context, "aggregate_backward", run(&c, graph, args, true, true));
 }

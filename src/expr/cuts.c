@@ -87,7 +87,8 @@ static void keep_at_nodes(cutter *c, term_id t)
 
 static bool is_wide_sum(const cutter *c, const term *t)
 {
-    return t->kind == TERM_SUM && t->domain == EDGE && t->width <= NARROW && c->g->at[t->of[0]].width >= WIDE;
+    return t->kind == TERM_SUM && t->domain == EDGE && t->width <= NARROW &&
+           c->g->at[t->of[0]].width >= WIDE;
 }
 
 /* Gives much work on narrow rows a pass of its own: it reads the sums of wide rows that it starts
@@ -103,7 +104,9 @@ static void isolate(cutter *c, term_id t, bool is_spread)
         work += is_narrow && own->domain == EDGE ? work_of(c, r->at[i]) : 0;
         has_sums |= !c->kept[r->at[i]] && is_wide_sum(c, own);
     }
-    const int64_t worth = !is_spread ? WORK_AFTER : has_sums ? WORK_BETWEEN : WORK_BEFORE + 4 * c->g->at[t].width;
+    const int64_t worth = !is_spread ? WORK_AFTER
+                          : has_sums ? WORK_BETWEEN
+                                     : WORK_BEFORE + 4 * c->g->at[t].width;
     for (int32_t i = 0; i < r->count && work >= worth; i++)
         if (is_wide_sum(c, &c->g->at[r->at[i]]) || (i == 0 && is_spread))
             keep(c, r->at[i], KEPT_FOR_SPEED);
@@ -186,7 +189,8 @@ static term_id waist_of(const cutter *c, const region *r, const goal *target)
         if (c->kept[r->at[i]] || (i == 0 && target->into == MIXED) || t->kind == TERM_CONSTANT)
             continue;
         const double off_centre = abs(2 * i - r->count) / (double)r->count;
-        const double price = (t->width + 64) * (1 + 8 * off_centre * off_centre) * (computes ? 1 : 1e9);
+        const double price =
+            (t->width + 64) * (1 + 8 * off_centre * off_centre) * (computes ? 1 : 1e9);
         if (!best || price < least) {
             best = r->at[i];
             least = price;

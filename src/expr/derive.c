@@ -67,7 +67,8 @@ static term_id through_reduction(terms *g, term_id y, term_id change)
     if (t->code == EW_DO_SUM)
         return change;
     if (t->code == EW_DO_MAX || t->code == EW_DO_MIN) {
-        const term_id arg = term_reduce(g, t->code == EW_DO_MAX ? EW_DO_ARGMAX : EW_DO_ARGMIN, x, 0, d);
+        const term_id arg =
+            term_reduce(g, t->code == EW_DO_MAX ? EW_DO_ARGMAX : EW_DO_ARGMIN, x, 0, d);
         return term_apply(g, EW_DO_WHERE, term_won(g, arg, d), change, term_number(g, 0));
     }
     if (t->code == EW_DO_LOGSUMEXP || t->code == EW_DO_ATTEND)
@@ -76,8 +77,9 @@ static term_id through_reduction(terms *g, term_id y, term_id change)
     const term_id share = term_apply(g, EW_DO_DIV, term_number(g, 1), term_degree(g, d), 0);
     const char *text = t->code == EW_DO_MEAN   ? "g * n"
                        : t->code == EW_DO_MASS ? "g * exp(x - c)"
-                       : t->code == EW_DO_VAR  ? "g * (2 * n) * (x - c)"
-                                               : "where(y == 0, 0, g * n / where(y == 0, 1, y)) * (x - c)";
+                       : t->code == EW_DO_VAR
+                           ? "g * (2 * n) * (x - c)"
+                           : "where(y == 0, 0, g * n / where(y == 0, 1, y)) * (x - c)";
     return parse_with(g, text, "gxcny",
                       (term_id[]){change, x, term_gather(g, centre, d), term_gather(g, share, d),
                                   term_gather(g, y, d)});
@@ -116,8 +118,8 @@ static term_id pulled(terms *g, term_id y, int which, term_id grad)
         return which ? score_gradient(g, y, grad)
                      : through_reduction(g, y, term_gather(g, grad, t->domain));
     case TERM_OUTER:
-        return term_reshape(g, term_matmul(g, t->of[!which], which ? grad : term_swap(g, grad, 0, 1)),
-                            x->shape);
+        return term_reshape(
+            g, term_matmul(g, t->of[!which], which ? grad : term_swap(g, grad, 0, 1)), x->shape);
     case TERM_GATHER:
         return term_reduce(g, EW_DO_SUM, grad, 0, x->domain);
     case TERM_MATMUL:
@@ -216,7 +218,8 @@ static term_id pushed(terms *g, term_id y, int which, term_id tangent)
         return through_function(g, y, which, tangent);
     if (t->kind == TERM_REDUCE) {
         if (which)
-            tangent = times(g, tangent, term_apply(g, EW_DO_SUB, of[0], term_gather(g, y, t->domain), 0));
+            tangent =
+                times(g, tangent, term_apply(g, EW_DO_SUB, of[0], term_gather(g, y, t->domain), 0));
         return term_reduce(g, EW_DO_SUM, through_reduction(g, y, tangent), 0, t->domain);
     }
     if (t->kind == TERM_CAT)
@@ -242,7 +245,8 @@ void terms_push_forward(terms *g, const term_list *results, const int32_t *tange
     }
     for (int32_t i = 0; changes && i < results->count; i++) {
         const term_id y = results->at[i];
-        const term_id change = changes[y] ? changes[y] : term_rows(g, zeros_like(g, y), g->at[y].domain);
+        const term_id change =
+            changes[y] ? changes[y] : term_rows(g, zeros_like(g, y), g->at[y].domain);
         if (result_dtype(g, y) != EW_I32)
             list_append(g, found, term_in_dtype(g, change, result_dtype(g, y)));
     }

@@ -72,7 +72,8 @@ ew_status plan_explain(const plan *p, const char *const *names, char **text)
         [KEPT_FOR_PRODUCT] = "a matrix product that is too large for registers reads it",
         [KEPT_FOR_SIZE] = "the expression is too large for one kernel",
         [KEPT_FOR_SHAPE] = "its elements do not line up with those of the rest",
-        [KEPT_FOR_SPEED] = "it is a few numbers, which each lane of a wide row would compute again"};
+        [KEPT_FOR_SPEED] =
+            "it is a few numbers, which each lane of a wide row would compute again"};
     size_t length = 0;
     const teller t = {p, names, open_memstream(text, &length)};
     for (int32_t i = 0; t.out && i < p->num_stages; i++) {

@@ -103,7 +103,8 @@ sparsity sparsity_of(const int64_t *sizes, const ew_expr *expr, const ew_tensor 
 {
     sparsity s = {sizes[0] < sizes[2], sizes[1] < sizes[2], true};
     for (int32_t i = 0; expr && i < expr->outline.num_inputs; i++) {
-        const int64_t rows = expr->outline.roles[i] == ROLE_NODES && inputs[i] ? inputs[i]->shape[0] : 0;
+        const int64_t rows =
+            expr->outline.roles[i] == ROLE_NODES && inputs[i] ? inputs[i]->shape[0] : 0;
         s.few_indexed &= rows < sizes[2] || rows == sizes[0] || rows == sizes[1];
     }
     return s;
@@ -114,7 +115,8 @@ void purpose_of_graph(const ew_graph *graph, const ew_expr *expr, const ew_tenso
 {
     if (!graph)
         return;
-    const int64_t sizes[] = {ew_graph_num_src(graph), ew_graph_num_dst(graph), ew_graph_num_edges(graph)};
+    const int64_t sizes[] = {ew_graph_num_src(graph), ew_graph_num_dst(graph),
+                             ew_graph_num_edges(graph)};
     p->may_pad = atomic_load(&graph->storage->listings[BY_DESTINATION])->layout.may_pad;
     p->sparsity = sparsity_of(sizes, expr, inputs);
 }

@@ -37,8 +37,8 @@ sparsity sparsity_of(const int64_t *sizes, const ew_expr *expr, const ew_tensor 
 void purpose_of_graph(const ew_graph *graph, const ew_expr *expr, const ew_tensor *const *inputs,
                       purpose *p);
 
-/* A graph that has the text's inputs, of which an unused one may be NULL. It is freed by the caller,
- * after a failure too. */
+/* A graph that has the text's inputs, of which an unused one may be NULL. It is freed by the
+ * caller, after a failure too. */
 ew_status expr_terms(const ew_expr *expr, int32_t count, const ew_tensor *const *inputs, terms **g,
                      term_list *results);
 

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#define DEFINED(name, arity, text) {name, arity, .definition = text}
+#define DEFINED(name, arity, text) {name, arity, .definition = (text)}
 
 /* Where a definition has two branches, neither may overflow, since 0 times its slope must be 0. */
 static const function functions[] = {
@@ -72,8 +72,9 @@ static const function functions[] = {
     {0},
 };
 
-const char *const reduction_names[] = {"sum",       "mean", "max",    "min", "peak", "argmax", "argmin",
-                                       "logsumexp", "mass", "attend", "var", "std",  NULL};
+const char *const reduction_names[] = {"sum",    "mean",   "max",       "min",  "peak",
+                                       "argmax", "argmin", "logsumexp", "mass", "attend",
+                                       "var",    "std",    NULL};
 
 const function *function_of(ew_opcode code)
 {

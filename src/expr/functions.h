@@ -13,7 +13,7 @@ typedef struct function {
     const char *name;
     int arity;
     ew_opcode code;
-    const char *slopes[3]; /* NULL where that is zero */
+    const char *slopes[3];  /* NULL where that is zero */
     const char *definition; /* instead of those two */
 } function;
 

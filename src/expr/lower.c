@@ -92,7 +92,8 @@ static int32_t operate(lowering *l, ew_opcode op, int32_t a, int32_t b, int32_t 
     }
     for (int turn = 0; turn < 2 && op == EW_DO_ADD; turn++) {
         const ew_step *product = &l->steps[turn ? a : b];
-        if (product->op == EW_DO_MUL && product->varies == (l->steps[a].varies | l->steps[b].varies))
+        if (product->op == EW_DO_MUL &&
+            product->varies == (l->steps[a].varies | l->steps[b].varies))
             return operate(l, EW_DO_FMA, product->of[0], product->of[1], turn ? b : a);
     }
     ew_step s = {(uint8_t)op, .of = {(int16_t)a, (int16_t)b, (int16_t)c}};
@@ -254,7 +255,10 @@ static int32_t lower_anew(lowering *l, term_id id, ew_access at, int32_t site)
         of[0] = lower(l, x, at, site);
         if (t->dtype == l->real || (t->dtype == EW_F32 && l->real != EW_F64))
             return of[0];
-        return binary(l, t->dtype == EW_F32 ? EW_DO_TO_F32 : t->dtype == EW_F16 ? EW_DO_TO_F16 : EW_DO_TO_BF16,
+        return binary(l,
+                      t->dtype == EW_F32   ? EW_DO_TO_F32
+                      : t->dtype == EW_F16 ? EW_DO_TO_F16
+                                           : EW_DO_TO_BF16,
                       of[0], NO_STEP);
     case TERM_SUM:
         return lower_sum(l, id, at, site);
@@ -333,13 +337,17 @@ static bool tiles(int32_t width, lanes shape, ew_access at)
     if ((by_group && (shape.groups == 1 || width % by_group)) ||
         (by_column && (shape.columns == 1 || width % by_column)))
         return false;
-    return !by_group || !by_column || at.group_step % by_column == 0 || at.column_step % by_group == 0;
+    return !by_group || !by_column || at.group_step % by_column == 0 ||
+           at.column_step % by_group == 0;
 }
 
 bool lower_cheapest(lowering *l, goal *target, lanes shape)
 {
     const term *t = &l->g->at[target->value];
-    int32_t steps[EW_MAX_DIMS + 6] = {1, shape.columns, 0, t->width / shape.groups,
+    int32_t steps[EW_MAX_DIMS + 6] = {1,
+                                      shape.columns,
+                                      0,
+                                      t->width / shape.groups,
                                       t->width / shape.columns,
                                       t->width / shape.columns / shape.groups};
     const int count = 6 + t->shape.ndim;
@@ -389,7 +397,7 @@ static void drop_unused(lowering *l)
 
 static void assign_slots(lowering *l, ew_program *p)
 {
-    int16_t last_use[MAX_STEPS];
+    int16_t last_use[MAX_STEPS] = {0};
     int16_t busy_until[MAX_STEPS];
     for (int32_t i = 0; i < l->num_steps; i++)
         for (int k = 0; k < 3 && l->steps[i].of[k] != NO_STEP; k++)
@@ -411,10 +419,15 @@ static void assign_slots(lowering *l, ew_program *p)
 void lower_finish(lowering *l, const uint8_t *sites, ew_program *program)
 {
     drop_unused(l);
-    *program = (ew_program){.real = l->real, l->lanes.groups, l->lanes.columns, l->num_steps,
-                            l->num_ports, .steps = l->steps};
+    *program = (ew_program){.real = l->real,
+                            l->lanes.groups,
+                            l->lanes.columns,
+                            l->num_steps,
+                            l->num_ports,
+                            .steps = l->steps};
     for (ew_step *s = l->steps; s < l->steps + l->num_steps; s++) {
-        const bool has_site = s->op >= EW_DO_STORE || (s->op >= EW_DO_LOAD && s->op <= EW_DO_RANDOM);
+        const bool has_site =
+            s->op >= EW_DO_STORE || (s->op >= EW_DO_LOAD && s->op <= EW_DO_RANDOM);
         s->site = s->op > EW_DO_STORE ? EW_AT_ROW : sites[has_site ? s->site : SHARED];
         if (s->op == EW_DO_WON || (s->site != EW_AT_ROW && s->site != EW_AT_SHARED))
             s->varies |= EW_BY_EDGE;

@@ -20,7 +20,7 @@ term_id term_input(terms *g, int32_t input, int32_t domain)
         return terms_fail(g, "%s has %d axes, but needs %d to %d", input_name(g, input),
                           given->ndim, skipped, EW_MAX_DIMS - 1 + skipped);
     term t = {TERM_INPUT, .dtype = given->dtype, domain, .first = input,
-              .shape = {given->ndim - skipped}};
+              .shape = {.ndim = given->ndim - skipped}};
     for (int32_t axis = 0; axis < t.shape.ndim; axis++) {
         const int64_t length = given->shape[axis + skipped];
         t.shape.at[axis] = length < 0 || length > INT32_MAX ? INT32_MAX : (int32_t)length;
@@ -157,8 +157,12 @@ term_id term_reduce(terms *g, ew_opcode code, term_id x, term_id score, int32_t 
 term_id term_softmax(terms *g, term_id x, int32_t domain)
 {
     x = on_edges(g, x, domain, "softmax");
-    return terms_add(g, (term){TERM_SOFTMAX, .dtype = promoted(g->at[x].dtype, 0), EDGE, {x},
-                               domain, .shape = g->at[x].shape});
+    return terms_add(g, (term){TERM_SOFTMAX,
+                               .dtype = promoted(g->at[x].dtype, 0),
+                               EDGE,
+                               {x},
+                               domain,
+                               .shape = g->at[x].shape});
 }
 
 term_id term_won(terms *g, term_id arg, int32_t domain)
@@ -196,8 +200,11 @@ term_id term_matmul(terms *g, term_id x, term_id weight)
         return terms_fail(g, "@ gets %s and %s, but needs [..., K] and a shared [K, M]",
                           term_shape_text(g, x).text, term_shape_text(g, weight).text);
     shape.at[shape.ndim - 1] = w->shape.at[1];
-    return terms_add(g, (term){TERM_MATMUL, .dtype = promoted(g->at[x].dtype, w->dtype),
-                               g->at[x].domain, {x, weight}, .shape = shape});
+    return terms_add(g, (term){TERM_MATMUL,
+                               .dtype = promoted(g->at[x].dtype, w->dtype),
+                               g->at[x].domain,
+                               {x, weight},
+                               .shape = shape});
 }
 
 term_id term_outer(terms *g, term_id a, term_id b)
@@ -208,8 +215,10 @@ term_id term_outer(terms *g, term_id a, term_id b)
                            outer_length(&g->at[b].shape, g->at[b].shape.ndim - 1))
         return terms_fail(g, "outer gets %s and %s, which differ before their last axes",
                           term_shape_text(g, a).text, term_shape_text(g, b).text);
-    return terms_add(g, (term){TERM_OUTER, .dtype = promoted(g->at[a].dtype, g->at[b].dtype),
-                               SHARED, {term_rows(g, a, domain), term_rows(g, b, domain)},
+    return terms_add(g, (term){TERM_OUTER,
+                               .dtype = promoted(g->at[a].dtype, g->at[b].dtype),
+                               SHARED,
+                               {term_rows(g, a, domain), term_rows(g, b, domain)},
                                .shape = shape});
 }
 

@@ -94,8 +94,9 @@ static variable *find_variable(const parser *p, word name)
     if (!p->variables)
         return NULL;
     size_t at = hash_of(name.text, name.length) % p->room;
-    while (p->variables[at].name.text && (p->variables[at].name.length != name.length ||
-                                          memcmp(p->variables[at].name.text, name.text, name.length) != 0))
+    while (p->variables[at].name.text &&
+           (p->variables[at].name.length != name.length ||
+            memcmp(p->variables[at].name.text, name.text, name.length) != 0))
         at = (at + 1) % p->room;
     return &p->variables[at];
 }
@@ -155,7 +156,9 @@ static int32_t domain(parser *p)
     if (dtype_is_float(t->dtype) || t->shape.ndim)
         built(p, name.text,
               terms_fail(p->g, "%s is an index, so it must be a vector of i32 or i64, not %s of %s",
-                         input_name(p->g, index), term_shape_text(p->g, (term_id)(t - p->g->at)).text, ew_dtype_name(t->dtype)));
+                         input_name(p->g, index),
+                         term_shape_text(p->g, (term_id)(t - p->g->at)).text,
+                         ew_dtype_name(t->dtype)));
     return INDEXED + index;
 }
 
@@ -253,7 +256,11 @@ static term_id over_axis(parser *p, word name, term_id x, int32_t axis)
     const term_id summed = is(name, "norm") ? term_apply(g, EW_DO_MUL, x, x, 0) : x;
     const term_id values[] = {term_squeeze(g, term_sum(g, summed, axis), axis),
                               term_number(g, term_length(g, x, axis))};
-    return parse_with(g, is(name, "sum") ? "a" : is(name, "mean") ? "a / b" : "root(a)", "ab", values);
+    return parse_with(g,
+                      is(name, "sum")    ? "a"
+                      : is(name, "mean") ? "a / b"
+                                         : "root(a)",
+                      "ab", values);
 }
 
 /* The functions of one value and then integers. Gives -1 for any other name. */
@@ -391,7 +398,8 @@ static term_id primary(parser *p)
 static term_id named(parser *p, const char *place, const char *name, term_id a, term_id b)
 {
     const function *f = function_named(name, strlen(name));
-    return built(p, place, f ? call_function(p->g, f, (term_id[]){a, b, 0}) : term_matmul(p->g, a, b));
+    return built(p, place,
+                 f ? call_function(p->g, f, (term_id[]){a, b, 0}) : term_matmul(p->g, a, b));
 }
 
 static term_id unary(parser *p)

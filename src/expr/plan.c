@@ -66,16 +66,18 @@ static void add_goals(planner *p, goal target, int splits)
     const term *t = &p->g->at[target.value];
     const bool is_open = !p->cutter.kept[target.value] || target.value == target.opened;
     const bool is_stored = target.into == MIXED;
-    const bool is_needless = t->kind == TERM_RESHAPE ||
-                             (t->kind == TERM_CAST && (t->dtype == p->real ||
-                                                       (is_stored && t->dtype == p->arrays[target.array].dtype)));
+    const bool is_needless =
+        t->kind == TERM_RESHAPE ||
+        (t->kind == TERM_CAST &&
+         (t->dtype == p->real || (is_stored && t->dtype == p->arrays[target.array].dtype)));
     if (is_open && is_needless && !target.score && splits < 4 * MOST_SPLITS) {
         target.value = t->of[0];
         add_goals(p, target, splits + 1);
     } else if (t->kind == TERM_REDUCE && is_stored && t->domain == target.rows &&
                is_arg(t) == (p->arrays[target.array].dtype == EW_I32)) {
-        add_goals(p, (goal){t->of[0], t->of[1], 0, t->code, p->g->at[t->of[0]].domain, t->domain,
-                            target.array, .offset = target.offset},
+        add_goals(p,
+                  (goal){t->of[0], t->of[1], 0, t->code, p->g->at[t->of[0]].domain, t->domain,
+                         target.array, .offset = target.offset},
                   splits);
     } else if (is_open && t->kind == TERM_CAT && outer_length(&t->shape, t->first) == 1 &&
                !target.score && splits < MOST_SPLITS) {
@@ -95,7 +97,10 @@ static void compute_into(planner *p, term_id id, int32_t array, bool is_home)
     if (is_home)
         p->homes[id] = array + 1;
     if (is_home && (t->kind == TERM_MATMUL || t->kind == TERM_OUTER || t->kind == TERM_DEGREE))
-        add_task(p, t->kind == TERM_MATMUL ? STAGE_MATMUL : t->kind == TERM_OUTER ? STAGE_OUTER : STAGE_DEGREE,
+        add_task(p,
+                 t->kind == TERM_MATMUL  ? STAGE_MATMUL
+                 : t->kind == TERM_OUTER ? STAGE_OUTER
+                                         : STAGE_DEGREE,
                  target);
     else
         add_goals(p, target, 0);
@@ -111,12 +116,14 @@ static int32_t home_of(planner *p, term_id id)
     return p->homes[id] - 1;
 }
 
-/* An operand as a product's kernel takes it: in memory, in its dtype, and with zeros for padding. */
+/* An operand as a product's kernel takes it: in memory, in its dtype, and with zeros for padding.
+ */
 static int32_t factor_of(planner *p, term_id x, ew_dtype dtype)
 {
     term_id core = term_core(p->g, x, p->real);
     const term *t = &p->g->at[core];
-    if (stored_dtype(p, core) != dtype || (p->may_pad && t->domain == EDGE && t->kind == TERM_INPUT))
+    if (stored_dtype(p, core) != dtype ||
+        (p->may_pad && t->domain == EDGE && t->kind == TERM_INPUT))
         core = term_cast(p->g, core, dtype);
     keep(&p->cutter, core, KEPT_FOR_PRODUCT);
     return home_of(p, core);
@@ -135,8 +142,8 @@ static void find_reads(planner *p, task *own)
     for (int i = 0; i < 2 && (own->kind == STAGE_MATMUL || own->kind == STAGE_OUTER); i++) {
         const term *x = &p->g->at[t->of[i]];
         own->is_flipped = own->kind == STAGE_MATMUL && i && x->kind == TERM_SWAP;
-        own->reads[own->num_reads++] = factor_of(p, own->is_flipped ? x->of[0] : t->of[i],
-                                                 stored_dtype(p, own->goal.value));
+        own->reads[own->num_reads++] =
+            factor_of(p, own->is_flipped ? x->of[0] : t->of[i], stored_dtype(p, own->goal.value));
     }
 }
 
@@ -153,7 +160,8 @@ static void find_tasks(planner *p, const term_list *roots)
             const term_id core = term_core(g, roots->at[i], p->real);
             const int32_t array = g->num_inputs + i;
             compute_into(p, core, array,
-                         p->cutter.kept[core] && !p->homes[core] && g->at[core].kind != TERM_INPUT &&
+                         p->cutter.kept[core] && !p->homes[core] &&
+                             g->at[core].kind != TERM_INPUT &&
                              stored_dtype(p, core) == p->arrays[array].dtype);
         }
         for (int32_t i = 0; i < p->num_tasks && !g->stopped; i++)
@@ -170,7 +178,8 @@ static void find_heights(planner *p)
             const int32_t above = t->height + (t->goal.rows == EDGE);
             for (int32_t i = 0; i < t->num_reads; i++) {
                 changed |= p->heights[t->reads[i]] < above;
-                p->heights[t->reads[i]] = p->heights[t->reads[i]] < above ? above : p->heights[t->reads[i]];
+                p->heights[t->reads[i]] =
+                    p->heights[t->reads[i]] < above ? above : p->heights[t->reads[i]];
             }
         }
     }
@@ -184,9 +193,12 @@ static int by_turn(const void *left, const void *right)
     int64_t keys[2][6];
     for (int i = 0; i < 2; i++) {
         const goal *own = &both[i]->goal;
-        const int64_t key[] = {own->rows == EDGE, -both[i]->height,
+        const int64_t key[] = {own->rows == EDGE,
+                               -both[i]->height,
                                own->into == MIXED ? 2 : own->into != SRC && own->into != DST,
-                               -own->cost, own->array, own->offset};
+                               -own->cost,
+                               own->array,
+                               own->offset};
         memcpy(keys[i], key, sizeof key);
     }
     for (int k = 0; k < 6; k++)
@@ -223,9 +235,10 @@ static void pack(planner *p, task *first)
         const int64_t budget = cost + t->goal.cost + t->goal.cost / 8 + 1;
         goals[count] = t->goal;
         goals[count].cost = budget;
-        t->is_done = lower_cheapest(l, &goals[count], shape) &&
-                     lower_goals(l, goals, count + 1, shape, budget) &&
-                     l->state_words <= (t->goal.into == MIXED ? STORING_STATE_WORDS : MERGED_STATE_WORDS);
+        t->is_done =
+            lower_cheapest(l, &goals[count], shape) &&
+            lower_goals(l, goals, count + 1, shape, budget) &&
+            l->state_words <= (t->goal.into == MIXED ? STORING_STATE_WORDS : MERGED_STATE_WORDS);
         cost = t->is_done ? l->cost : cost;
         count += t->is_done;
     }
@@ -248,7 +261,9 @@ static int32_t find_sites(const planner *p, stage *s, uint8_t *sites)
     sites[EDGE] = EW_AT_EDGE;
     for (int32_t d = SRC; d < DOMAINS; d++) {
         const bool is_column = d <= DST && s->by == SRC + DST - d;
-        sites[d] = (uint8_t)(d == s->by ? EW_AT_ROW : is_column ? EW_AT_COLUMN : EW_AT_LOOKUP + count);
+        sites[d] = (uint8_t)(d == s->by  ? EW_AT_ROW
+                             : is_column ? EW_AT_COLUMN
+                                         : EW_AT_LOOKUP + count);
         if (is_used[d] && d != s->by && !is_column)
             s->lookups[count++] = d;
     }
@@ -290,8 +305,12 @@ static ew_status make_stages(planner *p)
         return error_host_memory();
     for (task *t; (t = next_ready(p, p->tasks));) {
         stage *s = &made->stages[made->num_stages++];
-        *s = (stage){t->kind, t->goal.rows, t->goal.into, 1 + t->num_reads,
-                     {t->goal.array, t->reads[0], t->reads[1]}, .is_flipped = t->is_flipped};
+        *s = (stage){t->kind,
+                     t->goal.rows,
+                     t->goal.into,
+                     1 + t->num_reads,
+                     {t->goal.array, t->reads[0], t->reads[1]},
+                     .is_flipped = t->is_flipped};
         const term *own = &p->g->at[t->goal.value];
         if (t->kind == STAGE_MATMUL || t->kind == STAGE_OUTER) {
             s->rows = p->g->at[own->of[0]].domain;
@@ -329,7 +348,8 @@ ew_status plan_shapes(terms *g, const term_list *roots, plan *made)
             made->arrays[t->first] = array_like(t, t->dtype);
     }
     for (int32_t i = 0; i < roots->count; i++) {
-        made->arrays[g->num_inputs + i] = array_like(&g->at[roots->at[i]], result_dtype(g, roots->at[i]));
+        made->arrays[g->num_inputs + i] =
+            array_like(&g->at[roots->at[i]], result_dtype(g, roots->at[i]));
         if (g->at[roots->at[i]].shape.ndim == EW_MAX_DIMS)
             terms_fail(g, "a result's row has more than %d axes", EW_MAX_DIMS - 1);
     }

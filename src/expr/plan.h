@@ -24,7 +24,7 @@ typedef struct stage {
     int32_t arrays[EW_MAX_PORTS];    /* a pass's ports; else the result, and then the operands */
     int32_t lookups[EW_MAX_LOOKUPS]; /* domains */
     ew_program program;
-    uint64_t stores; /* a bit for each port that gets a row for each of its own */
+    uint64_t stores;      /* a bit for each port that gets a row for each of its own */
     int32_t depth, width; /* of a product */
     bool is_flipped;      /* its weight is stored transposed */
 } stage;
@@ -67,7 +67,7 @@ void cuts_settle(cutter *c, goal *target);
 /* The terms have been normalised. Padding must be kept out of what does not follow a layout. */
 ew_status plan_create(terms *g, const term_list *roots, bool may_pad, plan *made);
 ew_status plan_shapes(terms *g, const term_list *roots, plan *made); /* without stages */
-void plan_clear(plan *p); /* after a failure too */
+void plan_clear(plan *p);                                            /* after a failure too */
 
 /* ---- explain.c ---- */
 

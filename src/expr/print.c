@@ -13,17 +13,18 @@ typedef struct printer {
 
 static void print_domain(const printer *p, int32_t domain)
 {
-    fputs(domain < INDEXED ? domain_name(NULL, domain) : input_name(NULL, p->numbers[domain - INDEXED]),
+    fputs(domain < INDEXED ? domain_name(NULL, domain)
+                           : input_name(NULL, p->numbers[domain - INDEXED]),
           p->out);
 }
 
 static const char *name_of(const term *t)
 {
     static const char *const names[] = {
-        [TERM_CONSTANT] = "expand", [TERM_DEGREE] = "degree",   [TERM_RANDOM] = "random",
-        [TERM_OUTER] = "outer",     [TERM_SOFTMAX] = "softmax", [TERM_WON] = "won",
-        [TERM_ROWS] = "rows",       [TERM_CAT] = "cat",         [TERM_RESHAPE] = "reshape",
-        [TERM_EXPAND] = "expand",   [TERM_SLICE] = "slice",     [TERM_SWAP] = "swap",
+        [TERM_CONSTANT] = "expand", [TERM_DEGREE] = "degree",    [TERM_RANDOM] = "random",
+        [TERM_OUTER] = "outer",     [TERM_SOFTMAX] = "softmax",  [TERM_WON] = "won",
+        [TERM_ROWS] = "rows",       [TERM_CAT] = "cat",          [TERM_RESHAPE] = "reshape",
+        [TERM_EXPAND] = "expand",   [TERM_SLICE] = "slice",      [TERM_SWAP] = "swap",
         [TERM_INPUT] = "rows",      [TERM_SUM] = "unsqueeze(sum"};
     if (t->kind == TERM_REDUCE)
         return t->domain == SHARED ? "total" : reduction_names[t->code - EW_DO_SUM];

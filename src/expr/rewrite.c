@@ -9,7 +9,7 @@ enum { MOST_PARTS = 64, MOST_STEPS = 16 };
 
 static bool has_few_rows(const sparsity *s, int32_t domain)
 {
-    return domain == SRC ? s->few_sources
+    return domain == SRC   ? s->few_sources
            : domain == DST ? s->few_destinations
                            : domain >= INDEXED && s->few_indexed;
 }
@@ -43,7 +43,8 @@ void terms_move_to_nodes(terms *g, term_list *roots, sparsity s)
     bool *reached = terms_reached(g, roots);
     int32_t *summed_by = reached ? terms_notes(g, sizeof *summed_by) : NULL;
     for (const term *t = g->at + 1; summed_by && t < g->at + g->count; t++)
-        if (reached[t - g->at] && t->kind == TERM_REDUCE && t->code == EW_DO_SUM && has_few_rows(&s, t->domain))
+        if (reached[t - g->at] && t->kind == TERM_REDUCE && t->code == EW_DO_SUM &&
+            has_few_rows(&s, t->domain))
             summed_by[t->of[0]] = t->domain;
     terms_rewrite(g, roots, total_of_sums, summed_by);
     free(reached);
@@ -136,7 +137,8 @@ static term_id multiplied(terms *g, const sparsity *s, term_id x, term_id weight
     const bool moves = depth > TINY_DEPTH && has_few_rows(s, t->end);
     const bool is_small =
         t->domain == EDGE && !moves
-            ? depth <= SMALL_DEPTH || (term_length(g, weight, 1) <= SMALL_RESULT && depth <= EW_MAX_SUMMED)
+            ? depth <= SMALL_DEPTH ||
+                  (term_length(g, weight, 1) <= SMALL_RESULT && depth <= EW_MAX_SUMMED)
             : depth <= TINY_DEPTH;
     if (is_small && t->shape.ndim < EW_MAX_DIMS)
         return parse_with(g, "sum(unsqueeze(a, -1) * b, -2)", "ab", (term_id[]){x, weight});

@@ -11,7 +11,8 @@ typedef struct sparsity {
 
 /* ---- rewrite.c ---- */
 
-/* Splits products with a matrix, moves them to the nodes or spells them out, and replaces softmax. */
+/* Splits products with a matrix, moves them to the nodes or spells them out, and replaces softmax.
+ */
 void terms_normalise(terms *g, term_list *roots, sparsity s);
 
 /* Moves the rest of what depends on one end to its nodes. It comes after any derivative, since at a

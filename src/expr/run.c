@@ -18,7 +18,7 @@ typedef struct running {
     const bindings *given;
     int64_t counts[DOMAINS];
     int32_t *lookups[DOMAINS];
-    ew_layout layouts[DOMAINS]; /* those that have offsets are known */
+    ew_layout layouts[DOMAINS];      /* those that have offsets are known */
     ew_tensor views[2 * MAX_ARRAYS]; /* all with a first axis of rows */
     operand operands[2 * MAX_ARRAYS];
     bound arrays[];
@@ -54,21 +54,24 @@ static ew_status count_rows(running *r)
     const plan *p = r->plan;
     const ew_graph *graph = r->given->graph;
     TRY(p->uses_graph ? graph_check(r->c, graph) : EW_OK);
-    const int64_t sizes[] = {graph ? ew_graph_num_src(graph) : 0, graph ? ew_graph_num_dst(graph) : 0,
+    const int64_t sizes[] = {graph ? ew_graph_num_src(graph) : 0,
+                             graph ? ew_graph_num_dst(graph) : 0,
                              graph ? ew_graph_num_edges(graph) : 0};
     for (int32_t d = 0, teller = 0; d < INDEXED + p->num_inputs; d++) {
         r->counts[d] = domain_rows(p, sizes, r->given->tensors, d, &teller);
         r->counts[d] = teller < 0 ? -1 : r->counts[d];
         if (r->counts[d] > INT32_MAX)
-            return FAIL(EW_ERROR_UNSUPPORTED, "%s: %" PRId64 " rows, but an expression takes at most %d",
+            return FAIL(EW_ERROR_UNSUPPORTED,
+                        "%s: %" PRId64 " rows, but an expression takes at most %d",
                         extent_name(r, d), r->counts[d], INT32_MAX);
     }
     for (const tie *t = p->ties; t < p->ties + p->num_ties; t++) {
         const int64_t own = t->extent < DOMAINS ? r->counts[t->extent]
                                                 : r->given->tensors[t->extent - DOMAINS]->shape[0];
         if (own != r->counts[t->domain])
-            return FAIL(EW_ERROR_ARGUMENT, "%s has %" PRId64 " rows, but must match %s, with %" PRId64,
-                        extent_name(r, t->extent), own, extent_name(r, t->domain), r->counts[t->domain]);
+            return FAIL(
+                EW_ERROR_ARGUMENT, "%s has %" PRId64 " rows, but must match %s, with %" PRId64,
+                extent_name(r, t->extent), own, extent_name(r, t->domain), r->counts[t->domain]);
     }
     return EW_OK;
 }
@@ -130,9 +133,10 @@ static ew_status check_indices(running *r)
             if (d < INDEXED || r->lookups[d])
                 continue;
             TRY(rows_of(r, d, &limit));
-            TRY(call_allocate(r->c, NULL, r->counts[EDGE], sizeof(int32_t), (void *)&r->lookups[d]));
-            TRY(call_check_indices(r->c, r->given->names[d - INDEXED], &r->views[d - INDEXED], limit,
-                                   "the rows of its table", NULL, r->lookups[d]));
+            TRY(call_allocate(r->c, NULL, r->counts[EDGE], sizeof(int32_t),
+                              (void *)&r->lookups[d]));
+            TRY(call_check_indices(r->c, r->given->names[d - INDEXED], &r->views[d - INDEXED],
+                                   limit, "the rows of its table", NULL, r->lookups[d]));
             has_checked = true;
         }
     return has_checked ? call_verdict(r->c) : EW_OK;
@@ -146,7 +150,8 @@ static ew_status sort_by_index(running *r, int32_t d, ew_layout *layout)
     graph_listing listing;
     ew_pairs pairs;
     TRY(listing_open(c, &listing, false,
-                     &(ew_layout){.num_rows = r->counts[d], .num_edges = edges,
+                     &(ew_layout){.num_rows = r->counts[d],
+                                  .num_edges = edges,
                                   .may_pad = call_defers_checks(c)}));
     TRY(allocate_pairs(c, edges, r->counts[d], &pairs));
     TRY(c->backend->device->zero(&c->exec, pairs.columns, (size_t)edges * sizeof *pairs.columns));
@@ -161,7 +166,8 @@ static ew_status layout_by(running *r, int32_t d, ew_layout *layout)
     if (!r->layouts[d].offsets && d >= INDEXED)
         TRY(sort_by_index(r, d, &r->layouts[d]));
     if (!r->layouts[d].offsets)
-        TRY(graph_layout(r->c, r->given->graph, d == SRC ? BY_SOURCE : BY_DESTINATION, &r->layouts[d]));
+        TRY(graph_layout(r->c, r->given->graph, d == SRC ? BY_SOURCE : BY_DESTINATION,
+                         &r->layouts[d]));
     *layout = r->layouts[d];
     return EW_OK;
 }
@@ -228,9 +234,14 @@ static ew_status run_product(running *r, const stage *s, int64_t count)
     const ew_rows result = r->arrays[s->arrays[0]].rows;
     const int32_t by_width = s->arrays[is_outer ? 2 : 0];
     const int64_t matrices = r->plan->arrays[by_width].width / s->width;
-    ew_matmul_job job = {.segments = 1, .batches = 1, .count = count * matrices, .depth = s->depth,
-                         .width = s->width, .allow_tf32 = r->given->allow_tf32};
-    job.weight = (ew_matrices){r->arrays[s->arrays[is_outer ? 0 : 2]].rows, .transposed = s->is_flipped};
+    ew_matmul_job job = {.segments = 1,
+                         .batches = 1,
+                         .count = count * matrices,
+                         .depth = s->depth,
+                         .width = s->width,
+                         .allow_tf32 = r->given->allow_tf32};
+    job.weight =
+        (ew_matrices){r->arrays[s->arrays[is_outer ? 0 : 2]].rows, .transposed = s->is_flipped};
     job.weight.rows.stride = s->is_flipped ? s->depth : s->width;
     TRY(packed(r, s->arrays[1], count, s->depth, &job.x.rows));
     TRY(packed(r, by_width, count, s->width, &job.y.rows));
@@ -277,7 +288,8 @@ static ew_status run_all(running *r)
 {
     const plan *p = r->plan;
     for (int32_t i = 0; i < p->num_inputs + p->num_results; i++)
-        TRY(p->arrays[i].domain == MIXED ? EW_OK : tensor_check(r->given->names[i], r->given->tensors[i]));
+        TRY(p->arrays[i].domain == MIXED ? EW_OK
+                                         : tensor_check(r->given->names[i], r->given->tensors[i]));
     TRY(count_rows(r));
     TRY(declare_all(r));
     TRY(check_indices(r));

@@ -71,7 +71,8 @@ term_id term_unsqueeze(terms *g, term_id x, int32_t axis)
     if (shape.ndim == EW_MAX_DIMS)
         return terms_fail(g, "a row has more than %d axes", EW_MAX_DIMS);
     axis = axis_of(g, x, axis, ++shape.ndim);
-    memmove(shape.at + axis + 1, shape.at + axis, (size_t)(shape.ndim - 1 - axis) * sizeof(int32_t));
+    memmove(shape.at + axis + 1, shape.at + axis,
+            (size_t)(shape.ndim - 1 - axis) * sizeof(int32_t));
     shape.at[axis] = 1;
     return term_reshape(g, x, shape);
 }
@@ -147,8 +148,12 @@ term_id term_cat(terms *g, term_id a, term_id b, int32_t axis)
         return terms_fail(g, "%s and %s cannot be joined along axis %d", term_shape_text(g, a).text,
                           term_shape_text(g, b).text, axis);
     shape.at[axis] += g->at[a].shape.at[axis];
-    return terms_add(g, (term){TERM_CAT, .dtype = promoted(g->at[a].dtype, g->at[b].dtype),
-                               common_domain(g, a, b, "cat"), {a, b}, axis, .shape = shape});
+    return terms_add(g, (term){TERM_CAT,
+                               .dtype = promoted(g->at[a].dtype, g->at[b].dtype),
+                               common_domain(g, a, b, "cat"),
+                               {a, b},
+                               axis,
+                               .shape = shape});
 }
 
 /* In runs that fit a program's lanes. */
@@ -197,8 +202,9 @@ int32_t common_domain(terms *g, term_id a, term_id b, const char *what)
     const int32_t left = g->at[a].domain;
     const int32_t right = g->at[b].domain;
     if (left != right && left != SHARED && right != SHARED)
-        terms_fail(g, "%s gets %s and %s, whose rows are of different things; write x[%s] for a "
-                      "node's row at an edge",
+        terms_fail(g,
+                   "%s gets %s and %s, whose rows are of different things; write x[%s] for a "
+                   "node's row at an edge",
                    what, term_shape_text(g, a).text, term_shape_text(g, b).text,
                    domain_name(g, left == EDGE ? right : left));
     return left == SHARED ? right : left;

@@ -63,9 +63,11 @@ term_id terms_add(terms *g, term t)
         return 0;
     for (int i = 0; i < 3; i++) {
         const term *x = &g->at[term_core(g, t.of[i], 0)];
-        if (!dtype_is_float(x->dtype) && t.kind != TERM_WON && t.kind != TERM_RANDOM && t.kind != TERM_RESHAPE)
+        if (!dtype_is_float(x->dtype) && t.kind != TERM_WON && t.kind != TERM_RANDOM &&
+            t.kind != TERM_RESHAPE)
             return terms_fail(g, "%s is %s, but only an index or a seed holds integers",
-                              x->kind == TERM_INPUT ? input_name(g, x->first) : "an arg", ew_dtype_name(x->dtype));
+                              x->kind == TERM_INPUT ? input_name(g, x->first) : "an arg",
+                              ew_dtype_name(x->dtype));
     }
     int64_t width = 1;
     int64_t bound = 1;
@@ -82,7 +84,8 @@ term_id terms_add(terms *g, term t)
     const size_t size = sizeof g->table / sizeof *g->table;
     size_t at = hash_of(&t, sizeof t) % size;
     for (; g->table[at]; at = (at + 1) % size)
-        if (memcmp(&g->at[g->table[at]], &t, sizeof t) == 0) // NOLINT(*-memory-comparison): -0 is not 0
+        // NOLINTNEXTLINE(*-memory-comparison): -0 is not 0, and a NaN is itself
+        if (memcmp(&g->at[g->table[at]], &t, sizeof t) == 0)
             return g->table[at];
     if (g->count == MAX_TERMS)
         return terms_fail(g, "the expression has more than %d terms", MAX_TERMS);
@@ -151,8 +154,8 @@ void list_append(terms *g, term_list *list, term_id t)
 
 const char *input_name(const terms *g, int32_t input)
 {
-#define TEN(tens)                                                                             \
-    "$" tens "0", "$" tens "1", "$" tens "2", "$" tens "3", "$" tens "4", "$" tens "5",       \
+#define TEN(tens)                                                                       \
+    "$" tens "0", "$" tens "1", "$" tens "2", "$" tens "3", "$" tens "4", "$" tens "5", \
         "$" tens "6", "$" tens "7", "$" tens "8", "$" tens "9"
     static const char *const numbered[] = {TEN(""),  TEN("1"), TEN("2"), TEN("3"), TEN("4"),
                                            TEN("5"), TEN("6"), TEN("7"), TEN("8"), TEN("9")};

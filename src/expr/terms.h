@@ -1,4 +1,5 @@
-/* An expression as a graph of terms. Equal terms are one term, and operands come before their users.
+/* An expression as a graph of terms. Equal terms are one term, and operands come before their
+ * users.
  *
  * The first failure stops the graph: from then on every function gives term 0, which also stands
  * for no operand, and for a derivative that is zero. */
@@ -19,11 +20,11 @@ typedef int32_t term_id;
 
 typedef enum term_kind {
     TERM_CONSTANT,
-    TERM_INPUT,  /* number `first` */
-    TERM_DEGREE, /* of its domain's nodes */
-    TERM_RANDOM, /* seeded by its operand */
-    TERM_REDUCE, /* `code`, from its operands' domain into its own */
-    TERM_OUTER,  /* the sum of the outer products of its operands' last axes */
+    TERM_INPUT,   /* number `first` */
+    TERM_DEGREE,  /* of its domain's nodes */
+    TERM_RANDOM,  /* seeded by its operand */
+    TERM_REDUCE,  /* `code`, from its operands' domain into its own */
+    TERM_OUTER,   /* the sum of the outer products of its operands' last axes */
     TERM_SOFTMAX, /* over the edges of each node of domain `first` */
     TERM_WON,     /* whether this edge is the one that its operand names */
     TERM_GATHER,

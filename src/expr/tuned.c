@@ -9,7 +9,10 @@ static bool as_term(const ew_program_job *job, const ew_step *s, ew_term *made)
     const int32_t per_group = s->at.column_step ? p->columns : 1;
     const bool by_group = p->groups > 1 && s->at.group_step;
     *made = (ew_term){rows_at(job->ports[s->port], 0, s->at.first), (ew_site)s->site,
-                      s->at.column_step ? 1 : by_group ? p->columns : p->groups * p->columns, NULL};
+                      s->at.column_step ? 1
+                      : by_group        ? p->columns
+                                        : p->groups * p->columns,
+                      NULL};
     return s->site <= EW_AT_EDGE && s->at.column_step <= 1 && dtype_is_float(made->rows.dtype) &&
            (s->at.group_step == per_group || p->groups == 1 || (!by_group && per_group == 1));
 }
@@ -17,7 +20,8 @@ static bool as_term(const ew_program_job *job, const ew_step *s, ew_term *made)
 /* The first step is a whole row. Any second is another, or its weights. */
 static bool as_message(const ew_program_job *job, const ew_step *a, const ew_step *b, ew_message *m)
 {
-    *m = (ew_message){.formula = b ? EW_A_TIMES_B : EW_A, .dtype = job->ports[a->port].dtype, .fold = 1};
+    *m = (ew_message){
+        .formula = b ? EW_A_TIMES_B : EW_A, .dtype = job->ports[a->port].dtype, .fold = 1};
     return a->op == EW_DO_LOAD && as_term(job, a, &m->a) && m->a.repeat == 1 &&
            dtype_of_sums(m->dtype) == job->program->real &&
            (!b || (b->op == EW_DO_LOAD && as_term(job, b, &m->b) && m->b.rows.dtype == m->dtype));
@@ -45,8 +49,8 @@ bool run_if_tuned(call *c, const ew_program_job *job, ew_status *status)
         *status = c->backend->map(&c->exec, &(ew_map_job){&job->layout, m, p->groups, out.rows});
         return true;
     }
-    if (sink->op < EW_DO_SUM || sink->op > EW_DO_MIN || out.repeat != 1 || (product == value && sink->of[1] >= 0) ||
-        (b && (m.b.site != EW_AT_EDGE || m.b.repeat < 4)))
+    if (sink->op < EW_DO_SUM || sink->op > EW_DO_MIN || out.repeat != 1 ||
+        (product == value && sink->of[1] >= 0) || (b && (m.b.site != EW_AT_EDGE || m.b.repeat < 4)))
         return false;
     *status = c->backend->reduce(
         &c->exec, &(ew_reduce_job){&job->layout, m, (int64_t)p->groups * p->columns, out.rows,

@@ -159,7 +159,8 @@ static ew_status run_expression(const frame *f, int64_t next, ew_device device, 
     r.num_results = (int32_t)f->results.count;
     for (int64_t i = 0, written = 0; i < r.num_inputs + r.num_results; i++) {
         const bool is_input = i < r.num_inputs;
-        TRY(read_buffer(is_input ? &f->operands : &f->results, is_input ? &next : &written, device, &tensors[i]));
+        TRY(read_buffer(is_input ? &f->operands : &f->results, is_input ? &next : &written, device,
+                        &tensors[i]));
         arrays[i] = &tensors[i];
     }
     char *own = strndup(text->text, text->length);

@@ -24,7 +24,8 @@ static ew_status run_text(call *c, const ew_request *r, const ew_graph *graph, e
     purpose what = {0};
     const plan *p = NULL;
     if (r->num_results != o->num_results)
-        return FAIL(EW_ERROR_ARGUMENT, "there is room for %d of %d results", r->num_results, o->num_results);
+        return FAIL(EW_ERROR_ARGUMENT, "there is room for %d of %d results", r->num_results,
+                    o->num_results);
     for (int32_t i = 0; i < o->num_inputs + o->num_results; i++) {
         tensors[i] = r->arrays[i < o->num_inputs ? i : i - o->num_inputs + r->num_inputs];
         names[i] = i < o->num_inputs ? expr->names[i] : "a result";
@@ -67,7 +68,8 @@ static ew_status describe(const ew_request *r, ew_expr *expr, ew_tensor *results
             if (axis < 0)
                 known[i] = *r->arrays[i];
             else if (known[i].shape[axis] < 0 && (axis || expr->outline.roles[i] == ROLE_SHARED))
-                known[i].shape[axis] = r->symbols->combine(r->symbols->user, '=', known[i].shape[axis], 0);
+                known[i].shape[axis] =
+                    r->symbols->combine(r->symbols->user, '=', known[i].shape[axis], 0);
     }
     TRY(expr_plan(expr, &(purpose){.only_shapes = true}, inputs, &p));
     *count = p->num_results;
@@ -76,7 +78,8 @@ static ew_status describe(const ew_request *r, ew_expr *expr, ew_tensor *results
         int64_t shape[EW_MAX_DIMS] = {domain_rows(p, r->sizes, inputs, a->domain, &teller)};
         for (int32_t axis = 0; axis < a->shape.ndim; axis++)
             shape[axis + 1] = a->shape.at[axis];
-        results[i] = shaped(a->dtype, a->shape.ndim + (a->domain != SHARED), shape + (a->domain == SHARED));
+        results[i] =
+            shaped(a->dtype, a->shape.ndim + (a->domain != SHARED), shape + (a->domain == SHARED));
     }
     plan_release(p);
     return EW_OK;
@@ -91,12 +94,11 @@ ew_status ew_expression_describe(const ew_request *request, ew_tensor *results, 
     return error_prefix(status, "expression");
 }
 
-ew_status ew_expression_outline(const char *text, bool *has_rows, int32_t *num_results)
+ew_status ew_expression_outline(const char *text, uint8_t *roles, int32_t *num_results)
 {
     ew_expr *expr = NULL;
     TRY(expr_find(text, &expr));
-    for (int32_t i = 0; i < MAX_ARRAYS; i++)
-        has_rows[i] = expr->outline.roles[i] != ROLE_SHARED;
+    memcpy(roles, expr->outline.roles, MAX_ARRAYS);
     *num_results = expr->outline.num_results;
     ew_expr_free(expr);
     return EW_OK;
@@ -169,7 +171,8 @@ static void pull_back(deriving *d, bool from_all)
     bool wanted[MAX_ARRAYS] = {0};
     memcpy(wanted, d->flags, (size_t)d->num_inputs);
     for (int32_t i = 0; i < d->results.count; i++)
-        if ((from_all || d->flags[d->num_inputs + i]) && result_dtype(d->g, d->results.at[i]) != EW_I32)
+        if ((from_all || d->flags[d->num_inputs + i]) &&
+            result_dtype(d->g, d->results.at[i]) != EW_I32)
             grads[i] = further_input(d, i, d->num_inputs + d->results.count + i);
     terms_pull_back(d->g, &d->results, grads, wanted, &d->found);
 }
@@ -179,7 +182,8 @@ static term_id held_by(const deriving *d, term_id result)
 {
     const term_id core = term_core(d->g, result, d->real);
     const term *t = &d->g->at[core];
-    const bool is_exact = t->kind != TERM_REDUCE || is_arg(t) || result_dtype(d->g, result) == d->real;
+    const bool is_exact =
+        t->kind != TERM_REDUCE || is_arg(t) || result_dtype(d->g, result) == d->real;
     return is_heavy(t) && is_exact ? core : 0;
 }
 
@@ -193,7 +197,8 @@ static void add_saved(deriving *d)
     for (term_id t = 1; t < count; t++) {
         const term *own = &g->at[t];
         needs_grads[t] = (own->kind == TERM_INPUT && own->first >= d->num_inputs) ||
-                         needs_grads[own->of[0]] || needs_grads[own->of[1]] || needs_grads[own->of[2]];
+                         needs_grads[own->of[0]] || needs_grads[own->of[1]] ||
+                         needs_grads[own->of[2]];
     }
     for (int32_t i = 0; reached && i < d->found.count; i++)
         reached[d->found.at[i]] = true;
@@ -202,7 +207,8 @@ static void add_saved(deriving *d)
     for (term_id t = count - 1; t > 0; t--) {
         const term *own = &g->at[t];
         const bool saves = is_heavy(own) && !needs_grads[t];
-        const bool widens = own->kind == TERM_REDUCE && !is_arg(own) && result_dtype(g, t) != d->real;
+        const bool widens =
+            own->kind == TERM_REDUCE && !is_arg(own) && result_dtype(g, t) != d->real;
         if (reached[t] && saves && !d->stand_ins[t] && d->results.count < MAX_ARRAYS / 4)
             list_append(g, &d->results, widens ? term_cast(g, t, d->real) : t);
         for (int i = 0; reached[t] && !saves && i < 3; i++)

@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 enum { NODES = 6, INPUTS = 8, MOST_ELEMENTS = 1 << 14 };
 
 static ew_context *context;
-static ew_request request = {EW_FORM_GRAPH, 3, {NODES, NODES, NODES}};
+static ew_request request = {EW_FORM_GRAPH, 3, .sizes = {NODES, NODES, NODES}};
 static ew_tensor tensors[2 * EW_EXPR_MAX_ARRAYS];
 static const ew_tensor *arrays[2 * EW_EXPR_MAX_ARRAYS];
 
@@ -27,8 +27,7 @@ static void start(void)
     ew_graph *graph = NULL;
     ew_subject *subject = NULL;
     if (ew_context_create(&(ew_context_args){sizeof(ew_context_args), .device = "cpu"}, &context) ||
-        ew_graph_from_coo(context, &args, &graph) ||
-        ew_subject_create(graph, &subject))
+        ew_graph_from_coo(context, &args, &graph) || ew_subject_create(graph, &subject))
         abort();
     request.subject = subject;
     request.arrays = arrays;
@@ -58,7 +57,8 @@ static void run(const char *text)
             break;
         results[made].data = malloc((size_t)elements * ew_dtype_size(results[made].dtype) + 1);
     }
-    if (made == r.num_results && ew_operator_run(context, ew_operator_find("expression"), &r, NULL) == EW_ERROR_DEVICE)
+    if (made == r.num_results &&
+        ew_operator_run(context, ew_operator_find("expression"), &r, NULL) == EW_ERROR_DEVICE)
         abort();
     while (made > 0)
         free(results[--made].data);

@@ -11,6 +11,7 @@ USABLE, FOREIGN = ("usable/simt32.so", 1032), ("foreign/simtforeign.so", 1000)
 CHECKS = {
     "operations_match_the_host_on_any_stream": USABLE,
     "the_second_device_while_the_first_is_current": USABLE,
+    "expressions_match_the_host": USABLE,
     "a_bad_index_under_each_check": USABLE,
     "a_replay_reads_new_values_and_reports_bad_ones": USABLE,
     "memory_comes_from_the_framework_and_goes_back": USABLE,

@@ -146,8 +146,16 @@ def test_torchscript_traces_and_saves(device):
 def exported_gcn(device):
     """A model, its program for any sizes, and inputs of other sizes than it was traced with."""
     nn = pytest.importorskip("torch_geometric.nn")
-    plain = nn.GCN(4, 8, 2, 3).to(device).eval()
-    model = ew.pyg.accelerate(nn.GCN(4, 8, 2, 3).to(device).eval())
+
+    class Gated(nn.GCN):
+        def forward(self, x, edges):
+            y, g = super().forward(x, edges), ew.Graph.from_edge_index(edges, x.shape[0])
+            return sum(
+                ew.aggregate(ew.at_dst(g, y).sigmoid() * ew.at_src(g, y), reduce=("sum", "max"))
+            )
+
+    plain = Gated(4, 8, 2, 3).to(device).eval()
+    model = ew.pyg.accelerate(Gated(4, 8, 2, 3).to(device).eval())
     model.load_state_dict(plain.state_dict())
     first, later = (
         (torch.rand(n, 4, device=device), torch.randint(n, (2, 5 * n), device=device))

@@ -109,7 +109,9 @@ class Builder:
     def along_an_axis(self, row, depth):
         draw, count = self.draw, self.edges.shape[1]
         at = draw.randrange(len(row) + 1)
-        kind = draw.choice(["sum", "norm", "mean", "pick", "slice", "cat", "swap", "view", "product"])
+        kind = draw.choice(
+            ["sum", "norm", "mean", "pick", "slice", "cat", "swap", "view", "product"]
+        )
 
         def changed(length):
             return (*row[: at % len(row)], length, *row[at % len(row) + 1 :])
@@ -146,7 +148,11 @@ class Builder:
             x = draw.choice(UNARY)(self.value(row, depth - 1))
         elif kind < 0.65:
             narrow = tuple(n if draw.random() < 0.7 else 1 for n in row)
-            other = self.array(*narrow[draw.randrange(len(row) + 1) :]) if kind < 0.42 else self.value(narrow, depth - 1)
+            other = (
+                self.array(*narrow[draw.randrange(len(row) + 1) :])
+                if kind < 0.42
+                else self.value(narrow, depth - 1)
+            )
             x = draw.choice(BINARY)(*[self.value(row, depth - 1), other][:: draw.choice([1, -1])])
         elif kind < 0.73:
             score = self.value((*row[:-1], 1)[: len(row)], depth - 1).tanh() * 3
@@ -167,7 +173,9 @@ class Builder:
     def slopes(self, values, inputs):
         """Of a fixed, curved mixture of them."""
         terms = [x.nan_to_num(neginf=0).double().flatten() for x in values if x.requires_grad]
-        loss = sum((x * torch.arange(len(x), device=x.device).sin() + 0.01 * x * x).sum() for x in terms)
+        loss = sum(
+            (x * torch.arange(len(x), device=x.device).sin() + 0.01 * x * x).sum() for x in terms
+        )
         if not terms:
             return [torch.zeros_like(x) for x in inputs]
         return torch.autograd.grad(loss, inputs, create_graph=True, materialize_grads=True)
@@ -182,10 +190,21 @@ def compare(seed, device, dtype, reductions, orders, tolerance):
             levels.append(b.slopes(levels[-1], b.inputs))
         found.append(levels)
     for order, (ours, theirs) in enumerate(zip(*found, strict=True)):
-        size = max([1.0, *[float(x.detach().nan_to_num(neginf=0).abs().max()) for x in theirs if x.numel()]])
+        size = max(
+            [
+                1.0,
+                *[float(x.detach().nan_to_num(neginf=0).abs().max()) for x in theirs if x.numel()],
+            ]
+        )
         for own, wanted in zip(ours, theirs, strict=True):
             assert own.dtype == dtype
-            torch.testing.assert_close(own.double(), wanted, rtol=0, atol=tolerance * size, msg=lambda m, n=order: f"order {n}: {m}")
+            torch.testing.assert_close(
+                own.double(),
+                wanted,
+                rtol=0,
+                atol=tolerance * size,
+                msg=lambda m, n=order: f"order {n}: {m}",
+            )
 
 
 SEEDS = range(int(os.environ.get("EDGEWISE_TEST_EXPRESSIONS", "120")))
@@ -206,6 +225,10 @@ def test_values_and_two_derivatives(seed, device):
 
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 def test_narrower_dtypes(seed, device):
-    """Halves round in large products, which can carry a value across a kink: they have no orders."""
-    dtype, orders, tolerance = [(torch.float32, 1, 2e-4), (torch.bfloat16, 0, 4e-2), (torch.float16, 0, 5e-3)][seed % 3]
+    """Halves round in large products, which can carry a value across a kink: so no slopes."""
+    dtype, orders, tolerance = [
+        (torch.float32, 1, 2e-4),
+        (torch.bfloat16, 0, 4e-2),
+        (torch.float16, 0, 5e-3),
+    ][seed % 3]
     compare(seed + 10_000, device, dtype, SMOOTH, orders, tolerance)

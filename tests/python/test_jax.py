@@ -250,3 +250,27 @@ def test_a_temporary_is_read_before_its_memory_is_reused(device):
     g = ew.Graph.from_coo(jnp.arange(n), jnp.arange(n), n)
     results = [ew.spmm(g, jnp.full((n, 16), float(i)) + 1) for i in range(8)]
     assert [(float(y.min()), float(y.max())) for y in results] == [(i + 1, i + 1) for i in range(8)]
+
+
+def test_expressions_have_operators_and_methods(device):
+    rng = np.random.default_rng(0)
+    src, dst = rng.integers(0, 8, (2, 30))
+    g = ew.Graph.from_coo(jnp.asarray(src), jnp.asarray(dst), 9)
+    x, w = (jnp.asarray(rng.normal(size=s), jnp.float32) for s in ((9, 4), (4,)))
+
+    def ours(x, w):
+        score = (ew.at_src(g, x) * w * ew.at_dst(g, x)).sum(axis=1, keepdims=True).tanh()
+        return jnp.sin(ew.aggregate(ew.edge_softmax(g, score) * (w + ew.at_src(g, x)))).sum()
+
+    def theirs(x, w):
+        e = jnp.exp(jnp.tanh((x[src] * w * x[dst]).sum(axis=1, keepdims=True)))
+        weights = e / jax.ops.segment_sum(e, dst, 9)[dst]
+        return jnp.sin(jax.ops.segment_sum(weights * (w + x[src]), dst, 9)).sum()
+
+    def twice(f):
+        return jax.grad(lambda x, w: (jax.grad(f)(x, w) ** 2).sum(), 1)
+
+    for transform in (lambda f: f, jax.grad, lambda f: jax.jit(twice(f))):
+        assert_allclose(transform(ours)(x, w), transform(theirs)(x, w), rtol=2e-4, atol=2e-4)
+    both = [jax.vmap(jax.grad(f), (0, None))(jnp.stack([x, -x]), w) for f in (ours, theirs)]
+    assert_allclose(*both, rtol=2e-4, atol=2e-4)

@@ -97,6 +97,30 @@ def test_a_constant_is_not_traced():
     assert private.has_compiler()
 
 
+def test_versions():
+    x = torch.ones(1)
+    before = private.version_of(x)
+    assert private.version_of(x.add_(1)) > before
+    with torch.inference_mode():
+        assert private.version_of(torch.ones(1).add_(1)) == 0
+
+
+def test_a_function_is_inlined_but_not_compiled_alone():
+    def probe(x):
+        return x + torch.compiler.is_dynamo_compiling()
+
+    def after_a_break(x):
+        for _ in range(1):
+            torch._dynamo.graph_break()
+            x = probe(x)
+        return x
+
+    private.never_compile_alone(probe)
+    x = torch.zeros(1)
+    assert torch.compile(after_a_break, backend="eager")(x) == 0
+    assert torch.compile(lambda x: probe(x), backend="eager", fullgraph=True)(x) == 1
+
+
 def test_hooks():
     module = torch.nn.Identity()
     kinds = "forward_pre", "forward", "full_backward_pre", "full_backward"

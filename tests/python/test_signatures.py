@@ -33,6 +33,9 @@ def describe(name, value):
         yield f"{name}{bare(value)}" if callable(value) else name
         return
     yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
+    # Its members are those of the frameworks' arrays.
+    if value.__name__ == "Expression":
+        return
     members = {*vars(value), *inspect.get_annotations(value)}
     if inspect.isfunction(vars(value).get("__init__")) and value.__name__ not in MADE_BY_FUNCTIONS:
         yield f"{name}.__init__{bare(value.__init__)}"

@@ -101,7 +101,8 @@ void *load_kernel(const std::string &image, const char *name)
     const int file = memfd_create(name, MFD_CLOEXEC);
     if (file < 0 || write(file, image.data(), image.size()) != static_cast<ssize_t>(image.size()))
         return nullptr;
-    void *library = dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW | RTLD_LOCAL);
+    void *library =
+        dlopen(("/proc/self/fd/" + std::to_string(file)).c_str(), RTLD_NOW | RTLD_LOCAL);
     return library ? dlsym(library, name) : nullptr;
 }
 

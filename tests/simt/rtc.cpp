@@ -22,22 +22,23 @@ std::string read_file(const std::string &path)
 
 } // namespace
 
-#define PART(name, field)                                          \
-    int simtrtcGet##name##Size(Program *program, size_t *size)     \
-    {                                                              \
-        *size = program->field.size();                             \
-        return 0;                                                  \
-    }                                                              \
-    int simtrtcGet##name(Program *program, char *to)               \
-    {                                                              \
-        program->field.copy(to, std::string::npos);                \
-        return 0;                                                  \
+#define PART(name, field)                                      \
+    int simtrtcGet##name##Size(Program *program, size_t *size) \
+    {                                                          \
+        *size = program->field.size();                         \
+        return 0;                                              \
+    }                                                          \
+    int simtrtcGet##name(Program *program, char *to)           \
+    {                                                          \
+        program->field.copy(to, std::string::npos);            \
+        return 0;                                              \
     }
 
 extern "C" {
 
-int simtrtcCreateProgram(Program **program, const char *source, const char * /*name*/, int /*count*/,
-                         const char *const * /*headers*/, const char *const * /*names*/)
+int simtrtcCreateProgram(Program **program, const char *source, const char * /*name*/,
+                         int /*count*/, const char *const * /*headers*/,
+                         const char *const * /*names*/)
 {
     *program = new Program{source, "", ""};
     return 0;
@@ -57,7 +58,8 @@ int simtrtcCompileProgram(Program *program, int count, const char *const *option
     std::string command = "cd '" + folder + "' && " SIMT_COMPILE " program.cpp -o program.so";
     for (int i = 0; i < count; i++)
         command += std::string(" ") + options[i];
-    const int status = std::system((command + " 2>log").c_str()); // NOLINT(*-command-processor): a build's own words
+    // NOLINTNEXTLINE(*-command-processor): the words are the build's own
+    const int status = std::system((command + " 2>log").c_str());
     program->code = read_file(folder + "/program.so");
     program->log = read_file(folder + "/log");
     std::filesystem::remove_all(folder);

@@ -135,6 +135,8 @@ Word load_once(const Word *from)
     return *from;
 }
 
+inline void prefetch(const void * /*from*/) {}
+
 constexpr bool reduces_warps = false;
 inline int warp_max(int value)
 {

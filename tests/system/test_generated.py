@@ -25,7 +25,10 @@ def failure_of(library, prefix, source, options):
         return getattr(library, prefix + name)(*arguments)
 
     program, size = ctypes.c_void_p(), ctypes.c_size_t()
-    assert call("CreateProgram", ctypes.byref(program), source.encode(), b"program.cu", 0, None, None) == 0
+    assert (
+        call("CreateProgram", ctypes.byref(program), source.encode(), b"program.cu", 0, None, None)
+        == 0
+    )
     listed = (ctypes.c_char_p * len(options))(*[option.encode() for option in options])
     if call("CompileProgram", program, len(options), listed) == 0:
         return ""
@@ -48,9 +51,13 @@ class Generated(Case):
             SIMT_RTC_SOURCES=self.folder,
         )
         embed = SOURCE / "backends/gpu/expr/embed.py"
-        subprocess.run([sys.executable, embed, SOURCE, intrinsics, "engine", "d"], cwd=self.folder, check=True)
+        subprocess.run(
+            [sys.executable, embed, SOURCE, intrinsics, "engine", "d"], cwd=self.folder, check=True
+        )
         engine = (self.folder / "engine").read_text().split('R"engine(')[1].split(')engine"')[0]
-        found = [path.read_text().split("SIMT_LANES;")[1] for path in sorted(self.folder.glob("*.cpp"))]
+        found = [
+            path.read_text().split("SIMT_LANES;")[1] for path in sorted(self.folder.glob("*.cpp"))
+        ]
         self.assertGreater(len(found), 30)
         return [engine + source for source in found]
 
@@ -61,10 +68,14 @@ class Generated(Case):
 
         def compile_one(numbered):
             arch = "-arch=sm_75" if numbered[0] % 4 == 0 else "-arch=sm_90"
-            return failure_of(library, "nvrtc", numbered[1], ["-std=c++17", "-default-device", "-w", arch])
+            return failure_of(
+                library, "nvrtc", numbered[1], ["-std=c++17", "-default-device", "-w", arch]
+            )
 
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            for failure in pool.map(compile_one, enumerate(self.sources("simt32", "cuda/nvidia.h"))):
+            for failure in pool.map(
+                compile_one, enumerate(self.sources("simt32", "cuda/nvidia.h"))
+            ):
                 self.assertFalse(failure, failure[:4000])
 
     def test_hiprtc_compiles_some(self):

@@ -1,4 +1,5 @@
-/* A program's functions on vectors. In f32 they are series; f64 and scalars take the C library's. */
+/* A program's functions on vectors. In f32 they are series; f64 and scalars take the C library's.
+ */
 #ifndef EW_CPU_FUNCTIONS_H
 #define EW_CPU_FUNCTIONS_H
 
@@ -6,10 +7,10 @@
 
 #include <float.h>
 
-#define EACH_LANE(v, value)              \
-    do {                                 \
-        for (int i = 0; i < LANES; i++)  \
-            LANE(v, i) = (real)(value);  \
+#define EACH_LANE(v, value)             \
+    do {                                \
+        for (int i = 0; i < LANES; i++) \
+            LANE(v, i) = (real)(value); \
     } while (0)
 
 ALWAYS_INLINE vec vec_from_bits(ivec bits)
@@ -36,11 +37,11 @@ ALWAYS_INLINE vec vec_larger(vec a, vec b)
 
 #if defined(TMPL_F64) || !TMPL_BYTES
 
-#define FROM_LIBRARY(name)                   \
-    ALWAYS_INLINE vec vec_##name(vec x)      \
-    {                                        \
-        EACH_LANE(x, name(LANE(x, i)));      \
-        return x;                            \
+#define FROM_LIBRARY(name)              \
+    ALWAYS_INLINE vec vec_##name(vec x) \
+    {                                   \
+        EACH_LANE(x, name(LANE(x, i))); \
+        return x;                       \
     }
 FROM_LIBRARY(expm1)
 FROM_LIBRARY(log)
@@ -77,7 +78,8 @@ ALWAYS_INLINE vec vec_log(vec x)
     const vec q = s * s;
     const vec odd = 2 * s + s * q * (2.0F / 3 + q * (2.0F / 5 + q * (2.0F / 7 + q * (2.0F / 9))));
     const vec result = __builtin_convertvector(n - (is_tiny & 24), vec) * 0.69314718F + odd;
-    const vec otherwise = vec_select(x == 0, vec_all(-INFINITY), vec_select(x < 0, vec_all(NAN), x));
+    const vec otherwise =
+        vec_select(x == 0, vec_all(-INFINITY), vec_select(x < 0, vec_all(NAN), x));
     return vec_select((x > 0) & (x < INFINITY), result, otherwise);
 }
 
@@ -135,8 +137,10 @@ ALWAYS_INLINE vec vec_erf(vec x)
         series = 1.0F / (float)(2 * k + 1) - series * (x * x) * (1.0F / (float)(k + 1));
     const vec t = 1 / (1 + 0.3275911F * size);
     const vec tail =
-        t * (0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F))));
-    return with_sign_of(vec_select(size < 1, 1.12837917F * size * series, 1 - tail * vec_exp(-x * x)), x);
+        t * (0.254829592F +
+             t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F))));
+    return with_sign_of(
+        vec_select(size < 1, 1.12837917F * size * series, 1 - tail * vec_exp(-x * x)), x);
 }
 
 #endif

@@ -51,12 +51,14 @@ static void run_window(ew_exec *exec, const driver *d, int64_t pieces)
     const int64_t bytes = d->work.word_reals * real_bytes(p->real);
     if (layout->offsets)
         for_each_span(exec, layout, bytes * max64(p->num_steps / 2, 1),
-                      layout->columns && follows_schedule(exec, layout, bytes, SCHEDULED_PAIR_BYTES),
+                      layout->columns &&
+                          follows_schedule(exec, layout, bytes, SCHEDULED_PAIR_BYTES),
                       d->kernels->walk, &d->work);
     else
         parallel_for(exec, pieces, 1, walk_run, d);
     if (p->state_words)
-        parallel_for(exec, pieces, layout->offsets ? 1 : pieces, layout->offsets ? merge_rows : merge_runs, d);
+        parallel_for(exec, pieces, layout->offsets ? 1 : pieces,
+                     layout->offsets ? merge_rows : merge_runs, d);
 }
 
 ew_status cpu_run(ew_exec *exec, const ew_program_job *job)
@@ -73,13 +75,16 @@ ew_status cpu_run(ew_exec *exec, const ew_program_job *job)
     w->tile_edges = (int32_t)min64(max64(TILE_BYTES / (lanes * size), 4), MOST_TILE_EDGES);
     w->word_reals = divide_up(lanes, SPARE_REALS) * SPARE_REALS;
     w->register_reals = (divide_up(w->tile_edges * lanes, SPARE_REALS) + 1) * SPARE_REALS;
-    const int64_t reals = (p->registers + SPARE_REGISTERS) * w->register_reals + p->state_words * w->word_reals;
+    const int64_t reals =
+        (p->registers + SPARE_REGISTERS) * w->register_reals + p->state_words * w->word_reals;
     w->room_bytes = divide_up(reals * size + p->registers * (int64_t)sizeof(cpu_register), 64) * 64;
-    d.run = max64(divide_up(TASK_BYTES, lanes * size * p->num_steps), divide_up(layout->num_edges, GRADIENT_TASKS));
+    d.run = max64(divide_up(TASK_BYTES, lanes * size * p->num_steps),
+                  divide_up(layout->num_edges, GRADIENT_TASKS));
     const int64_t pieces = layout->offsets ? ((const cpu_plan *)layout->plan)->count
                                            : max64(divide_up(layout->num_edges, d.run), 1);
     const int64_t room = thread_count(exec) * w->room_bytes;
-    char *memory = exec->scratch(exec, 64 + room + pieces * p->state_words * w->word_reals * size, 1);
+    char *memory =
+        exec->scratch(exec, 64 + room + pieces * p->state_words * w->word_reals * size, 1);
     if (!memory)
         return EW_ERROR_MEMORY;
     w->room = memory + (64 - (uintptr_t)memory % 64);
@@ -93,6 +98,7 @@ ew_status cpu_run(ew_exec *exec, const ew_program_job *job)
     for (int32_t i = 0; layout->offsets && i < p->num_ports; i++)
         if (job->stored_widths[i])
             clear_padding(exec, layout, job->ports[i], job->stored_widths[i]);
-    exec->kernel = (ew_kernel_note){"program", isa_name(isa), {"steps", "tile_edges"}, {p->num_steps, w->tile_edges}};
+    exec->kernel = (ew_kernel_note){
+        "program", isa_name(isa), {"steps", "tile_edges"}, {p->num_steps, w->tile_edges}};
     return EW_OK;
 }

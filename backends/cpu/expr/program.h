@@ -37,7 +37,8 @@ enum { SPARE_REGISTERS = 3 };
 typedef struct program_kernels {
     span_body walk;
     /* Finishes a row from so many consecutive pieces. */
-    void (*merge)(const interpretation *p, int64_t row, int64_t degree, int64_t piece, int64_t count);
+    void (*merge)(const interpretation *p, int64_t row, int64_t degree, int64_t piece,
+                  int64_t count);
 } program_kernels;
 
 #endif

@@ -21,14 +21,16 @@ static void apply(const tile *t, ew_step s, real *out)
 {
     const ew_step *steps = t->program->steps;
     const int32_t width = width_of(t, s.varies);
-    const bool multiplies = (s.op == EW_DO_MUL || s.op == EW_DO_FMA) && width % LANES == 0 && LANES > 1;
+    const bool multiplies =
+        (s.op == EW_DO_MUL || s.op == EW_DO_FMA) && width % LANES == 0 && LANES > 1;
     if (multiplies && width_of(t, steps[s.of[1]].varies) == 1) {
         const int16_t first = s.of[0];
         s.of[0] = s.of[1];
         s.of[1] = first;
     }
     const bool scales = multiplies && width_of(t, steps[s.of[0]].varies) == 1;
-    cpu_register of[3] = {0};
+    const cpu_register none = {out, width, t->own};
+    cpu_register of[] = {none, none, none};
     bool is_dense = !scales;
     for (int i = scales; i < 3 && s.of[i] >= 0; i++) {
         of[i] = spread(t, &s, i);
@@ -39,10 +41,10 @@ static void apply(const tile *t, ew_step s, real *out)
         apply_lines(EW_DO_MUL, of, factor, out, t->count, width);
     else if (factor)
         apply_lines(EW_DO_FMA, of, factor, out, t->count, width);
-#define APPLY(name)                                                                      \
-    case EW_DO_##name:                                                                   \
-        apply_lines(EW_DO_##name, of, NULL, out, is_dense ? 1 : t->count,                \
-                    is_dense ? t->count * width : width);                                \
+#define APPLY(name)                                                       \
+    case EW_DO_##name:                                                    \
+        apply_lines(EW_DO_##name, of, NULL, out, is_dense ? 1 : t->count, \
+                    is_dense ? t->count *width : width);                  \
         break;
     switch (factor ? EW_DO_CONSTANT : s.op) {
         EW_EACH_FUNCTION(APPLY)
@@ -89,7 +91,9 @@ ALWAYS_INLINE void reduce_segments(const tile *t, const ew_step *s, ew_opcode op
 {
     const int32_t width = width_of(t, s->varies);
     const cpu_register x = spread(t, s, 0);
-    const cpu_register y = op == EW_DO_ATTEND ? spread(t, s, 1) : scales ? t->held[t->program->steps[s->of[1]].slot] : x;
+    const cpu_register y = op == EW_DO_ATTEND ? spread(t, s, 1)
+                           : scales           ? t->held[t->program->steps[s->of[1]].slot]
+                                              : x;
     real *words = t->state + s->slot * t->work->word_reals;
     real *results = t->spares + 2 * t->work->register_reals;
     int32_t begin = 0;
@@ -100,7 +104,9 @@ ALWAYS_INLINE void reduce_segments(const tile *t, const ew_step *s, ew_opcode op
             for (int32_t e = begin; e < g->end; e++) {
                 const vec value = reals_load(row_in(x, e) + i);
                 const vec other = scales ? vec_all(*row_in(y, e)) : reals_load(row_in(y, e) + i);
-                r = running_merge(op, r, running_of_edge(op, scales ? value * other : value, other, t->sites[EW_AT_EDGE][e]));
+                r = running_merge(op, r,
+                                  running_of_edge(op, scales ? value * other : value, other,
+                                                  t->sites[EW_AT_EDGE][e]));
             }
             if (finishes)
                 reals_store(results + i, running_result(op, r, g->degree));
@@ -114,8 +120,8 @@ ALWAYS_INLINE void reduce_segments(const tile *t, const ew_step *s, ew_opcode op
 
 static void run_sink(const tile *t, const ew_step *s)
 {
-#define REDUCE(name)                               \
-    case EW_DO_##name:                             \
+#define REDUCE(name)                                \
+    case EW_DO_##name:                              \
         reduce_segments(t, s, EW_DO_##name, false); \
         return;
     if (s->op == EW_DO_SUM && s->of[1] >= 0) {
@@ -137,7 +143,8 @@ static void prefetch_rows(const tile *t)
 {
     for (const ew_step *s = t->program->steps; s < t->program->steps + t->program->num_steps; s++) {
         const ew_rows from = t->work->job->ports[s->port];
-        if (s->op != EW_DO_LOAD || s->at.column_step != 1 || s->site == EW_AT_SHARED || s->site == EW_AT_ROW)
+        if (s->op != EW_DO_LOAD || s->at.column_step != 1 || s->site == EW_AT_SHARED ||
+            s->site == EW_AT_ROW)
             continue;
         const int64_t size = dtype_bytes(from.dtype);
         const int64_t bytes = width_of(t, s->varies) * size;
@@ -223,8 +230,10 @@ static void walk(const void *shared, const span *s)
         do {
             const bool opens = at == v.begin;
             for (; at < v.end && t.count < p->tile_edges; at++)
-                take_edge(&t, v.row, s->columns ? s->columns[at + v.shift] : 0, edge_id_at(&layout, at));
-            t.segments[t.num_segments++] = (segment){v.row, v.end - v.begin, t.count, opens, at == v.end};
+                take_edge(&t, v.row, s->columns ? s->columns[at + v.shift] : 0,
+                          edge_id_at(&layout, at));
+            t.segments[t.num_segments++] =
+                (segment){v.row, v.end - v.begin, t.count, opens, at == v.end};
             if (t.count == p->tile_edges || t.num_segments == MOST_TILE_EDGES)
                 run_tile(&t);
         } while (at < v.end);
@@ -233,7 +242,8 @@ static void walk(const void *shared, const span *s)
         run_tile(&t);
 }
 
-static void merge(const interpretation *p, int64_t row, int64_t degree, int64_t piece, int64_t count)
+static void merge(const interpretation *p, int64_t row, int64_t degree, int64_t piece,
+                  int64_t count)
 {
     tile t;
     begin_tile(&t, p, piece);

@@ -26,8 +26,10 @@ ALWAYS_INLINE running running_empty(ew_opcode op)
 ALWAYS_INLINE running running_of_edge(ew_opcode op, vec x, vec score, int32_t id)
 {
     if (is_extreme(op))
-        return (running){{op == EW_DO_MIN || op == EW_DO_ARGMIN ? -x : x, vec_from_bits((ivec){0} + id), x}};
-    return (running){{op == EW_DO_ATTEND ? score : x, vec_all(1), op == EW_DO_ATTEND ? x : vec_all(0)}};
+        return (running){
+            {op == EW_DO_MIN || op == EW_DO_ARGMIN ? -x : x, vec_from_bits((ivec){0} + id), x}};
+    return (running){
+        {op == EW_DO_ATTEND ? score : x, vec_all(1), op == EW_DO_ATTEND ? x : vec_all(0)}};
 }
 
 /* `b` holds later edges. */
@@ -44,14 +46,17 @@ ALWAYS_INLINE running running_merge(ew_opcode op, running a, running b)
         a.word[0] = vec_select(beats, new, old);
         a.word[1] = vec_select(beats, b.word[1], a.word[1]);
     } else if (op <= EW_DO_ATTEND) {
-        const vec ratio = vec_select(MASK(new == -INFINITY), vec_all(0), vec_exp(-vec_abs(new - old)));
+        const vec ratio =
+            vec_select(MASK(new == -INFINITY), vec_all(0), vec_exp(-vec_abs(new - old)));
         for (int i = 1; i < 3; i++)
-            a.word[i] = vec_select(MASK(new > old), a.word[i] * ratio + b.word[i], a.word[i] + b.word[i] * ratio);
+            a.word[i] = vec_select(MASK(new > old), a.word[i] * ratio + b.word[i],
+                                   a.word[i] + b.word[i] * ratio);
         a.word[0] = vec_larger(old, new);
     } else {
         const vec count = a.word[1] + b.word[1];
         const vec shift = (new - old) * (b.word[1] / vec_larger(count, vec_all(1)));
-        a = (running){{old + shift, count, a.word[2] + b.word[2] + shift * (new - old) * a.word[1]}};
+        a = (running){
+            {old + shift, count, a.word[2] + b.word[2] + shift * (new - old) * a.word[1]}};
     }
     return a;
 }

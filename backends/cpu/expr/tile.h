@@ -1,4 +1,5 @@
-/* The edges that the interpreter works on at once, and moving their rows in and out of registers. */
+/* The edges that the interpreter works on at once, and moving their rows in and out of registers.
+ */
 #ifndef EW_CPU_TILE_H
 #define EW_CPU_TILE_H
 
@@ -48,7 +49,8 @@ ALWAYS_INLINE const real *row_in(cpu_register r, int32_t edge)
 
 static inline int64_t first_element(const window *w, ew_access at)
 {
-    return at.first + (int64_t)w->first_group * at.group_step + (int64_t)w->first_column * at.column_step;
+    return at.first + (int64_t)w->first_group * at.group_step +
+           (int64_t)w->first_column * at.column_step;
 }
 
 /* Turns groups that follow each other into one, and gives that the column step. */
@@ -69,9 +71,10 @@ ALWAYS_INLINE int32_t id_in(const real *lane)
     return (int32_t)bits;
 }
 
-#define FOR_ELEMENTS(statement)                                   \
-    for (int32_t g = 0; g < w.groups; g++, lane += w.columns)     \
-        for (int64_t i = 0, at = first + (int64_t)g * access.group_step; i < w.columns; i++, at += step) \
+#define FOR_ELEMENTS(statement)                                                         \
+    for (int32_t g = 0; g < w.groups; g++, lane += w.columns)                           \
+        for (int64_t i = 0, at = first + (int64_t)g * access.group_step; i < w.columns; \
+             i++, at += step)                                                           \
     statement
 
 /* `step` is a constant where the compiler should vectorise. */
@@ -148,7 +151,8 @@ static inline void derive_from_ids(const tile *t, const ew_step *s, real *lane)
     }
 }
 
-/* Writes a value that is as wide as the step. Other windows share a narrow one, and the first writes. */
+/* Writes a value that is as wide as the step. Other windows share a narrow one, and the first
+ * writes. */
 static inline void store(const tile *t, const ew_step *s, int64_t row, const real *lanes)
 {
     const ew_rows to = t->work->job->ports[s->port];

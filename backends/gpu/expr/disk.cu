@@ -25,7 +25,7 @@ fs::path folder()
     const char *own = std::getenv("EDGEWISE_CACHE");
     const char *caches = std::getenv("XDG_CACHE_HOME");
     const char *home = std::getenv("HOME");
-    fs::path path = own && *own                 ? fs::path(own)
+    fs::path path = own && *own                ? fs::path(own)
                     : caches && *caches == '/' ? fs::path(caches) / "edgewise"
                     : home && *home == '/'     ? fs::path(home) / ".cache/edgewise"
                                                : fs::path("none");
@@ -51,7 +51,8 @@ void trim(const fs::path &where)
 {
     std::vector<std::tuple<fs::file_time_type, uintmax_t, fs::path>> files;
     std::error_code error;
-    for (fs::directory_iterator at(where, error); !error && at != fs::directory_iterator(); at.increment(error)) {
+    for (fs::directory_iterator at(where, error); !error && at != fs::directory_iterator();
+         at.increment(error)) {
         std::error_code gone;
         const uintmax_t size = at->file_size(gone);
         if (!gone && at->path().filename().string().rfind(prefix, 0) == 0)
@@ -85,7 +86,8 @@ bool read_cached(const std::string &key, std::string &image)
     std::ifstream(path, std::ios::binary).read(whole.data(), static_cast<std::streamsize>(size));
     const size_t start = whole.find('\n') + 1;
     const std::string rest = whole.substr(start);
-    if (whole.compare(0, start, seal(rest)) != 0 || rest.compare(0, key.size() + 1, key + '\0') != 0)
+    if (whole.compare(0, start, seal(rest)) != 0 ||
+        rest.compare(0, key.size() + 1, key + '\0') != 0)
         return false;
     image = rest.substr(key.size() + 1);
     utimensat(AT_FDCWD, path.c_str(), nullptr, 0);
@@ -102,7 +104,8 @@ void write_cached(const std::string &key, const std::string &image)
         return;
     const std::string rest = key + '\0' + image;
     const std::string whole = seal(rest) + rest;
-    const bool is_whole = write(file, whole.data(), whole.size()) == static_cast<ssize_t>(whole.size());
+    const bool is_whole =
+        write(file, whole.data(), whole.size()) == static_cast<ssize_t>(whole.size());
     if (close(file) != 0 || !is_whole || rename(temporary.c_str(), path.c_str()) != 0)
         unlink(temporary.c_str());
     trim(where);

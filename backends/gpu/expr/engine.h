@@ -1,9 +1,11 @@
-// Runs a program on the pieces of a plan. A team takes one piece and one tile of lanes (blockIdx.y),
-// and split rows merge as in the reduction engine. Run-time compilers get this file as one text.
+// Runs a program on the pieces of a plan. A team takes one piece and one tile of lanes
+// (blockIdx.y), and split rows merge as in the reduction engine. Run-time compilers get this file
+// as one text.
 //
 // A Program is an aggregate of the Launch, the Lane and the row. It has:
 //   R, batch           its reals, and the edges whose loads a thread has in flight
 //   Loaded load(Edge)  and take(Edge, Loaded), which stores and reduces
+//   reach, prefetch(Edge)  how far ahead of its loads it asks the cache for an edge's rows
 //   skip(Edge)         stores zeros
 //   each_state(body)   calls that with each Running
 //   finish(degree)     stores the reductions
@@ -75,6 +77,14 @@ GPU_FUNCTION void walk(Program &p, const Launch &l, const Piece &piece, int look
     GPU_UNROLL
     for (int n = 0; n < batch; n++)
         next[n] = edge_of(l, piece, n, lookups);
+    const auto ask_for = [&](int i) {
+        const Edge far = edge_of(l, piece, i, lookups);
+        if (far.least >= 0)
+            p.prefetch(far);
+    };
+    GPU_UNROLL
+    for (int n = batch; n < Program::reach; n++)
+        ask_for(n);
     GPU_NO_UNROLL
     for (int first = 0; first < piece.length(); first += batch) {
         Edge edges[batch];
@@ -88,6 +98,9 @@ GPU_FUNCTION void walk(Program &p, const Launch &l, const Piece &piece, int look
         GPU_UNROLL
         for (int n = 0; n < batch; n++)
             next[n] = edge_of(l, piece, first + batch + n, lookups);
+        GPU_UNROLL
+        for (int n = 0; n < (Program::reach ? batch : 0); n++)
+            ask_for(first + Program::reach + n);
         GPU_UNROLL
         for (int n = 0; n < batch; n++)
             if (edges[n].least >= 0)
@@ -133,12 +146,14 @@ GPU_FUNCTION bool merge_pieces(Program &p, const Launch &l, const Team &team, co
         }
     };
     return climb(team, static_cast<int>((piece.begin - begin) >> l.piece_log2),
-                 static_cast<int>((degree - 1) >> l.piece_log2) + 1, l.arrivals, first_slot, save, gather);
+                 static_cast<int>((degree - 1) >> l.piece_log2) + 1, l.arrivals, first_slot, save,
+                 gather);
 }
 
 // `make` gives the Program for a Lane and a row.
 template <class Make>
-GPU_FUNCTION void run_pieces(const Launch &l, const Geometry &g, int lookups, bool reduces, Make make)
+GPU_FUNCTION void run_pieces(const Launch &l, const Geometry &g, int lookups, bool reduces,
+                             Make make)
 {
     const Lane lane(g, l.first_tile + static_cast<int>(blockIdx.y));
     const int64_t teams = int64_t{gridDim.x} * tuning::reduce_threads >> g.team_log2;
@@ -153,7 +168,8 @@ GPU_FUNCTION void run_pieces(const Launch &l, const Geometry &g, int lookups, bo
         int64_t degree = piece.length();
         if (reduces && piece.is_split()) {
             const int64_t begin = l.layout.offsets ? l.layout.offsets[piece.row] : 0;
-            degree = l.layout.offsets ? l.layout.offsets[piece.row + int64_t{1}] - begin : l.layout.num_edges;
+            degree = l.layout.offsets ? l.layout.offsets[piece.row + int64_t{1}] - begin
+                                      : l.layout.num_edges;
             if (!merge_pieces(p, l, lane.team, piece, begin, degree))
                 continue;
         }

@@ -16,7 +16,7 @@ struct Interpreter {
     using R = Real;
     using V = Values<R, U>;
     using Held = Vector<R, U>;
-    static constexpr int batch = 1;
+    static constexpr int batch = 1, reach = 0;
     static constexpr int own_count = own_bytes / sizeof(Held);
     struct Loaded {};
 
@@ -32,7 +32,8 @@ struct Interpreter {
         if (at < own_count)
             return own + at;
         return static_cast<Held *>(what.spilled) +
-               ((at - own_count) * int64_t{gridDim.y} + blockIdx.y) * global_threads() + global_thread();
+               ((at - own_count) * int64_t{gridDim.y} + blockIdx.y) * global_threads() +
+               global_thread();
     }
 
     // Registers follow the words of state.
@@ -81,7 +82,8 @@ struct Interpreter {
         }
         if (s.at.column_step)
             return lane.read<T, As, U, U, false>(l.ports[s.port], at, s.at, chunk);
-        return same_bits<Values<As, U>>(filled<As, U>(lane.read<T, As, 1, 1, false>(l.ports[s.port], at, s.at)[0]));
+        return same_bits<Values<As, U>>(
+            filled<As, U>(lane.read<T, As, 1, 1, false>(l.ports[s.port], at, s.at)[0]));
     }
 
     GPU_FUNCTION V read(const ew_step &s, int32_t at, int chunk) const
@@ -135,7 +137,8 @@ struct Interpreter {
         if (s.op == EW_DO_CONSTANT)
             return same_bits<V>(filled<R, U>(static_cast<R>(s.value)));
         if (s.op == EW_DO_WON)
-            return is_winner<R>(read_as<int32_t, int32_t>(s, e.at[s.site], chunk), e.at[EW_AT_EDGE]);
+            return is_winner<R>(read_as<int32_t, int32_t>(s, e.at[s.site], chunk),
+                                e.at[EW_AT_EDGE]);
         if (s.op == EW_DO_RANDOM)
             return lane.draw<R, U, U>(l.ports[s.port], e.at[s.site], s.at, chunk);
         if (s.op <= EW_DO_ROW_SUM)
@@ -165,13 +168,15 @@ struct Interpreter {
         }
     }
 
+    GPU_FUNCTION void prefetch(const Edge & /*e*/) const {}
     GPU_FUNCTION Loaded load(const Edge & /*e*/) const { return {}; }
 
     GPU_FUNCTION void take(const Edge &e, Loaded /*loaded*/) const
     {
         each_step(0, [&](const ew_step &s, int chunk) {
             if (s.op < EW_DO_STORE) {
-                *place(what.program.state_words + s.slot, chunk) = same_bits<Held>(value_of(s, e, chunk));
+                *place(what.program.state_words + s.slot, chunk) =
+                    same_bits<Held>(value_of(s, e, chunk));
                 return;
             }
             V x = get(s.of[0], chunk);
@@ -208,8 +213,9 @@ struct Interpreter {
 };
 
 template <class R, int U>
-GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, 6) void interpreter_kernel(const GPU_IN_PLACE Launch l,
-                                                                         const GPU_IN_PLACE Interpreted what)
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
+                      6) void interpreter_kernel(const GPU_IN_PLACE Launch l,
+                                                 const GPU_IN_PLACE Interpreted what)
 {
     using Program = Interpreter<R, U>;
     typename Program::Held own[Program::own_count];
@@ -263,7 +269,8 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
 ew_status interpret(ew_exec *exec, const Interpreted &what, dim3 grid, const Launch &l)
 {
     const bool is_wide = what.geometry.vector > 1;
-    void (*kernel)(Launch, Interpreted) = is_wide ? interpreter_kernel<float, 4> : interpreter_kernel<float, 1>;
+    void (*kernel)(Launch, Interpreted) =
+        is_wide ? interpreter_kernel<float, 4> : interpreter_kernel<float, 1>;
     if (what.program.real == EW_F64)
         kernel = is_wide ? interpreter_kernel<double, 2> : interpreter_kernel<double, 1>;
     return launch(exec, kernel, grid, tuning::reduce_threads, l, what);

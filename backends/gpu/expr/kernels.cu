@@ -48,13 +48,15 @@ bool compile(const vendor::Compiler &compiler, const char *chosen, const std::st
     const char *const *none = nullptr;
     void *program = nullptr;
     result = std::string("no ") + compiler.prefix + " library is found";
-    if (!call("CreateProgram", &program, (compiler.engine + source).c_str(), +"program.cu", 0, none, none))
+    if (!call("CreateProgram", &program, (compiler.engine + source).c_str(), +"program.cu", 0, none,
+              none))
         return false;
     std::vector<const char *> options;
     options.reserve(compiler.options.size());
     for (const std::string &option : compiler.options)
         options.push_back(option.c_str());
-    const bool is_good = call("CompileProgram", program, static_cast<int>(options.size()), options.data());
+    const bool is_good =
+        call("CompileProgram", program, static_cast<int>(options.size()), options.data());
     const std::string part = std::string("Get") + (is_good ? compiler.code : "ProgramLog");
     size_t size = 0;
     const bool has_size = call(part + "Size", program, &size);
@@ -92,7 +94,8 @@ void append(std::string &key, const T &value)
 
 } // namespace
 
-void *compiled(const ew_exec *exec, const ew_program_job &job, const Geometry &g, std::string &reason)
+void *compiled(const ew_exec *exec, const ew_program_job &job, const Geometry &g,
+               std::string &reason)
 {
     // It outlives the threads that may still launch while the process ends.
     static Kernels &all = *new Kernels;

@@ -29,26 +29,38 @@ public:
     }
 
     template <class T, class R, int U, int N, bool InVectors>
-    GPU_FUNCTION Values<R, N> read(const ew_rows &port, int32_t row, ew_access at, int chunk = 0) const
+    GPU_FUNCTION Values<R, N> read(const ew_rows &port, int32_t row, ew_access at,
+                                   int chunk = 0) const
     {
         Values<R, N> values;
         GPU_UNROLL
         for (int first = 0; first < N; first += U) {
-            const T *from = static_cast<const T *>(port.data) + row * port.stride + element(at, chunk + first / U);
+            const T *from = static_cast<const T *>(port.data) + row * port.stride +
+                            element(at, chunk + first / U);
             Vector<T, U> stored;
             if constexpr (InVectors)
                 stored = load_constant(reinterpret_cast<const Vector<T, U> *>(from));
             GPU_UNROLL
             for (int i = 0; i < U; i++)
-                values.at[first + i] = as_real<R>(InVectors ? stored.at[i] : load_constant(from + i * at.column_step));
+                values.at[first + i] =
+                    as_real<R>(InVectors ? stored.at[i] : load_constant(from + i * at.column_step));
         }
         return values;
     }
 
+    template <class T, int U, int N, bool InVectors>
+    GPU_FUNCTION void prefetch(const ew_rows &port, int32_t row, ew_access at) const
+    {
+        GPU_UNROLL
+        for (int chunk = 0; chunk < N / U; chunk++)
+            vendor::prefetch(static_cast<const T *>(port.data) + row * port.stride +
+                             element(at, chunk));
+    }
+
     // To i32 go the bits of edge ids.
     template <class T, int U, int N, bool InVectors, class R, int A>
-    GPU_FUNCTION void write(const ew_rows &port, int32_t row, ew_access at, const Values<R, A> &values,
-                            int chunk = 0) const
+    GPU_FUNCTION void write(const ew_rows &port, int32_t row, ew_access at,
+                            const Values<R, A> &values, int chunk = 0) const
     {
         GPU_UNROLL
         for (int first = 0; first < N; first += U) {
@@ -64,7 +76,7 @@ public:
                 else
                     stored.at[i] = narrow<T>(static_cast<Real<T>>(values[first + i]));
                 if (!InVectors && (at.column_step || i == 0))
-                    to[i * at.column_step] = stored.at[i];
+                    to[int64_t{i} * at.column_step] = stored.at[i];
             }
             if constexpr (InVectors)
                 *reinterpret_cast<Vector<T, U> *>(to) = stored;
@@ -72,7 +84,8 @@ public:
     }
 
     template <class R, int U, int N>
-    GPU_FUNCTION Values<R, N> draw(const ew_rows &seed, int32_t row, ew_access at, int chunk = 0) const
+    GPU_FUNCTION Values<R, N> draw(const ew_rows &seed, int32_t row, ew_access at,
+                                   int chunk = 0) const
     {
         const uint64_t key = row_key(seed.data, row);
         Values<R, N> values;
@@ -136,7 +149,8 @@ private:
 
     GPU_FUNCTION int element(ew_access at, int chunk) const
     {
-        return at.first + group_ * at.group_step + (has_column(chunk) ? column(chunk) : 0) * at.column_step;
+        return at.first + group_ * at.group_step +
+               (has_column(chunk) ? column(chunk) : 0) * at.column_step;
     }
 
     Geometry g_;

@@ -43,7 +43,8 @@ Geometry choose_geometry(const ew_exec *exec, const ew_program &p, bool interpre
         g.threads = 1 << g.threads_log2;
     }
     const int all_log2 = log2_up(int64_t{p.groups} * g.threads);
-    g.team_log2 = p.sums_rows ? all_log2 : static_cast<int>(min64(all_log2, max64(tile_log2, g.threads_log2)));
+    g.team_log2 = p.sums_rows ? all_log2
+                              : static_cast<int>(min64(all_log2, max64(tile_log2, g.threads_log2)));
     return g;
 }
 
@@ -58,10 +59,12 @@ int64_t cut_pieces(const ew_exec *exec, const ew_program &p, const Geometry &g, 
     }
     const int64_t threads = int64_t{g.groups} * g.threads;
     const int64_t teams = max64(exec->traits->processors * tuning::summing_threads / threads, 1);
-    const int64_t run = p.state_words ? max64(divide_up(layout.num_edges, teams), tuning::short_edges)
+    const int64_t run = p.state_words
+                            ? max64(divide_up(layout.num_edges, teams), tuning::short_edges)
                         : threads < 8 ? 1
                                       : tuning::loads_in_flight;
-    layout.piece_edges = exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << min64(log2_up(run), 30);
+    layout.piece_edges =
+        exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << min64(log2_up(run), 30);
     l.pieces = max64(divide_up(layout.num_edges, layout.piece_edges), 1);
     return l.pieces > 1 ? l.pieces : 0;
 }
@@ -97,11 +100,14 @@ ew_status run_tiles(ew_exec *exec, const ew_program_job &job, const Geometry &g,
     Interpreted interpreted = {};
     TRY(kernel ? EW_OK : prepare_interpreter(exec, job, g, at_once, blocks, interpreted));
     for (; l.first_tile < tiles; l.first_tile += static_cast<int>(at_once)) {
-        const dim3 grid(static_cast<unsigned>(blocks), static_cast<unsigned>(min64(at_once, tiles - l.first_tile)));
+        const dim3 grid(static_cast<unsigned>(blocks),
+                        static_cast<unsigned>(min64(at_once, tiles - l.first_tile)));
         if (!kernel)
             TRY(interpret(exec, interpreted, grid, l));
-        else if (const vendor::Failure failure = vendor::launch_kernel(kernel, grid, tuning::reduce_threads, exec->stream, l))
-            return exec->fail(EW_ERROR_DEVICE, "a kernel launch failed on GPU %d: %s", exec->device, failure);
+        else if (const vendor::Failure failure =
+                     vendor::launch_kernel(kernel, grid, tuning::reduce_threads, exec->stream, l))
+            return exec->fail(EW_ERROR_DEVICE, "a kernel launch failed on GPU %d: %s", exec->device,
+                              failure);
     }
     return EW_OK;
 }
@@ -110,7 +116,9 @@ ew_status run_program(ew_exec *exec, const ew_program_job &job)
 {
     const ew_program &p = *job.program;
     for (int32_t i = 0; job.layout.offsets && i < p.num_ports; i++)
-        TRY(job.stored_widths[i] ? clear_padding(exec, job.layout, job.ports[i], job.stored_widths[i]) : EW_OK);
+        TRY(job.stored_widths[i]
+                ? clear_padding(exec, job.layout, job.ports[i], job.stored_widths[i])
+                : EW_OK);
     std::string reason;
     Geometry g = choose_geometry(exec, p, false);
     void *kernel = exec->tuning.compiling == 1 ? nullptr : compiled(exec, job, g, reason);

@@ -24,7 +24,8 @@ std::vector<std::string> compiler_libraries(); // to try in turn
 
 // Of the current device. It stays as long as the process, since a capture may replay it.
 void *load_kernel(const std::string &image, const char *name);
-Failure launch_kernel(void *kernel, dim3 grid, unsigned threads, void *stream, gpu::Launch argument);
+Failure launch_kernel(void *kernel, dim3 grid, unsigned threads, void *stream,
+                      gpu::Launch argument);
 
 } // namespace vendor
 
@@ -32,7 +33,8 @@ namespace gpu {
 
 inline bool moves_in_vectors(const ew_step &s, const ew_rows &port, int vector)
 {
-    return s.at.column_step == 1 && aligned_elements(port, s.at.first | s.at.group_step, vector) == vector;
+    return s.at.column_step == 1 &&
+           aligned_elements(port, s.at.first | s.at.group_step, vector) == vector;
 }
 
 // Whether a step is a constant that the Launch brings, while that has room.
@@ -50,7 +52,8 @@ std::string generate(const ew_program_job &job, const Geometry &g);
 // ---- kernels.cu ----
 
 // The program's own kernel; or null, with the reason.
-void *compiled(const ew_exec *exec, const ew_program_job &job, const Geometry &g, std::string &reason);
+void *compiled(const ew_exec *exec, const ew_program_job &job, const Geometry &g,
+               std::string &reason);
 
 // ---- disk.cu: any failure is a miss ----
 

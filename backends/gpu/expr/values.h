@@ -168,7 +168,8 @@ struct Running {
                     third.at[i] = a.third[i] * mine + b.third[i] * theirs;
             } else {
                 two = a.second[i] + b.second[i];
-                const R shift = (fresh - old) * (b.second[i] * vendor::small_inverse(two > 1 ? two : 1));
+                const R shift =
+                    (fresh - old) * (b.second[i] * vendor::small_inverse(two > 1 ? two : 1));
                 one = old + shift;
                 third.at[i] = a.third[i] + b.third[i] + shift * (fresh - old) * a.second[i];
             }
@@ -186,7 +187,8 @@ struct Running {
             if constexpr (Op <= EW_DO_MEAN) {
                 out = Op == EW_DO_SUM ? first[i] : first[i] / static_cast<R>(max64(degree, 1));
             } else if constexpr (Op <= EW_DO_PEAK) {
-                out = (Op == EW_DO_PEAK ? first[i] == -infinity : degree == 0) ? 0 : sign * first[i];
+                out =
+                    (Op == EW_DO_PEAK ? first[i] == -infinity : degree == 0) ? 0 : sign * first[i];
             } else if constexpr (is_extreme) {
                 out = second[i];
             } else if constexpr (Op == EW_DO_LOGSUMEXP) {

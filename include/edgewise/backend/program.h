@@ -17,11 +17,11 @@ EW_BEGIN_DECLS
 
 /* Lane by lane. Comparisons give 0 or 1, MAXIMUM and MINIMUM keep a NaN, and WHERE takes its second
  * operand where the first is not 0. */
-#define EW_EACH_FUNCTION(each)                                                                    \
-    each(NEG) each(ABS) each(EXP) each(EXPM1) each(LOG) each(LOG1P) each(SQRT) each(SIN)          \
-        each(COS) each(TANH) each(SIGMOID) each(ERF) each(FLOOR) each(TO_F16) each(TO_BF16)       \
-            each(TO_F32) each(ADD) each(SUB) each(MUL) each(DIV) each(POW) each(MAXIMUM)          \
-                each(MINIMUM) each(LESS) each(AT_MOST) each(EQUAL) each(WHERE) each(FMA)
+#define EW_EACH_FUNCTION(each)                                                                     \
+    each(NEG) each(ABS) each(EXP) each(EXPM1) each(LOG) each(LOG1P) each(SQRT) each(SIN) each(COS) \
+        each(TANH) each(SIGMOID) each(ERF) each(FLOOR) each(TO_F16) each(TO_BF16) each(TO_F32)     \
+            each(ADD) each(SUB) each(MUL) each(DIV) each(POW) each(MAXIMUM) each(MINIMUM)          \
+                each(LESS) each(AT_MOST) each(EQUAL) each(WHERE) each(FMA)
 
 /* Over the edges of a row, which is 0 if there are none, -1 as an arg and -inf as LOGSUMEXP.
  * SUM may have a second operand, a factor that is the same in all lanes. An arg is an i32 edge id.
@@ -89,7 +89,8 @@ typedef struct ew_program_job {
     int32_t stored_widths[EW_MAX_PORTS]; /* of the rows of each port that STORE writes; else 0 */
 } ew_program_job;
 
-#define EW_STATE_WORDS(op) ((op) >= EW_DO_ATTEND ? 3 : (op) >= EW_DO_ARGMAX ? 2 : (op) > EW_DO_STORE)
+#define EW_STATE_WORDS(op) \
+    ((op) >= EW_DO_ATTEND ? 3 : (op) >= EW_DO_ARGMAX ? 2 : (op) > EW_DO_STORE)
 
 EW_END_DECLS
 

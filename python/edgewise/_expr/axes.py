@@ -30,7 +30,9 @@ def _with_lengths(name: str, lengths: Sequence[Any]) -> str:
 
 def _reshape(m: Any, x: Any, *given: Any, shape: Any = None) -> Any:
     first, *rest = _listed(given if shape is None else (shape,)) or [None]
-    if x is not m or not all(hasattr(n, "__index__") for n in (first, *rest)):
+    if x is not m or not all(
+        isinstance(n, int) or type(n).__name__ == "SymInt" for n in (first, *rest)
+    ):
         return None
     width = own = 1
     for n in rest:
@@ -73,6 +75,16 @@ def _swap(m: Any, _: Any, *axes: Any) -> Any:
     return m._view(f"swap(a, {both[0]}, {both[1]})") if len(both) == 2 and all(both) else None
 
 
+def _bounds(key: Any, length: int) -> tuple[int, int] | None:
+    if type(key) is int:
+        return (key % length, key % length + 1) if -length <= key < length else None
+    ends = [0 if key.start is None else key.start, length if key.stop is None else key.stop]
+    if key.step not in (None, 1) or not all(isinstance(n, int) for n in ends):
+        return None
+    start, stop = [operator.index(max(n + length, 0) if n < 0 else min(n, length)) for n in ends]
+    return start, max(start, stop)
+
+
 def _index(m: Any, x: Any, key: Any) -> Any:
     keys = list(key) if isinstance(key, tuple) else [key]
     if x is not m or not all(k is None or k is ... or type(k) in (int, slice) for k in keys):
@@ -91,17 +103,20 @@ def _index(m: Any, x: Any, key: Any) -> Any:
             lengths.append(1)
             continue
         own = m.shape[axis + 1]
-        start, stop, step = k.indices(own) if type(k) is slice else (k % max(own, 1), k % max(own, 1) + 1, 1)
-        if step != 1 or (type(k) is int and not -own <= k < own):
+        bounds = _bounds(k, own)
+        if bounds is None:
             return None
-        text, axis = f"slice({text}, {axis}, {start}, {max(start, stop)})", axis + 1
-        lengths += [max(stop - start, 0)] if type(k) is slice else []
+        start, stop = bounds
+        text, axis = f"slice({text}, {axis}, {start}, {stop})", axis + 1
+        lengths += [stop - start] if type(k) is slice else []
     return m._view(_with_lengths("reshape", lengths).replace("(a", f"({text}", 1))
 
 
 def _parts(m: Any, at: int, lengths: Sequence[int]) -> tuple[Any, ...]:
     ends = [operator.index(sum(lengths[:i])) for i in range(len(lengths) + 1)]
-    return tuple([m._view(f"slice(a, {at}, {ends[i]}, {ends[i + 1]})") for i in range(len(lengths))])
+    return tuple(
+        [m._view(f"slice(a, {at}, {ends[i]}, {ends[i + 1]})") for i in range(len(lengths))]
+    )
 
 
 def _split(m: Any, _: Any, size: Any, dim: Any = 0, axis: Any = None) -> Any:
@@ -112,7 +127,9 @@ def _split(m: Any, _: Any, size: Any, dim: Any = 0, axis: Any = None) -> Any:
     if not is_torch(m):
         fits = isinstance(size, int) and whole % size == 0
         return list(_parts(m, at, [whole // size] * size)) if fits else None
-    lengths = [min(size, whole - i) for i in range(0, whole, size)] if isinstance(size, int) else size
+    lengths = (
+        [min(size, whole - i) for i in range(0, whole, size)] if isinstance(size, int) else size
+    )
     return _parts(m, at, lengths) if sum(lengths) == whole else None
 
 
@@ -140,11 +157,16 @@ def _joined(name: str) -> Rule:
 
 def _over(name: str) -> Rule:
     def rule(
-        m: Any, _: Any, dim: Any = None, keepdim: bool = False, axis: Any = None, keepdims: bool = False
+        m: Any,
+        _: Any,
+        dim: Any = None,
+        keepdim: bool = False,
+        axis: Any = None,
+        keepdims: bool = False,
     ) -> Any:
         given = axis if dim is None else dim
         axes = [_axis(one, m.ndim) or 0 for one in _listed((given,))]
-        if not axes or not all(axes) or len(set(axes)) < len(axes) or m._is_test:
+        if not axes or not all(axes) or len(set(axes)) < len(axes) or m._boolean:
             return None
         text = "a * a" if name == "norm" else "a"
         for at in sorted(axes):
@@ -188,7 +210,9 @@ def _matmul(m: Any, x: Any, weight: Any) -> Any:
 
 
 def _linear(m: Any, x: Any, weight: Any, bias: Any = None) -> Any:
-    product = _matmul(m, x, weight.T) if len(weight.shape) == 2 and type(weight) is not type(m) else None
+    product = (
+        _matmul(m, x, weight.T) if len(weight.shape) == 2 and type(weight) is not type(m) else None
+    )
     if product is None or bias is None:
         return product
     return product._each("a + b", (product, bias.to(product.dtype)))

@@ -6,7 +6,17 @@ import re
 from typing import Any, Literal, overload
 
 from edgewise import _core
-from edgewise._arrays import as_array, as_index, beside, borrow, cast, dtype_name, home_of, is_foreign, rows_of
+from edgewise._arrays import (
+    as_array,
+    as_index,
+    beside,
+    borrow,
+    cast,
+    dtype_name,
+    home_of,
+    is_foreign,
+    rows_of,
+)
 from edgewise._errors import ArgumentError
 from edgewise._expr import texts
 from edgewise._expr.leaves import FLOATS, Leaf, dtype_like, leaf_of
@@ -72,13 +82,17 @@ def at_index(g: Graph, table: Any, index: Any) -> Any:
     if dtype_name(table) not in FLOATS:
         return _picked(table, index)
     if dtype_name(index) not in ("int32", "int64") or len(index.shape) != 1:
-        raise ArgumentError(f"index is {dtype_name(index)} {list(index.shape)}, but must be a vector of integers")
+        raise ArgumentError(
+            f"index is {dtype_name(index)} {list(index.shape)}, but must be a vector of integers"
+        )
     return _leaf(g, "t0 = $0[$1]; t0", (leaf_of(table, "nodes"), leaf_of(index, table.shape[0])))
 
 
 def _reduced(m: Any, reduce: Any, by: str) -> str:
     if not isinstance(m, Expression):
-        raise TypeError(f"expected an expression, got {type(m).__name__}; ew.at_edge makes one of an array")
+        raise TypeError(
+            f"expected an expression, got {type(m).__name__}; ew.at_edge makes one of an array"
+        )
     reductions = (reduce,) if isinstance(reduce, str) else tuple(reduce)
     for one in reductions or (reduce,):
         choice("reduce", one, _REDUCTIONS)
@@ -115,14 +129,23 @@ def explain(m: Any, *, reduce: Any = "sum", by: End = "dst") -> str:
     wanted = tuple(bool(getattr(x, "requires_grad", False)) for x in arrays)
     saving, kinds, sizes = texts.saving(text, m._graph, arrays, wanted)
     names = [f"${i} is {dtype_name(x)} {list(x.shape)}.\n" for i, x in enumerate(arrays)]
-    told = "".join(names) + texts.derived(texts.EXPLAINED, saving if any(wanted) else text, kinds, sizes, ())[0]
+    told = (
+        "".join(names)
+        + texts.derived(texts.EXPLAINED, saving if any(wanted) else text, kinds, sizes, ())[0]
+    )
     if not any(wanted):
         return told
     results = _core.expression.describe(m._graph, *arrays, saving)
-    flags = (*wanted, *[True] * texts.outline(text)[1])
-    backward, picks = texts.derived(texts.BACKWARD, saving, kinds, sizes, flags)
+    given = (True,) * texts.outline(text)[1]
+    backward, picks, _ = texts.backward((saving, kinds, sizes), wanted, given)
+    if not backward:
+        return told
     known = [*kinds, *[(dtype, shape) for shape, dtype in results] * 2]
     labels = [f"${i}" for i in range(len(kinds))]
-    labels += [f"{what} {i}" for what in ("forward result", "the gradient of result") for i in range(len(results))]
+    labels += [
+        f"{what} {i}"
+        for what in ("forward result", "the gradient of result")
+        for i in range(len(results))
+    ]
     words = texts.derived(texts.EXPLAINED, backward, tuple(known[i] for i in picks), sizes, ())[0]
     return f"{told}Gradients:\n" + re.sub(r"\$(\d+)", lambda n: labels[picks[int(n[1])]], words)

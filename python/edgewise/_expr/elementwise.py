@@ -79,7 +79,10 @@ def _clamp(m: Any, x: Any, min: Any = None, max: Any = None, **more: Any) -> Any
     if more or (min is None and max is None):
         return None
     if min is None or max is None:
-        return m._each("clamp_max(a, b)" if min is None else "clamp_min(a, b)", (x, max if min is None else min))
+        return m._each(
+            "clamp_max(a, b)" if min is None else "clamp_min(a, b)",
+            (x, max if min is None else min),
+        )
     return m._each("clamp(a, b, c)", (x, min, max))
 
 
@@ -118,7 +121,11 @@ def _converted(m: Any, x: Any, *given: Any, **more: Any) -> Any:
     (target,) = wanted
     if is_torch(target) and target.device != m.device:
         return None
-    name = dtype_name(target) if hasattr(target, "device") else getattr(target, "__name__", str(target))
+    name = (
+        dtype_name(target)
+        if hasattr(target, "device")
+        else getattr(target, "__name__", str(target))
+    )
     name = name.split(".")[-1]
     if name == dtype_name(m):
         return m

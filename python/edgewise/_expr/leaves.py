@@ -37,12 +37,23 @@ def leaf_of(array: Any, role: Any) -> Leaf:
     array = array if torch.is_grad_enabled() or not array.requires_grad else array.detach()
     if torch.is_compiling():
         # Versions cannot be traced. The compiler drops a copy that nothing calls for.
-        return Leaf(array.clone() if role in ("shared", "nodes", "edges") else array, kind, role, None)
+        return Leaf(
+            array.clone() if role in ("shared", "nodes", "edges") else array, kind, role, None
+        )
     return Leaf(array, kind, role, torch.version_of(array))
 
 
+def is_same(a: Leaf, b: Leaf) -> bool:
+    return a.array is b.array and a.role == b.role and a.version == b.version
+
+
 def detached(leaves: tuple[Leaf, ...]) -> tuple[Leaf, ...]:
-    return tuple([Leaf(x.detach() if x.requires_grad else x, *rest) for x, *rest in leaves])
+    return tuple(
+        [
+            Leaf(x.array.detach(), x.kind, x.role, x.version) if x.array.requires_grad else x
+            for x in leaves
+        ]
+    )
 
 
 def arrays_of(leaves: tuple[Leaf, ...]) -> list[Any]:
@@ -68,7 +79,7 @@ def placed(given: Any, like: Any, dtype: Any) -> Any:
     if not is_torch(like):
         return given if is_float else given.astype(dtype)
     given = _frameworks.torch.adopt(given)
-    # As in PyTorch, a tensor without axes is a number: it may be on the CPU, and has no say in dtypes.
+    # As in PyTorch, a tensor without axes may be on the CPU, and has no say in dtypes.
     if given.dim() == 0:
         return given.to(like.device, dtype)
     return given if is_float else given.to(dtype)

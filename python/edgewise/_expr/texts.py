@@ -14,6 +14,7 @@ SAVING, BACKWARD, FORWARD, EXPLAINED = range(4)
 #: A dtype's number and a shape, in which a count of rows is 0.
 Kind = tuple[int, tuple[int, ...]]
 
+_SHARED = 1
 _remembered = functools.lru_cache(1 << 12)
 _compose = _remembered(_core.compose_text)
 derived = _remembered(_core.derive_text)
@@ -53,9 +54,28 @@ def saving(
     """The text with the further results that its gradients read, and what else derives those."""
     kinds = tuple(
         [
-            (_number_of(x.dtype), (0, *map(int, x.shape[1:])) if rows else (*map(int, x.shape),))
-            for x, rows in zip(inputs, outline(text)[0], strict=False)
+            (
+                _number_of(x.dtype),
+                (0, *map(int, x.shape[1:])) if role != _SHARED else (*map(int, x.shape),),
+            )
+            for x, role in zip(inputs, outline(text)[0], strict=False)
         ]
     )
     sizes = proportions(graph)
-    return derived(SAVING, text, kinds, sizes, tuple(wanted))[0], kinds, sizes
+    return derived(SAVING, text, kinds, sizes, _used(text, tuple(wanted)))[0], kinds, sizes
+
+
+@_remembered
+def _used(text: str, wanted: tuple[bool, ...]) -> tuple[bool, ...]:
+    return tuple(want and role > 0 for want, role in zip(wanted, outline(text)[0], strict=False))
+
+
+@_remembered
+def backward(
+    options: Any, wanted: tuple[bool, ...], given: tuple[bool, ...]
+) -> tuple[str, tuple[int, ...], tuple[bool, ...]]:
+    """From what `saving` gave, and which results have a gradient: the text of the gradients, its
+    inputs as ew_expression_derive picks them, and whose gradients they are."""
+    used = _used(options[0], wanted)
+    text, picks = derived(BACKWARD, *options, used + given) if any(used) else ("", ())
+    return text, picks, used

@@ -97,7 +97,9 @@ def call(
             own = texts.saving(options[0], structure, values, wanted)
             outputs: Arrays = call(operator, structure.over(array), values, own[:1])
         else:
-            outputs = run(with_arg(name, structure, (*values, *options))[len(values) :], array, *values)
+            outputs = run(
+                with_arg(name, structure, (*values, *options))[len(values) :], array, *values
+            )
         saved = RULES[name].saves(values, wanted, own, outputs)
         kinds = operator.describe(structure, *values, *options)
         # A None among the residuals is static.

@@ -13,6 +13,7 @@ from torch import Tensor
 from edgewise._core import Handle, Operator
 from edgewise._errors import ArgumentError
 from edgewise._expr import texts
+from edgewise._expr.value import Expression
 from edgewise._gradients import ATTENTION, RULES, with_arg
 from edgewise._structure import CHECKED, Structure
 from edgewise._torch import autograd, buffers, library, private
@@ -26,6 +27,7 @@ from edgewise._torch.tensors import (
     fresh_seed,
     given_seed,
     kept,
+    name_of,
     plain_index,
     promoted,
     promoted_heads,
@@ -42,7 +44,10 @@ __all__ = [
     "fresh_seed",
     "given_seed",
     "is_compiling",
+    "is_dynamo_compiling",
     "is_grad_enabled",
+    "matmul",
+    "name_of",
     "plain_index",
     "sparse_parts",
     "version_of",
@@ -52,8 +57,11 @@ __all__ = [
 #: How many of its first inputs autocast applies to.
 _CAST = {"matmul": 3, "relational_conv": 2}
 is_compiling, is_grad_enabled = torch.compiler.is_compiling, torch.is_grad_enabled
+is_dynamo_compiling, matmul = torch.compiler.is_dynamo_compiling, torch.matmul
 private.constant(texts.composed)
 private.constant(texts.reduced)
+for _entry in (Expression.__torch_function__, Expression._call, Expression._fall_back):
+    private.never_compile_alone(_entry)
 _disabled = functools.cache(lambda function: torch.compiler.disable(function))
 
 

@@ -135,7 +135,9 @@ class EdgewiseExpression(torch.autograd.Function):
         options = texts.saving(text, structure, inputs, wanted)
         outputs = place.run(_core.expression, structure, (*inputs, options[0]))
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*_remember(ctx, "expression", structure, inputs, options, outputs, wanted))
+        ctx.save_for_backward(
+            *_remember(ctx, "expression", structure, inputs, options, outputs, wanted)
+        )
         return outputs
 
     @staticmethod

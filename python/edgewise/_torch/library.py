@@ -78,7 +78,9 @@ def _run(operator: Operator[...], *given: Any) -> Any:
     device = _device_of(structure, arguments)
     if operator.makes:
         return _pack(operator, reuse.make(operator, structure, arguments, device), device)
-    return _pack(operator, place_on(device).run(operator, buffers.with_handle(structure), arguments), device)
+    return _pack(
+        operator, place_on(device).run(operator, buffers.with_handle(structure), arguments), device
+    )
 
 
 def _fake(operator: Operator[...], *given: Any) -> Any:
@@ -87,7 +89,9 @@ def _fake(operator: Operator[...], *given: Any) -> Any:
     device = _device_of(structure, arguments)
     kinds = operator.describe(structure, *arguments)
     return _pack(
-        operator, [k and torch.empty(k[0], dtype=DTYPES[k[1]], device=device) for k in kinds], device
+        operator,
+        [k and torch.empty(k[0], dtype=DTYPES[k[1]], device=device) for k in kinds],
+        device,
     )
 
 

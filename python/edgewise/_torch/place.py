@@ -35,7 +35,8 @@ class TorchPlace(Place):
 
     def empty(self, shape: Sequence[int], dtype: int) -> Any:
         # Separate lengths are parsed faster than a tuple of them.
-        return torch.empty(*shape or [()], dtype=DTYPES[dtype], device=self.device)
+        lengths: Any = shape or [()]
+        return torch.empty(*lengths, dtype=DTYPES[dtype], device=self.device)
 
 
 class DevicePlace(GpuPlace, TorchPlace):

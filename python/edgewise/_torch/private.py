@@ -67,6 +67,17 @@ def constant(function: Function) -> Function:
     return function
 
 
+def never_compile_alone(function: Any) -> None:
+    """The compiler still traces into it. After a graph break it would compile it for one method of
+    tensors that it is passed, and then run that code for any other."""
+    frames: Any = torch._C._dynamo.eval_frame  # type: ignore[attr-defined, unused-ignore]
+    if hasattr(frames, "set_code_exec_strategy"):
+        skip = frames._FrameAction.SKIP
+        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    else:
+        frames.skip_code(function.__code__)
+
+
 @constant
 def has_compiler() -> bool:
     return "torch._dynamo" in sys.modules

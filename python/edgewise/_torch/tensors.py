@@ -85,6 +85,12 @@ def given_seed(seed: int, device: torch.device) -> Tensor:
     return torch.full((1,), seed, dtype=torch.int64, device=device)
 
 
+@private.constant
+def name_of(function: Any) -> tuple[str, bool]:
+    """And whether it is a method of tensors."""
+    return getattr(function, "__name__", ""), hasattr(function, "__objclass__")
+
+
 def dtype_named(name: str) -> Any:
     return getattr(torch, name)
 

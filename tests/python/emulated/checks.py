@@ -70,6 +70,17 @@ def the_second_device_while_the_first_is_current():
             ew.spmm(elsewhere, x)
 
 
+def expressions_match_the_host():
+    rng = np.random.default_rng(0)
+    edges, x = rng.integers(9, size=(2, 50)), rng.normal(size=(9, 8))
+    found = []
+    for put in (np.asarray, cupy.asarray):
+        g = ew.Graph.from_edge_index(put(edges), 9)
+        m = (ew.at_src(g, put(x)) - ew.at_index(g, put(x), put(edges[1]))).tanh() * put(x[0])
+        found.append(ew.aggregate(m, reduce="std"))
+    np.testing.assert_allclose(cupy.asnumpy(found[1]), found[0], atol=1e-12)
+
+
 def a_bad_index_under_each_check():
     x, good, bad = cupy.asarray([1.0, 2]), cupy.asarray([1, 1]), cupy.asarray([0, 9])
     fault = pytest.raises(IndexError, match=r"index\[1\] is 9")
