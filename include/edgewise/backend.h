@@ -19,7 +19,7 @@
 
 EW_BEGIN_DECLS
 
-#define EW_BACKEND_ABI 4
+#define EW_BACKEND_ABI 3
 
 typedef struct ew_backend {
     uint32_t abi;  /* EW_BACKEND_ABI */
