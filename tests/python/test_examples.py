@@ -74,3 +74,9 @@ def test_the_readmes_python(python):
     pytest.importorskip("torch_geometric")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
     assert "[30. 42.]" in python("-c", "\n".join(blocks)).stdout
+
+
+def test_the_guide_to_ones_own_layer(python):
+    pytest.importorskip("torch")
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text(), re.DOTALL)
+    assert python("-c", "\n".join(blocks)).stdout.count("Nothing is stored for each edge") == 2
