@@ -102,6 +102,12 @@ def test_results_without_edges_are_arrays(scene):
     assert ew.at_dst(g, ids).equal(edges[1]) and ew.at_src(g, ids > 3).equal(edges[0] > 3)
 
 
+def test_a_transposed_graph_swaps_its_ends(device):
+    g = ew.Graph.from_edge_index(edges_on(device), NODES, NODES + 2)
+    x = torch.randn(NODES + 2, 3, device=device)
+    close(ew.aggregate(ew.at_src(g.T, x).sin()), ew.aggregate(ew.at_dst(g, x).sin(), by="src"))
+
+
 def test_an_assignment_is_kept(scene):
     *_, m, rows = scene
     m[:, 0], rows[:, 0] = 7, 7

@@ -166,7 +166,13 @@ def _over(name: str) -> Rule:
     ) -> Any:
         given = axis if dim is None else dim
         axes = [_axis(one, m.ndim) or 0 for one in _listed((given,))]
-        if not axes or not all(axes) or len(set(axes)) < len(axes) or m._boolean:
+        if (
+            not isinstance(keepdim, bool)
+            or not axes
+            or not all(axes)
+            or len(set(axes)) < len(axes)
+            or m._boolean
+        ):
             return None
         text = "a * a" if name == "norm" else "a"
         for at in sorted(axes):

@@ -61,8 +61,23 @@ _TESTS = {
     "logical_not invert bitwise_not": "a == 0",
 }
 #: Autocast on a GPU runs these in float32.
-WIDENED = ("exp", "expm1", "log", "log1p", "log2", "log10", "pow", "rpow", "rsqrt", "reciprocal")
-WIDENED += ("softplus", "tan", "sum", "norm", "layer_norm")  # type: ignore[assignment]
+WIDENED = (
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "pow",
+    "rpow",
+    "rsqrt",
+    "reciprocal",
+    "softplus",
+    "tan",
+    "sum",
+    "norm",
+    "layer_norm",
+)
 
 
 def _plain(text: str, is_test: bool) -> Rule:

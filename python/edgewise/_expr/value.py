@@ -185,48 +185,33 @@ class Expression:
         """Arrays join by the frameworks' rule of broadcasting, or if `whole` as edge data."""
         rank = max([len(getattr(x, "shape", ())) for x in operands])
         dtypes = [x._dtype for x in operands if isinstance(x, Expression) and x._dtype]
-        like = self._leaves[0].array
         parts: list[Any] = []
         for x in operands:
             if isinstance(x, Expression):
-                if x.ndim != rank:
-                    return None
-                parts.append(x)
+                parts.append(x if x.ndim == rank else None)
             elif isinstance(x, (int, float, np.generic)):
                 parts.append((repr(float(x)), ()))
-            elif not hasattr(x, "shape") or not dtype_name(x).startswith(
-                (*FLOATS, "int", "uint", "bool")
-            ):
-                return None
             else:
-                own = (
-                    dtype_like(like, DTYPES[dtypes[0]])
-                    if dtypes
-                    else x.dtype
-                    if dtype_name(x) in FLOATS
-                    else None
-                )
-                if own is None:
-                    return None
-                x = placed(x, like, own)
-                if len(x.shape) < rank:
-                    parts.append(("$0", (leaf_of(x, "shared"),)))
-                elif x.shape[0] == 1 and not whole:
-                    parts.append(
-                        (
-                            "reshape($0"
-                            + "".join([f", {operator.index(n)}" for n in x.shape[1:]])
-                            + ")",
-                            (leaf_of(x, "shared"),),
-                        )
-                    )
-                elif x.shape[0] == self.shape[0]:
-                    parts.append((_ROWS, (leaf_of(x, "edges"),)))
-                else:
-                    return None
+                parts.append(self._joining(x, rank, DTYPES[dtypes[0]] if dtypes else "", whole))
+            if parts[-1] is None:
+                return None
         made = self._build(form, parts)
         made._boolean = is_test
         return made if is_test or made._dtype else None
+
+    def _joining(self, x: Any, rank: int, dtype: str, whole: bool) -> Any:
+        """An array's text and leaves, or None. Its integers become `dtype`."""
+        like, name = self._leaves[0].array, dtype_name(x)
+        converts = dtype and name.startswith(("int", "uint", "bool"))
+        if not hasattr(x, "shape") or not (name in FLOATS or converts):
+            return None
+        x = placed(x, like, dtype_like(like, dtype or name))
+        if len(x.shape) < rank:
+            return "$0", (leaf_of(x, "shared"),)
+        if x.shape[0] == 1 and not whole:
+            lengths = "".join([f", {operator.index(n)}" for n in x.shape[1:]])
+            return f"reshape($0{lengths})", (leaf_of(x, "shared"),)
+        return (_ROWS, (leaf_of(x, "edges"),)) if x.shape[0] == self.shape[0] else None
 
     def _times(self, weight: Any) -> Any:
         if dtype_name(weight) not in FLOATS or self._boolean:
