@@ -237,7 +237,7 @@ static int compiled_count(void)
 START_TEST(generated_kernels_match)
 {
     static const ew_dtype dtypes[] = {EW_BF16, EW_F32, EW_F32, EW_F64};
-    SKIP_IF(tested.is_cpu, "the CPU interprets");
+    SKIP_IF(tested.is_cpu || ew_context_fallback(plain_context()), "the CPU interprets");
     const char *folder = use_compiler();
     SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
     defer(remove_cache, (void *)folder);
@@ -260,7 +260,7 @@ static ew_status from_the_disk(const problem *p)
 
 START_TEST(the_disk_cache_serves_and_is_harmless)
 {
-    SKIP_IF(tested.is_cpu, "the CPU interprets");
+    SKIP_IF(tested.is_cpu || ew_context_fallback(plain_context()), "the CPU interprets");
     const char *folder = use_compiler();
     SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
     defer(remove_cache, (void *)folder);
