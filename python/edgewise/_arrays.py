@@ -28,6 +28,13 @@ class OnJax(NamedTuple):
     device: str
 
 
+class Pending:
+    """What stands for an array that has not been computed yet."""
+
+    def _evaluated(self) -> Any:
+        raise NotImplementedError
+
+
 def is_torch(array: object) -> bool:
     return hasattr(array, TORCH_MARK)
 
@@ -43,7 +50,7 @@ def is_foreign(array: object) -> bool:
 
 
 def as_array(given: Any) -> Any:
-    if hasattr(type(given), "_evaluated"):
+    if isinstance(given, Pending):
         return given._evaluated()
     usable = hasattr(given, "shape") and (
         is_torch(given) or is_jax(given) or hasattr(given, "__dlpack__")

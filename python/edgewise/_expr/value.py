@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from edgewise import _core, _frameworks
-from edgewise._arrays import dtype_name, home_of, is_torch, to_numpy
+from edgewise._arrays import Pending, dtype_name, home_of, is_torch, to_numpy
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._expr import axes, elementwise, texts
@@ -45,7 +45,7 @@ def _parameters(rule: Callable[..., Any]) -> tuple[int, tuple[str, ...] | None]:
 _PARAMETERS = {name: _parameters(rule) for name, rule in _RULES.items()}
 
 
-class Expression:
+class Expression(Pending):
     """A value for each edge that has not been computed yet.
 
     It behaves as the [E, ...] array that it stands for. Most operations on it give a larger
