@@ -114,6 +114,14 @@ def test_an_assignment_is_kept(scene):
     close(ew.evaluate(m * 2), rows * 2)
 
 
+def test_operators_in_place_without_a_rule_reach_every_name(scene):
+    *_, m, rows = scene
+    alias = m = m.detach()
+    m %= 0.7
+    m //= 0.2
+    close(ew.evaluate(alias), rows.detach() % 0.7 // 0.2)
+
+
 def test_changes_that_it_cannot_follow_are_errors(scene):
     g, _, x, m, _ = scene
     view = m.view(-1, 6)

@@ -401,7 +401,10 @@ class Expression(Pending):
 #: Edge data from the caller, and the rows that a framework's function has given.
 _ROWS, _OWN_ROWS = "t0 = $0[edge]; t0", "t1 = $0[edge]; t1"
 _OPERATORS = {
-    **{f"__i{name}__": f"{name}_" for name in ("add", "sub", "mul", "truediv", "pow")},
+    **{
+        f"__i{name}__": f"{name}_"
+        for name in ("add", "sub", "mul", "truediv", "pow", "mod", "floordiv")
+    },
     **{f"__r{name}__": name for name in ("add", "mul", "and", "or")},
 }
 
