@@ -122,6 +122,17 @@ def test_operators_in_place_without_a_rule_reach_every_name(scene):
     close(ew.evaluate(alias), rows.detach() % 0.7 // 0.2)
 
 
+def test_truth_values_change_in_place_too(scene):
+    *_, m, rows = scene
+    alias = mask = m > 0
+    mask &= m < 1
+    mask |= m < -1
+    mask ^= m > 0.5
+    close(ew.evaluate(alias), ((rows > 0) & (rows < 1) | (rows < -1)) ^ (rows > 0.5))
+    with torch.no_grad(), pytest.raises(ew.ArgumentError, match="under no_grad"):
+        m.mul_(2)
+
+
 def test_changes_that_it_cannot_follow_are_errors(scene):
     g, _, x, m, _ = scene
     view = m.view(-1, 6)

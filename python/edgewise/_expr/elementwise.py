@@ -58,6 +58,7 @@ _TESTS = {
     "isfinite": "abs(a) < inf",
     "logical_and and bitwise_and": "(a != 0) * (b != 0)",
     "logical_or or bitwise_or": "maximum(a != 0, b != 0)",
+    "logical_xor xor bitwise_xor": "(a != 0) != (b != 0)",
     "logical_not invert bitwise_not": "a == 0",
 }
 #: Autocast on a GPU runs these in float32.

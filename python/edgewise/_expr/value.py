@@ -257,6 +257,13 @@ class Expression(Pending):
     ) -> Any:
         """`function` is the framework's own."""
         changes = bool(more.get("inplace")) or (name.endswith("_") and _same(given[0], self))
+        is_recorded = is_torch(self._leaves[0].array) and self.requires_grad
+        if (
+            (changes or name == "setitem")
+            and is_recorded
+            and not _frameworks.torch.is_grad_enabled()
+        ):
+            raise ArgumentError("a change in place under no_grad needs an array; use ew.evaluate")
         rule_name = name.rstrip("_") if changes else name
         made = None
         if rule_name in _RULES:
@@ -271,8 +278,7 @@ class Expression(Pending):
         if (
             isinstance(made, Expression)
             and made._row == self._row
-            and made._dtype
-            and not self._boolean
+            and made._boolean == self._boolean
         ):
             self._become(made if made._dtype == self._dtype else made.to(self.dtype))
             self._changes[0] = self._seen = self._seen + 1
@@ -403,7 +409,7 @@ _ROWS, _OWN_ROWS = "t0 = $0[edge]; t0", "t1 = $0[edge]; t1"
 _OPERATORS = {
     **{
         f"__i{name}__": f"{name}_"
-        for name in ("add", "sub", "mul", "truediv", "pow", "mod", "floordiv")
+        for name in ("add", "sub", "mul", "truediv", "pow", "mod", "floordiv", "and", "or", "xor")
     },
     **{f"__r{name}__": name for name in ("add", "mul", "and", "or")},
 }
