@@ -128,13 +128,17 @@ START_TEST(normalize_every_case)
     ew_context *context = exact_context(NULL);
     const edge_set edges = graph_case(_i);
     const ew_graph *graph = graph_of(context, &edges);
-    for (int i = 0; i < 16; i++) {
+    for (int i = 0; i < 24; i++) {
         const ew_dtype dtype = float_dtypes[i % 4];
         array *weights = array_new(context, dtype, DENSE, SHAPE(edges.count));
         array *out = array_new(context, dtype, (arrangement)random_below(WRITABLE_ARRANGEMENTS),
                                SHAPE(edges.count));
         const ew_normalize_args args = {sizeof args, i & 4 ? &weights->tensor : NULL, &out->tensor,
                                         (ew_norm)(i / 8), 0};
+        if (args.norm == EW_NORM_GCN && edges.num_src != edges.num_dst) {
+            FAILS(ew_graph_normalize(context, graph, &args), EW_ERROR_ARGUMENT, "one set of nodes");
+            continue;
+        }
         const reference_result wanted = result_room(edges.count);
         double *in = test_memory(edges.num_dst, sizeof *in);
         double *from = test_memory(edges.num_src, sizeof *from);
@@ -147,9 +151,12 @@ START_TEST(normalize_every_case)
         }
         for (int64_t e = 0; e < edges.count; e++)
             if (edges.src[e] >= 0 && edges.dst[e] >= 0 && weights->values[e] > 0) {
+                const double other =
+                    args.norm == EW_NORM_SYMMETRIC
+                        ? from[edges.src[e]]
+                        : in[args.norm == EW_NORM_GCN ? edges.src[e] : edges.dst[e]];
                 wanted.values[e] =
-                    weights->values[e] /
-                    sqrt(in[edges.dst[e]] * (args.norm ? in[edges.dst[e]] : from[edges.src[e]]));
+                    other > 0 ? weights->values[e] / sqrt(in[edges.dst[e]] * other) : 0;
                 wanted.slack[e] =
                     wanted.values[e] * 6 * reference_unit(dtype == EW_F64 ? EW_F64 : EW_F32);
             }

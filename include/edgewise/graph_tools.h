@@ -36,9 +36,13 @@ EW_API EW_MUST_USE ew_status ew_graph_in_storage_order(ew_context *context, cons
 
 /* Degrees are sums of the weights. An edge at a node of degree 0 gets 0. */
 typedef enum ew_norm {
-    EW_NORM_SYMMETRIC =
-        0,          /* weight / sqrt(out-degree of the source * in-degree of the destination) */
-    EW_NORM_ROW = 1 /* weight / in-degree of the destination */
+    /* weight / sqrt(out-degree of the source * in-degree of the destination) */
+    EW_NORM_SYMMETRIC = 0,
+    /* weight / in-degree of the destination */
+    EW_NORM_ROW = 1,
+    /* weight / sqrt(the product of both ends' in-degrees), as PyG's GCN has it. It adds no loops,
+     * and needs as many sources as destinations. */
+    EW_NORM_GCN = 2
 } ew_norm;
 
 typedef struct ew_normalize_args {

@@ -13,6 +13,7 @@ from edgewise import _openmp as _openmp
 from edgewise import _frameworks
 from edgewise._attention import dot_attention, gat, gatv2
 from edgewise._core import version as __version__
+from edgewise._edge_index import cached_graph, fusing
 from edgewise._errors import (
     ArgumentError,
     BadIndexError,
@@ -63,11 +64,13 @@ __all__ = [
     "at_edge",
     "at_index",
     "at_src",
+    "cached_graph",
     "dot_attention",
     "edge_softmax",
     "evaluate",
     "explain",
     "fetch_rows",
+    "fusing",
     "gat",
     "gather",
     "gather_matmul",

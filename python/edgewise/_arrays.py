@@ -31,8 +31,14 @@ class OnJax(NamedTuple):
 class Pending:
     """What stands for an array that has not been computed yet."""
 
+    __slots__ = ()
+
     def _evaluated(self) -> Any:
         raise NotImplementedError
+
+    def _expression(self) -> Any:
+        """The expression that it is, or else its array."""
+        return self._evaluated()
 
 
 def is_torch(array: object) -> bool:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from edgewise import _core
-from edgewise._arrays import as_floats, cast, dtype_name
 from edgewise._expr import texts
 from edgewise._structure import LATE, NONE, Structure, transposed
 
@@ -96,30 +95,21 @@ def _gather(past: Past, grad: Any) -> Arrays:
     return past.apply(_core.scatter, past.structure, grad, "sum", 0)[:1]
 
 
-def inverse_power(degrees: Any, power: float) -> Any:
+def _root(name: str, end: str, power: float) -> str:
     """0 for a degree of 0, in the gradient too."""
-    return (degrees != 0) * (degrees + (degrees == 0)) ** -power
+    degree = f"{name} = sum($0[edge], {end}); "
+    return f"{degree}{name} = where({name} == 0, 0, where({name} == 0, 1, {name}) ** -{power}); "
+
+
+_NORMS = {
+    "symmetric": _root("i", "dst", 0.5) + _root("o", "src", 0.5) + "$0[edge] * i[dst] * o[src]",
+    "row": _root("i", "dst", 1) + "$0[edge] * i[dst]",
+    "gcn": _root("i", "dst", 0.5) + "$0[edge] * i[dst] * rows(i, src)[src]",
+}
 
 
 def _normalize(past: Past, grad: Any) -> Arrays:
-    def sums(side: Structure, data: Any) -> Any:
-        return past.apply(_core.spmm, side, None, data, "sum", "copy", 0)[0]
-
-    wide, by_row = dtype_name(grad) == "float64", past.options[0] == "row"
-    w, upstream = as_floats(past.saved[0], wide), as_floats(grad, wide)
-    power = 1 if by_row else 0.5
-    ends = [past.structure] if by_row else [past.structure, transposed(past.structure)]
-    sides = [(side, sums(side, w)) for side in ends]
-    for side, degrees in sides:
-        roots = inverse_power(degrees, power)
-        upstream = past.apply(_core.sddmm, side, None, roots, upstream, "mul", 0)[0]
-    total = upstream
-    for side, degrees in sides:
-        through_degree = sums(side, upstream * w) * inverse_power(degrees, 1)
-        total = (
-            total - power * past.apply(_core.sddmm, side, None, through_degree, None, "copy", 0)[0]
-        )
-    return (cast(total, grad.dtype),)
+    return gradients_of(past, _NORMS[past.options[0]], past.saved, (True,), (grad,))
 
 
 def _crosswise(x: Arrays, wanted: Flags, *_: Any) -> Arrays:
@@ -176,12 +166,25 @@ def _expression(past: Past, *grads: Any) -> Arrays:
     # An input that is not saved only tells a count of rows.
     arrays = [past.blank(past.kinds[i]) if known[i] is None else known[i] for i in picks]
     if not arrays:
-        arrays = [past.blank(past.kinds[0])]
+        arrays = [past.blank(past.kinds[0]) if known[0] is None else known[0]]
     # The forward pass has checked any index, so nothing waits for its second check.
     array, form, sizes, home, ignored, check = past.structure
     graph = Structure(array, form, sizes, home, ignored, check or _core.check_mode() or LATE)
     found = iter(past.apply(_core.expression, graph, *arrays, text))
     return [next(found) if want else None for want in used]
+
+
+def gradients_of(past: Past, text: str, inputs: Arrays, wanted: Flags, grads: Arrays) -> Arrays:
+    """Those of an operation that this expression describes, with these inputs."""
+    options = texts.saving(text, past.structure, inputs, wanted)
+    count, given = len(inputs), [*grads]
+    results: Arrays = [None] * texts.outline(options[0])[1]
+    given += [None] * (len(results) - len(given))
+    picks = texts.backward(options, tuple(wanted), tuple([x is not None for x in given]))[1]
+    if any(count <= i < count + len(results) for i in picks):
+        results = past.apply(_core.expression, past.structure, *inputs, options[0])
+    call = "expression", past.structure, options, ()
+    return _expression(Past(call, (*inputs, *results), wanted, past.blank, past.apply), *given)
 
 
 class Rule(NamedTuple):

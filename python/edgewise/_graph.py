@@ -288,12 +288,13 @@ class Graph:
         return self._derived(array, self.num_edges), edge_ids
 
     def normalize(
-        self, weights: Any = None, *, norm: Literal["symmetric", "row"] = "symmetric"
+        self, weights: Any = None, *, norm: Literal["symmetric", "row", "gcn"] = "symmetric"
     ) -> Any:
         """The weights, or float32 ones, divided by degrees that are sums of those weights.
 
         The divisor is sqrt(out-degree of the source * in-degree of the destination), or for "row"
-        the in-degree of the destination. An edge at a node of degree 0 gets 0.
+        the in-degree of the destination. "gcn" takes the in-degrees of both ends, as PyG does. An
+        edge at a node of degree 0 gets 0.
         """
         weights = _arrays.as_array(weights)
         if _arrays.holds_integers(weights):

@@ -154,7 +154,7 @@ term_id term_reduce(terms *g, ew_opcode code, term_id x, term_id score, int32_t 
     return terms_add(g, t);
 }
 
-term_id term_softmax(terms *g, term_id x, int32_t domain)
+term_id term_softmax(terms *g, term_id x, int32_t domain, bool is_strict)
 {
     x = on_edges(g, x, domain, "softmax");
     return terms_add(g, (term){TERM_SOFTMAX,
@@ -162,6 +162,7 @@ term_id term_softmax(terms *g, term_id x, int32_t domain)
                                EDGE,
                                {x},
                                domain,
+                               is_strict,
                                .shape = g->at[x].shape});
 }
 
@@ -233,7 +234,7 @@ term_id term_like(terms *g, term_id old, term_id a, term_id b, term_id c)
     case TERM_OUTER:
         return term_outer(g, a, b);
     case TERM_SOFTMAX:
-        return term_softmax(g, a, t->first);
+        return term_softmax(g, a, t->first, t->second);
     case TERM_WON:
         return term_won(g, a, g->at[a].domain);
     case TERM_GATHER:

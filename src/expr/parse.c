@@ -314,8 +314,8 @@ static term_id applied(parser *p, word name, term_id x)
     for (ew_dtype dtype = EW_F32; dtype <= EW_BF16; dtype++)
         if (is(name, ew_dtype_name(dtype)))
             return term_cast(g, x, dtype);
-    if (is(name, "softmax"))
-        return term_softmax(g, x, accept(p, ",") ? domain(p) : DST);
+    if (is(name, "softmax") || is(name, "softmax_strict"))
+        return term_softmax(g, x, accept(p, ",") ? domain(p) : DST, !is(name, "softmax"));
     if (is(name, "total"))
         return term_reduce(g, EW_DO_SUM, x, 0, SHARED);
     if (is(name, "outer"))

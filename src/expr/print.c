@@ -26,6 +26,8 @@ static const char *name_of(const term *t)
         [TERM_ROWS] = "rows",       [TERM_CAT] = "cat",          [TERM_RESHAPE] = "reshape",
         [TERM_EXPAND] = "expand",   [TERM_SLICE] = "slice",      [TERM_SWAP] = "swap",
         [TERM_INPUT] = "rows",      [TERM_SUM] = "unsqueeze(sum"};
+    if (t->kind == TERM_SOFTMAX && t->second)
+        return "softmax_strict";
     if (t->kind == TERM_REDUCE)
         return t->domain == SHARED ? "total" : reduction_names[t->code - EW_DO_SUM];
     return t->kind == TERM_APPLY  ? function_of(t->code)->name

@@ -160,24 +160,39 @@ static term_id split_product(terms *g, const sparsity *s, const term *t)
     return total;
 }
 
-/* Writes x as softmax(*score) times what it returns, or returns 0. */
-static term_id without_softmax(terms *g, term_id x, int32_t domain, term_id *score, int *budget)
+typedef struct weighting {
+    term_id score;
+    bool is_strict;
+    int budget;
+} weighting;
+
+/* Writes x as the softmax of a score times what it returns, or returns 0. */
+static term_id without_softmax(terms *g, term_id x, int32_t domain, weighting *w)
 {
     const term *t = &g->at[x];
     if (t->kind == TERM_SOFTMAX && t->first == domain) {
-        *score = t->of[0];
+        w->score = t->of[0];
+        w->is_strict = t->second;
         return term_constant(g, 1, t->shape);
     }
     const bool is_view = t->kind >= TERM_RESHAPE;
     const bool scales = t->kind == TERM_APPLY && (t->code == EW_DO_MUL || t->code == EW_DO_DIV);
-    for (int i = 0; (is_view || scales) && i <= (t->code == EW_DO_MUL) && --*budget > 0; i++) {
-        const term_id rest = without_softmax(g, t->of[i], domain, score, budget);
+    for (int i = 0; (is_view || scales) && i <= (t->code == EW_DO_MUL) && --w->budget > 0; i++) {
+        const term_id rest = without_softmax(g, t->of[i], domain, w);
         if (!rest)
             continue;
-        *score = is_view ? term_like(g, x, *score, 0, 0) : *score;
+        w->score = is_view ? term_like(g, x, w->score, 0, 0) : w->score;
         return term_like(g, x, i ? t->of[0] : rest, i ? rest : t->of[1], 0);
     }
     return 0;
+}
+
+/* NaN at each node that has edges, all of which score -inf, and 0 elsewhere. */
+static term_id nan_if_masked(terms *g, term_id score, int32_t domain)
+{
+    score = g->at[score].kind == TERM_EXPAND ? g->at[score].of[0] : score;
+    const term_id values[] = {term_reduce(g, EW_DO_MASS, score, 0, domain), term_degree(g, domain)};
+    return parse_with(g, "where((a == 0) * b, nan, 0)", "ab", values);
 }
 
 static term_id fused(terms *g, term_id old, term_id made, const void *user)
@@ -188,11 +203,13 @@ static term_id fused(terms *g, term_id old, term_id made, const void *user)
         return split_product(g, user, t);
     if (t->kind != TERM_REDUCE || t->code != EW_DO_SUM)
         return made;
-    term_id score = 0;
-    const term_id rest =
-        without_softmax(g, term_core(g, t->of[0], 0), t->domain, &score, &(int){4 * MOST_STEPS});
-    return rest ? term_reshape(g, term_reduce(g, EW_DO_ATTEND, rest, score, t->domain), t->shape)
-                : made;
+    weighting w = {.budget = 4 * MOST_STEPS};
+    const term_id rest = without_softmax(g, term_core(g, t->of[0], 0), t->domain, &w);
+    if (!rest)
+        return made;
+    const term_id sums = term_reduce(g, EW_DO_ATTEND, rest, w.score, t->domain);
+    return term_reshape(
+        g, term_plus(g, sums, w.is_strict ? nan_if_masked(g, w.score, t->domain) : 0), t->shape);
 }
 
 /* The peak and the mass stay apart, since their sum would lose the mass beside a large peak. */
@@ -210,7 +227,12 @@ static term_id spelled_out(terms *g, term_id old, term_id made, const void *user
     (void)old;
     (void)user;
     const term *t = &g->at[made];
-    return t->kind == TERM_SOFTMAX ? softmax_weights(g, t->of[0], t->first) : made;
+    if (t->kind != TERM_SOFTMAX)
+        return made;
+    const term_id weights = softmax_weights(g, t->of[0], t->first);
+    return t->second ? term_plus(g, weights,
+                                 term_gather(g, nan_if_masked(g, t->of[0], t->first), t->first))
+                     : weights;
 }
 
 void terms_normalise(terms *g, term_list *roots, sparsity s)

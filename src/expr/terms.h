@@ -25,7 +25,7 @@ typedef enum term_kind {
     TERM_RANDOM,  /* seeded by its operand */
     TERM_REDUCE,  /* `code`, from its operands' domain into its own */
     TERM_OUTER,   /* the sum of the outer products of its operands' last axes */
-    TERM_SOFTMAX, /* over the edges of each node of domain `first` */
+    TERM_SOFTMAX, /* over the edges of each node of domain `first`; if `second`, only -inf is NaN */
     TERM_WON,     /* whether this edge is the one that its operand names */
     TERM_GATHER,
     TERM_ROWS, /* its operand, in a domain of as many rows, or repeated if it is shared */
@@ -155,7 +155,7 @@ term_id term_cast(terms *g, term_id x, ew_dtype dtype);
 term_id term_rows(terms *g, term_id x, int32_t domain);
 term_id term_gather(terms *g, term_id x, int32_t domain);
 term_id term_reduce(terms *g, ew_opcode code, term_id x, term_id score, int32_t domain);
-term_id term_softmax(terms *g, term_id x, int32_t domain);
+term_id term_softmax(terms *g, term_id x, int32_t domain, bool is_strict);
 term_id term_won(terms *g, term_id arg, int32_t domain);
 term_id term_degree(terms *g, int32_t domain);
 term_id term_random(terms *g, term_id seed, int32_t domain, row_shape shape);

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-static const char *const norms[] = {"symmetric", "row", NULL};
+static const char *const norms[] = {"symmetric", "row", "gcn", NULL};
 
 static ew_graph_sizes seen_sizes(const ew_request *r)
 {

@@ -1,5 +1,7 @@
 #include "ops/message.h"
 
+#include <inttypes.h>
+
 /* The sums of the weights, or the counts of edges, at one end. */
 static ew_status degrees(call *c, const ew_graph *graph, grouping by, const ew_message *m,
                          ew_term *term)
@@ -40,15 +42,21 @@ static ew_status normalize(call *c, const ew_graph *graph, const ew_normalize_ar
         TRY(tensor_expect_float("out", args.out));
         TRY(tensor_expect_vector("out", args.out, edges, "one for each edge"));
     }
-    if ((unsigned)args.norm > EW_NORM_ROW)
+    if ((unsigned)args.norm > EW_NORM_GCN)
         return FAIL(EW_ERROR_ARGUMENT, "norm is %d, which is no ew_norm", (int)args.norm);
+    if (args.norm == EW_NORM_GCN && ew_graph_num_src(graph) != ew_graph_num_dst(graph))
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "the graph has %" PRId64 " sources and %" PRId64
+                    " destinations, but the gcn norm needs one set of nodes",
+                    ew_graph_num_src(graph), ew_graph_num_dst(graph));
     ew_message m = {.formula = EW_INVERSE_ROOTS, .dtype = args.out->dtype, .fold = 1};
     TRY(bind_whole(c, args.weights, EW_AT_EDGE, &m.c));
     TRY(degrees(c, graph, BY_DESTINATION, &m, &m.a));
     m.b = m.a;
+    m.b.site = args.norm == EW_NORM_GCN ? EW_AT_COLUMN : EW_AT_ROW;
     if (args.norm == EW_NORM_SYMMETRIC)
         TRY(degrees(c, graph, BY_SOURCE, &m, &m.b));
-    else
+    if (args.norm == EW_NORM_ROW)
         m.formula = EW_INVERSE;
     ew_layout layout;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));

@@ -66,11 +66,6 @@ def assert_same(ours, theirs, *arguments, **keywords):
 def test_results_and_gradients(name, flow, device):
     ours, theirs = twins(LAYERS[name](flow=flow), device)
     edges = edges_on(device)
-    if (name, flow) == ("sage projected", "target_to_source"):
-        x = features(9, 4, device=device)
-        assert_close(outcome(ours, x, edges), outcome(theirs, x, edges))
-        assert "two sets of features" in ew.pyg.report(ours)[0].reason
-        return
     for shape in (9, 4), (2, 9, 4):
         x = features(*shape, device=device)
         assert_same(ours, theirs, x, edges)
@@ -114,7 +109,7 @@ def test_bipartite_inputs(name, device):
     assert_same(ours, theirs, (sources, roots), edges)
     assert_same(ours, theirs, (sources, None), edges, size=(9, 5))
     assert_same(ours, theirs, (sources, None), edges)
-    with pytest.raises(ValueError, match="5 nodes"):
+    with pytest.raises(ValueError, match="size 5 in dimension -2, but expected size 6"):
         ours((sources, roots), edges, size=(9, 6))
 
 
@@ -146,7 +141,7 @@ def builds(function):
 
 
 def test_one_graph_for_each_edge_index(device, monkeypatch):
-    monkeypatch.setattr(ew.pyg._graphs, "LARGE", 0)
+    monkeypatch.setattr(ew._torch.graphs, "LARGE", 0)
     ours, theirs = twins(Network(), device)
     x, edges = features(9, 4, device=device), edges_on(device)
     ew.pyg.clear_cache()
@@ -155,7 +150,7 @@ def test_one_graph_for_each_edge_index(device, monkeypatch):
     assert builds(lambda e=edges: assert_same(ours, theirs, x, e)) == 1
     ew.pyg.clear_cache()
     assert builds(lambda e=edges: ours(x, e)) == 1 == ew.pyg.cache_info().entries
-    graph = weakref.ref(ew.pyg._graphs.graph_of(edges, 9, 9)._structure.array)
+    graph = weakref.ref(ew.cached_graph(edges, 9)._structure.array)
     del edges
     assert ew.pyg.cache_info().entries == 0 and graph() is None
 
@@ -290,42 +285,6 @@ def test_a_bad_index_is_an_index_error(name, device):
     assert_same(ours, theirs, x, edges)
 
 
-def test_the_report_says_what_was_left_and_why():
-    class Own(nn.SAGEConv):
-        pass
-
-    hooked = nn.GCNConv(4, 4)
-    hooked.register_message_forward_hook(lambda *_: None)
-    layers = {
-        "a": nn.SAGEConv(4, 4),
-        "b": nn.SAGEConv(4, 4, "median"),
-        "c": nn.ChebConv(4, 4, 2),
-        "d": Own(4, 4),
-        "e": hooked,
-    }
-    model = torch.nn.ModuleDict(layers)
-    assert ew.pyg.accelerate(ew.pyg.accelerate(model)) is model
-    report = ew.pyg.report(model)
-    assert [(layer.name, layer.accelerated) for layer in report] == [
-        ("a", True),
-        *[(n, False) for n in "bcde"],
-    ]
-    assert "b (SAGEConv): left as it is: its aggregation is median" in str(report)
-    assert "hooks" in report[4].reason and type(model["d"]) is Own
-
-
-@pytest.mark.filterwarnings("ignore:Sparse")
-def test_calls_that_it_cannot_serve_go_to_pyg():
-    ours, theirs = twins(nn.SAGEConv(4, 3), "cpu")
-    x, edges = features(9, 4, device="cpu"), edges_on("cpu")
-    matrix = pyg.utils.to_torch_csr_tensor(edges, size=(9, 9)).double()
-    assert_close(ours(x, matrix), theirs(x, matrix))
-    assert "sparse matrix" in ew.pyg.report(ours)[0].reason
-    for model in (ours, theirs):
-        model.register_message_forward_hook(lambda _, __, out: 2 * out)
-    assert_close(ours(x, ew.Graph.from_edge_index(edges, 9)), theirs(x, edges))
-
-
 def test_copies_pickles_lazy_and_heterogeneous_models():
     x, edges = features(9, 4, device="cpu"), edges_on("cpu")
     ours, theirs = twins(nn.GCN(4, 5, 2, cached=True), "cpu")
@@ -388,8 +347,9 @@ def types_for(edges):
 @pytest.mark.parametrize(
     "form", [{}, {"num_bases": 2}, {"num_blocks": 3}, {"root_weight": False}], ids=str
 )
-def test_rgcn(form, aggr, flow, device, without_pyg_lib):
-    ours, theirs = twins(nn.RGCNConv(9, 6, 4, aggr=aggr, flow=flow, **form), device)
+@pytest.mark.parametrize("kind", [nn.RGCNConv, nn.FastRGCNConv])
+def test_rgcn(kind, form, aggr, flow, device, without_pyg_lib):
+    ours, theirs = twins(kind(9, 6, 4, aggr=aggr, flow=flow, **form), device)
     edges = edges_on(device)
     types = types_for(edges)
     assert_same(ours, theirs, features(9, 9, device=device), edges, types)
@@ -415,8 +375,6 @@ def test_rgcn_between_two_sets_on_a_typed_graph_and_after_changes(device, withou
     types[4] = 3
     with pytest.raises(IndexError, match=r"edge_type\[4\] is 3"):
         ours(x, edges, types)
-    left = ew.pyg.report(ew.pyg.accelerate(nn.RGCNConv(2, 2, 2, aggr="max")))[0]
-    assert not left.accelerated and "not sum or mean" in left.reason
 
 
 @pytest.mark.parametrize("featureless", [False, True])

@@ -69,8 +69,9 @@ def test_edge_features(kind, fill, device):
     )
 
 
-def test_edge_features_of_a_transformer(device):
-    ours, theirs = twins(TransformerConv(4, 3, heads=2, edge_dim=2), device)
+@pytest.mark.parametrize("width", [3, 4])
+def test_edge_features_of_a_transformer(width, device):
+    ours, theirs = twins(TransformerConv(4, width, heads=2, edge_dim=2), device)
     edges = edges_on(device)
     assert_same(
         ours,
@@ -118,16 +119,15 @@ def test_a_whole_model_compiles(v2, device):
         assert_close(outcome(compiled, x, edges, **given), outcome(theirs, x, edges, **given))
 
 
-def test_what_is_left_to_pyg():
-    for layer, words in (
-        (GATConv(4, 3, aggr="max"), "aggregation"),
-        (GATConv(4, 3, flow="target_to_source"), "target to source"),
-        (GATv2Conv(4, 3, edge_dim=2, fill_value="mul"), "loops by mul"),
+def test_what_their_own_forward_serves():
+    for layer in (
+        GATConv(4, 3, aggr="max"),
+        GATConv(4, 3, flow="target_to_source"),
+        GATv2Conv(4, 3, edge_dim=2, fill_value="mul"),
     ):
         ours, theirs = twins(layer, "cpu")
-        x, edges = features(9, 4, device="cpu"), edges_on("cpu")
-        assert_close(ours(x, edges), theirs(x, edges))
-        assert words in ew.pyg.report(ours)[0].reason
+        assert_same(ours, theirs, features(9, 4, device="cpu"), edges_on("cpu"))
+        assert "softmax" in ew.pyg.report(ours)[0].fused
 
 
 @pytest.mark.parametrize(("kind", "products"), [(GATConv, 2), (GATv2Conv, 2), (TransformerConv, 4)])

@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from edgewise import _frameworks
 from edgewise._arrays import is_torch
 from edgewise._expr.elementwise import Rule
 
@@ -49,6 +50,21 @@ def _expand(m: Any, x: Any, *given: Any) -> Any:
         return None
     lengths = [own if n == -1 else n for n, own in zip(wanted[1:], m.shape[1:], strict=True)]
     return m._view(_with_lengths("expand", lengths))
+
+
+def _repeat(m: Any, x: Any, *given: Any) -> Any:
+    """PyTorch's, which tiles."""
+    counts, row = _listed(given), m.shape[1:]
+    if x is not m or not is_torch(m) or len(counts) != m.ndim or counts[0] != 1:
+        return None
+    text = "a"
+    for at, count in enumerate(counts[1:]):
+        if count != 1:
+            wide = _with_lengths("expand", [*row[:at], count, *row[at:]])
+            row = (*row[:at], count * row[at], *row[at + 1 :])
+            wide = wide.replace("(a", f"(unsqueeze({text}, {at})", 1)
+            text = _with_lengths("reshape", row).replace("(a", f"({wide}", 1)
+    return m._shaped(text)
 
 
 def _unsqueeze(m: Any, _: Any, dim: Any = None, axis: Any = None) -> Any:
@@ -234,7 +250,25 @@ def _layer_norm(
     return m._each(text, (x, 1 if weight is None else weight, 0 if bias is None else bias, eps))
 
 
-RULES: dict[str, Rule] = {
+def _fresh(name: str) -> Rule:
+    """PyTorch's functions that look only at a tensor's shape, dtype and device."""
+
+    def rule(m: Any, x: Any, *given: Any, **more: Any) -> Any:
+        if x is not m or not is_torch(m):
+            return None
+        like = m._leaves[0].array.new_empty((), dtype=m.dtype).expand(m.shape)
+        owner = _frameworks.torch.torch if name.endswith("_like") else _frameworks.torch.Tensor
+        return getattr(owner, name)(like, *given, **more)
+
+    return rule
+
+
+FRESH = (
+    *[f"new_{fill}" for fill in ("zeros", "ones", "full", "empty", "tensor")],
+    *[f"{fill}_like" for fill in ("zeros", "ones", "full", "empty", "rand", "randn")],
+)
+#: The rules whose results share their operand's memory in the frameworks.
+VIEWS: dict[str, Rule] = {
     "reshape": _reshape,
     "view": _reshape,
     "expand": _expand,
@@ -251,6 +285,12 @@ RULES: dict[str, Rule] = {
     "split": _split,
     "chunk": _chunk,
     "unbind": _unbind,
+    "detach": lambda m, _: m._detached(),
+}
+RULES: dict[str, Rule] = {
+    **VIEWS,
+    **{name: _fresh(name) for name in FRESH},
+    "repeat": _repeat,
     **dict.fromkeys(("cat", "concat", "concatenate"), _joined("cat")),
     "stack": _joined("stack"),
     "sum": _sum,
@@ -263,5 +303,4 @@ RULES: dict[str, Rule] = {
     "layer_norm": _layer_norm,
     "contiguous": lambda m, _: m,
     **dict.fromkeys(("clone", "copy"), lambda m, _: m._shaped("a")),
-    "detach": lambda m, _: m._detached(),
 }

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 
 from edgewise import _core
 from edgewise._arrays import (
+    Pending,
     as_array,
     as_index,
     beside,
@@ -88,6 +89,10 @@ def at_index(g: Graph, table: Any, index: Any) -> Any:
     return _leaf(g, "t0 = $0[$1]; t0", (leaf_of(table, "nodes"), leaf_of(index, table.shape[0])))
 
 
+def _own(m: Any) -> Any:
+    return m._expression() if isinstance(m, Pending) else m
+
+
 def _reduced(m: Any, reduce: Any, by: str) -> str:
     if not isinstance(m, Expression):
         raise TypeError(
@@ -110,6 +115,7 @@ def aggregate(m: Any, *, reduce: Any = "sum", by: End = "dst") -> Any:
     A tuple of reductions gives a tuple, from one pass. A node without edges gets 0, or -inf from
     logsumexp. var and std divide by the count of edges.
     """
+    m = _own(m)
     text = _reduced(m, reduce, by)
     results = m._run(text)
     return results[0] if isinstance(reduce, str) else tuple(results[: len(reduce)])
@@ -117,12 +123,13 @@ def aggregate(m: Any, *, reduce: Any = "sum", by: End = "dst") -> Any:
 
 def evaluate(m: Any) -> Any:
     """The [E, ...] array that an expression stands for. An array stays as it is."""
-    return m._evaluated() if isinstance(m, Expression) else m
+    return m._evaluated() if isinstance(m, Pending) else m
 
 
 def explain(m: Any, *, reduce: Any = "sum", by: End = "dst") -> str:
     """The passes of `aggregate`, or for `reduce=None` of `evaluate`, and what they store for each
     edge and why. Those of the gradients follow if an input needs one."""
+    m = _own(m)
     text = _reduced(m, "sum" if reduce is None else reduce, by)
     text = m._text if reduce is None else text
     arrays = [leaf.array for leaf in m._leaves]

@@ -61,6 +61,19 @@ _TESTS = {
     "logical_xor xor bitwise_xor": "(a != 0) != (b != 0)",
     "logical_not invert bitwise_not": "a == 0",
 }
+ACTIVATIONS = (
+    "relu",
+    "leaky_relu",
+    "elu",
+    "selu",
+    "silu",
+    "gelu",
+    "mish",
+    "tanh",
+    "sigmoid",
+    "softplus",
+    "hardtanh",
+)
 #: Autocast on a GPU runs these in float32.
 WIDENED = (
     "exp",

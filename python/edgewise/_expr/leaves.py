@@ -89,6 +89,8 @@ def seed_like(array: Any, rng_seed: Any) -> Any:
     """64 bits beside the array. A fresh one on a GPU is drawn anew in each replay of a capture."""
     if is_jax(rng_seed):
         return _frameworks.jax.seed_offset(rng_seed)
+    if is_torch(rng_seed) and is_torch(array):
+        return rng_seed.to(array.device).long().reshape(1)
     if is_torch(array) and rng_seed is None:
         return _frameworks.torch.fresh_seed(array.device)
     home = home_of(array)

@@ -3,34 +3,19 @@
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from edgewise import _core, _frameworks
+from edgewise import _frameworks
 from edgewise._arrays import Pending, dtype_name, home_of, is_torch, to_numpy
-from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
-from edgewise._expr import axes, elementwise, texts
-from edgewise._expr.leaves import (
-    FLOATS,
-    Leaf,
-    arrays_of,
-    detached,
-    dtype_like,
-    is_same,
-    leaf_of,
-    placed,
-    seed_like,
-)
-from edgewise._structure import DTYPES, Structure
+from edgewise._expr import axes, elementwise
+from edgewise._expr.built import OWN_ROWS, Built, same
+from edgewise._expr.leaves import FLOATS
 
 _RULES = elementwise.RULES | axes.RULES
-# Past these, the operands are evaluated first: second derivatives need several times as much.
-_MOST_LEAVES = 24
-_LONGEST_TEXT = 40_000
 
 
 def _parameters(rule: Callable[..., Any]) -> tuple[int, tuple[str, ...] | None]:
@@ -45,7 +30,15 @@ def _parameters(rule: Callable[..., Any]) -> tuple[int, tuple[str, ...] | None]:
 _PARAMETERS = {name: _parameters(rule) for name, rule in _RULES.items()}
 
 
-class Expression(Pending):
+class UnseenError(ArgumentError):
+    def __init__(self) -> None:
+        super().__init__(
+            "an autograd.Function cannot see the gradients of an expression; "
+            "give it ew.evaluate of the expression"
+        )
+
+
+class Expression(Built):
     """A value for each edge that has not been computed yet.
 
     It behaves as the [E, ...] array that it stands for. Most operations on it give a larger
@@ -54,225 +47,14 @@ class Expression(Pending):
 
     __array_priority__ = 1000
 
-    def __init__(
-        self,
-        graph: Structure,
-        text: str,
-        leaves: tuple[Leaf, ...],
-        row: tuple[int, ...],
-        dtype: int,
-    ) -> None:
-        self._graph, self._text, self._leaves, self._row, self._dtype = (
-            graph,
-            text,
-            leaves,
-            row,
-            dtype,
-        )
-        self._boolean = False
-        #: Its views share the list, which counts their changes in place.
-        self._changes, self._seen = [0], 0
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (self._graph.sizes[2], *self._row)
-
-    @property
-    def ndim(self) -> int:
-        return len(self._row) + 1
-
-    @property
-    def dtype(self) -> Any:
-        return dtype_like(self._leaves[0].array, "bool" if self._boolean else DTYPES[self._dtype])
-
-    @property
-    def device(self) -> Any:
-        return self._leaves[0].array.device
-
-    @property
-    def is_cuda(self) -> Any:
-        return self._leaves[0].array.is_cuda
-
-    @property
-    def requires_grad(self) -> bool:
-        return not self._boolean and any(x.array.requires_grad for x in self._leaves)
-
-    @property
-    def size(self) -> Any:
-        if not is_torch(self._leaves[0].array):
-            return int(np.prod(self.shape))
-        return self._size
-
-    def _size(self, dim: int | None = None) -> Any:
-        return self.shape if dim is None else self.shape[dim]
-
-    def dim(self) -> int:
-        return self.ndim
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __repr__(self) -> str:
-        return f"Expression(shape={self.shape}, dtype={dtype_name(self)})"
-
-    # ---- Building ----
-
-    def _check_graph(self, graph: Structure) -> None:
-        if graph.array is not self._graph.array or graph.form != self._graph.form:
-            raise ArgumentError(
-                f"expressions of two graphs meet, of {self._graph.sizes[2]} and {graph.sizes[2]} "
-                "edges; make both from one Graph, or pass one through ew.evaluate"
-            )
-
-    def _check_current(self) -> None:
-        if self._seen != self._changes[0]:
-            raise ArgumentError(
-                "another view of this expression was changed in place; clone it first"
-            )
-
-    def _build(self, form: str, parts: Sequence[Any], sizes: tuple[int, ...] = (0, 0, 1)) -> Any:
-        """Of expressions, and of leaves with their texts. None for a dense product."""
-        leaves: list[Leaf] = []
-        numbered = []
-        for part in parts:
-            if isinstance(part, Expression):
-                self._check_graph(part._graph)
-                part._check_current()
-            text, own = (part._text, part._leaves) if isinstance(part, Expression) else part
-            numbers = []
-            for leaf in own:
-                same = [i for i, x in enumerate(leaves) if is_same(x, leaf)]
-                numbers.append(same[0] if same else len(leaves))
-                leaves += [] if same else [leaf]
-            numbered.append((text, tuple(numbers)))
-        if len(leaves) > _MOST_LEAVES or sum([len(text) for text, _ in numbered]) > _LONGEST_TEXT:
-            large = [
-                x
-                for x in parts
-                if isinstance(x, Expression) and x._text != _ROWS and not x._boolean
-            ]
-            if large:
-                cut = [
-                    rows_of(self._graph, x._evaluated()) if any(_same(x, y) for y in large) else x
-                    for x in parts
-                ]
-                return self._build(form, cut, sizes)
-        kinds = tuple([leaf.kind for leaf in leaves])
-        text, row, dtype, is_dense = texts.composed(form, tuple(numbered), kinds, sizes)
-        held = tuple(leaves)
-        if is_torch(held[0].array) and not _frameworks.torch.is_grad_enabled():
-            held = detached(held)
-        return None if is_dense else Expression(self._graph, text, held, row, dtype)
-
-    def _shaped(self, form: str) -> Any:
-        made = self._build(form, (self,))
-        made._boolean = self._boolean and not made._dtype
-        return made
-
-    def _view(self, form: str) -> Any:
-        made = self._shaped(form)
-        made._changes, made._seen = self._changes, self._seen
-        return made
-
-    def _detached(self) -> Any:
-        made = self._view("a")
-        made._leaves = detached(made._leaves)
-        return made
-
-    def _each(
-        self, form: str, operands: Sequence[Any], is_test: bool = False, whole: bool = False
-    ) -> Any:
-        """Arrays join by the frameworks' rule of broadcasting, or if `whole` as edge data."""
-        rank = max([len(getattr(x, "shape", ())) for x in operands])
-        dtypes = [x._dtype for x in operands if isinstance(x, Expression) and x._dtype]
-        parts: list[Any] = []
-        for x in operands:
-            if isinstance(x, Expression):
-                parts.append(x if x.ndim == rank else None)
-            elif isinstance(x, (int, float, np.generic)):
-                parts.append((repr(float(x)), ()))
-            else:
-                parts.append(self._joining(x, rank, DTYPES[dtypes[0]] if dtypes else "", whole))
-            if parts[-1] is None:
-                return None
-        made = self._build(form, parts)
-        made._boolean = is_test
-        return made if is_test or made._dtype else None
-
-    def _joining(self, x: Any, rank: int, dtype: str, whole: bool) -> Any:
-        """An array's text and leaves, or None. Its integers become `dtype`."""
-        like, name = self._leaves[0].array, dtype_name(x)
-        converts = dtype and name.startswith(("int", "uint", "bool"))
-        if not hasattr(x, "shape") or not (name in FLOATS or converts):
-            return None
-        x = placed(x, like, dtype_like(like, dtype or name))
-        if len(x.shape) < rank:
-            return "$0", (leaf_of(x, "shared"),)
-        if x.shape[0] == 1 and not whole:
-            lengths = "".join([f", {operator.index(n)}" for n in x.shape[1:]])
-            return f"reshape($0{lengths})", (leaf_of(x, "shared"),)
-        return (_ROWS, (leaf_of(x, "edges"),)) if x.shape[0] == self.shape[0] else None
-
-    def _times(self, weight: Any) -> Any:
-        if dtype_name(weight) not in FLOATS or self._boolean:
-            return None
-        form, like = "a @ b", self._leaves[0].array
-        narrow = _frameworks.torch.autocast_dtype(like.device) if is_torch(like) else None
-        if narrow is not None and self._dtype != DTYPES.index("float64"):
-            name = FLOATS[str(narrow).split(".")[-1]]
-            form = f"{name}(a) @ {name}(b)"
-        shared = "$0", (leaf_of(placed(weight, like, None), "shared"),)
-        return self._build(form, (self, shared), texts.proportions(self._graph))
-
-    def _dropped(self, rate: float, rng_seed: Any) -> Any:
-        seed = leaf_of(seed_like(self._leaves[0].array, rng_seed), "shared")
-        return self._build("dropout(a, b, c)", (self, (repr(rate), ()), ("$0", (seed,))))
-
-    def _softmax(self, graph: Structure, by: str, log: bool) -> Any:
-        self._check_graph(graph)
-        if not log:
-            return self._shaped(f"softmax(a, {by})")
-        mass = f"mass(a, {by})"
-        return self._shaped(f"a - peak(a, {by})[{by}] - log(where({mass} == 0, 1, {mass}))[{by}]")
-
-    def _become(self, other: Expression) -> None:
-        self._text, self._leaves, self._dtype = other._text, other._leaves, other._dtype
-
-    # ---- Running ----
-
-    def _run(self, text: str) -> tuple[Any, ...]:
-        self._check_current()
-        return apply(_core.expression, self._graph, *arrays_of(self._leaves), text)
-
-    def _evaluated(self) -> Any:
-        """Its rows, which may be an input itself."""
-        if self._text == _OWN_ROWS:
-            self._check_current()
-            return arrays_of(self._leaves)[0]
-        rows = self._run(self._text)[0]
-        return rows != 0 if self._boolean else rows
-
     def _call(
         self, name: str, function: Callable[..., Any], given: Any, more: dict[str, Any]
     ) -> Any:
         """`function` is the framework's own."""
-        changes = bool(more.get("inplace")) or (name.endswith("_") and _same(given[0], self))
-        is_recorded = is_torch(self._leaves[0].array) and self.requires_grad
-        if (
-            (changes or name == "setitem")
-            and is_recorded
-            and not _frameworks.torch.is_grad_enabled()
-        ):
-            raise ArgumentError("a change in place under no_grad needs an array; use ew.evaluate")
-        rule_name = name.rstrip("_") if changes else name
-        made = None
-        if rule_name in _RULES:
-            own = {key: value for key, value in more.items() if key != "inplace"}
-            most, keywords = _PARAMETERS[rule_name]
-            if 0 < len(given) <= most and (keywords is None or all(key in keywords for key in own)):
-                lead = self._widened() if rule_name in elementwise.WIDENED and not changes else self
-                operands = given if lead is self else [lead if _same(x, self) else x for x in given]
-                made = _RULES[rule_name](lead, *operands, **own)
+        changes = bool(more.get("inplace")) or (name.endswith("_") and same(given[0], self))
+        if is_torch(self._leaves[0].array):
+            self._check_recording(changes or name == "setitem")
+        made = self._ruled(name.rstrip("_") if changes else name, given, more, changes)
         if made is not None and not changes:
             return made
         if (
@@ -284,6 +66,31 @@ class Expression(Pending):
             self._changes[0] = self._seen = self._seen + 1
             return self
         return self._fall_back(function, given, more, changes or name == "setitem")
+
+    def _check_recording(self, changes: bool) -> None:
+        torch = _frameworks.torch
+        is_off = not torch.is_grad_enabled()
+        if (is_off or torch.is_dynamo_compiling()) and self.requires_grad:
+            if torch.is_inside_function():
+                raise UnseenError
+            if changes and is_off:
+                raise ArgumentError(
+                    "a change in place under no_grad needs an array; use ew.evaluate"
+                )
+
+    def _ruled(self, name: str, given: Any, more: dict[str, Any], changes: bool = False) -> Any:
+        """What a function gives without running anything, or None."""
+        if name not in _RULES:
+            return None
+        own = {key: value for key, value in more.items() if key != "inplace"} if more else more
+        most, keywords = _PARAMETERS[name]
+        if not 0 < len(given) <= most or (
+            own and keywords is not None and not all(key in keywords for key in own)
+        ):
+            return None
+        lead = self._widened() if name in elementwise.WIDENED and not changes else self
+        operands = given if lead is self else [lead if same(x, self) else x for x in given]
+        return _RULES[name](lead, *operands, **own)
 
     def _widened(self) -> Any:
         like = self._leaves[0].array
@@ -305,20 +112,20 @@ class Expression(Pending):
                 return type(x)([evaluated(item) for item in x])
             if not isinstance(x, Expression):
                 seen.extend([(x, x)] if hasattr(x, "shape") else [])
-                return x
-            known = [rows for own, rows in seen if _same(own, x)]
+                return x._evaluated() if isinstance(x, Pending) else x
+            known = [rows for own, rows in seen if same(own, x)]
             seen.append((x, known[0] if known else x._evaluated()))
             return seen[-1][1]
 
         result = function(*evaluated(tuple(given)), **{k: evaluated(v) for k, v in more.items()})
         written = [*given[:1]] * changes + [*axes._listed((more.get("out"),))]
         for x, rows in seen:
-            if isinstance(x, Expression) and any(_same(y, x) for y in written):
+            if isinstance(x, Expression) and any(same(y, x) for y in written):
                 if x._boolean or len(rows.shape) != x.ndim:
                     raise ArgumentError(
                         "this change in place needs an array; use ew.evaluate first"
                     )
-                x._become(rows_of(x._graph, rows, _OWN_ROWS))
+                x._become(self._of_rows(x._graph, rows, OWN_ROWS))
                 x._changes[0] = x._seen = x._seen + 1
         known = [
             x for x, rows in seen if rows is result and (changes or not isinstance(x, Expression))
@@ -335,23 +142,19 @@ class Expression(Pending):
             and result.shape[0] == self.shape[0]
             and home_of(result) == home_of(like)
         ):
-            return rows_of(self._graph, result, _OWN_ROWS)
+            return self._of_rows(self._graph, result, OWN_ROWS)
         return result
 
     # ---- Protocols ----
 
     @classmethod
     def __torch_function__(
-        cls, function: Any, _types: Any, given: Any = (), more: Any = None
+        cls, function: Any, kinds: Any, given: Any = (), more: Any = None
     ) -> Any:
         more = more or {}
-        name, is_method = _frameworks.torch.name_of(function)
-        if name.startswith("__"):
-            name = _OPERATORS.get(name, name[2:-2])
-        elif name == "where" and is_method and len(given) == 3:
-            name, given, function = name, (given[1], given[0], given[2]), _where
-        elif name == "dropout" and not more:
-            name = ""
+        if any(kind is not cls and hasattr(kind, "_takes_expressions") for kind in kinds):
+            return NotImplemented
+        name, function, given = named(function, given, more)
         if (
             name in ("matmul", "getitem")
             and function is not _frameworks.torch.matmul
@@ -404,8 +207,6 @@ class Expression(Pending):
         return self._call("where", _where, (condition, self, other), {})
 
 
-#: Edge data from the caller, and the rows that a framework's function has given.
-_ROWS, _OWN_ROWS = "t0 = $0[edge]; t0", "t1 = $0[edge]; t1"
 _OPERATORS = {
     **{
         f"__i{name}__": f"{name}_"
@@ -415,14 +216,14 @@ _OPERATORS = {
 }
 
 
-def rows_of(graph: Structure, array: Any, text: str = _ROWS) -> Expression:
-    leaf = leaf_of(array, "edges")
-    return Expression(graph, text, (leaf,), leaf.kind[1][1:], leaf.kind[0])
-
-
-def _same(x: Any, m: Expression) -> bool:
-    """PyTorch's compiler cannot compare identities of different kinds."""
-    return isinstance(x, Expression) and x is m
+def named(function: Any, given: Any, more: Any) -> tuple[str, Any, Any]:
+    """The name of the rule for one of PyTorch's functions, and that function and its arguments."""
+    name, is_method = _frameworks.torch.name_of(function)
+    if name.startswith("__"):
+        return _OPERATORS.get(name, name[2:-2]), function, given
+    if name == "where" and is_method and len(given) == 3:
+        return name, _where, (given[1], given[0], given[2])
+    return "" if name == "dropout" and not more else name, function, given
 
 
 def _first(given: Sequence[Any]) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Size, Tensor
 
 from edgewise._core import Handle, Operator
 from edgewise._errors import ArgumentError
@@ -16,9 +16,9 @@ from edgewise._expr import texts
 from edgewise._expr.value import Expression
 from edgewise._gradients import ATTENTION, RULES, with_arg
 from edgewise._structure import CHECKED, Structure
-from edgewise._torch import autograd, buffers, library, private
+from edgewise._torch import autograd, buffers, graphs, library, private
 from edgewise._torch.place import direct_place, place_on
-from edgewise._torch.private import autocasts, version_of
+from edgewise._torch.private import autocasts, is_inside_function, version_of
 from edgewise._torch.tensors import (
     adopt,
     autocast,
@@ -36,6 +36,7 @@ from edgewise._torch.tensors import (
 )
 
 __all__ = [
+    "Size",
     "adopt",
     "apply",
     "autocast_dtype",
@@ -43,9 +44,11 @@ __all__ = [
     "dtype_named",
     "fresh_seed",
     "given_seed",
+    "graphs",
     "is_compiling",
     "is_dynamo_compiling",
     "is_grad_enabled",
+    "is_inside_function",
     "matmul",
     "name_of",
     "plain_index",

@@ -2,7 +2,7 @@
 forward mode and torch.func.
 
 A plain backward pass runs the library's own gradient kernels. One that is differentiated itself is
-composed of forward operations, in higher.py.
+in higher.py.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from edgewise._expr import texts
 from edgewise._gradients import ATTENTION, RULES, Arrays, Flags, Past, with_arg
 from edgewise._place import Place
 from edgewise._structure import CHECKED, LATE, Structure, transposed
-from edgewise._torch import attention, higher, private, typed
+from edgewise._torch import higher, private, typed
 from edgewise._torch.place import direct_place
 
 _COMPOSED: dict[str, Callable[..., Arrays]] = {
@@ -32,7 +32,7 @@ _COMPOSED: dict[str, Callable[..., Arrays]] = {
     "scatter": higher.scatter,
     "relational_conv": typed.relational_conv,
     "triple_score": typed.triple_score,
-    **dict.fromkeys(ATTENTION, attention.gradients),
+    **dict.fromkeys(ATTENTION, higher.attention),
 }
 
 

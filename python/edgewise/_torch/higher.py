@@ -1,32 +1,23 @@
-"""Gradients composed of forward operations, so that they can be differentiated again.
-
-Like the gradient kernels they are deterministic, and keep no row for each edge unless an operand
-or the result has one.
-"""
+"""Gradients that can be differentiated again. On a graph they are those of the operation's
+expression, and on an index they are composed of forward operations."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from edgewise import _core, _ops
 from edgewise._dispatch import apply
-from edgewise._gradients import Arrays, Past
+from edgewise._gradients import Arrays, Past, gradients_of
 from edgewise._graph import Graph
 from edgewise._structure import TRANSPOSED, Structure
 from edgewise._torch import private
 
-SOURCE, DESTINATION, EDGE = range(3)
-_KEYWORDS = ("x_src", "x_dst", "edge_data")
-
-
-class Placed(NamedTuple):
-    at: int
-    value: Tensor
+_SIGNS = {"mul": "*", "dot": "*", "add": "+", "sub": "-", "div": "/", "copy": ""}
 
 
 def composed_gradients(
@@ -59,133 +50,80 @@ def composed_gradients(
     return [next(found) if want else None for want in wanted]
 
 
-def _summed_to(x: Tensor, like: Tensor) -> Tensor:
-    """Sums over the later axes on which `like` has 1."""
-    return x.sum_to_size(
-        x.shape[0], *(1 if b == 1 else a for a, b in zip(x.shape[1:], like.shape[1:], strict=True))
-    )
+def _through(past: Past, text: str, inputs: Arrays, grads: Arrays) -> Arrays:
+    """`text` has `{i}` for each input that is given. Those past the operator's own get nothing."""
+    given = [i for i, x in enumerate(inputs) if x is not None]
+    names = [f"${given.index(i)}" if i in given else "" for i in range(len(inputs))]
+    wanted = [i < len(past.wanted) and past.wanted[i] for i in given]
+    found = gradients_of(past, text.format(*names), [inputs[i] for i in given], wanted, grads)
+    return [found[given.index(i)] if i in given else None for i in range(len(past.wanted))]
 
 
-def _nonzero(x: Tensor) -> Tensor:
-    """For divisors: a zero that no edge reads must not leave a NaN."""
-    return torch.where(x == 0, 1, x)
-
-
-def _on_edges(g: Graph, factors: Sequence[Placed], op: Any) -> Tensor:
-    operands: dict[str, Any] = {_KEYWORDS[at]: value for at, value in factors}
-    out: Tensor = _ops.sddmm(g, op=op, **operands)
-    return out
-
-
-def _total(g: Graph, target: Placed, factors: Sequence[Placed]) -> Tensor:
-    """The sum of the product of one or two factors over the edges of each of the target's rows."""
-    like = target.value
-    if len(factors) == 2 and factors[0].at == factors[1].at:
-        factors = [Placed(factors[0].at, factors[0].value * factors[1].value)]
-    dtype = factors[0].value.dtype
-    if len(factors) == 1:
-        factors = [Placed(factors[0].at, _summed_to(factors[0].value, like))]
-    else:
-        dtype = torch.promote_types(dtype, factors[1].value.dtype)
-        factors = [Placed(at, value.to(dtype)) for at, value in factors]
-    if target.at != EDGE:
-        by_place = dict(factors)
-        inward = g if target.at == DESTINATION else g.T
-        total = _ops.spmm(
-            inward, by_place.get(SOURCE + DESTINATION - target.at), by_place.get(EDGE)
-        )
-    elif len(factors) == 2 and like.dim() > 1 and like.shape[-1] == 1:
-        total = _on_edges(g, factors, "dot").unsqueeze(-1)
-    else:
-        total = _on_edges(g, factors, "mul" if len(factors) == 2 else "copy")
-    return _summed_to(total, like)
-
-
-def _message_gradients(
-    g: Graph, operands: Sequence[Placed], op: str, grad: Placed, wanted: Sequence[bool]
-) -> list[Any]:
-    """By place. The operands are in the order in which they apply."""
-    rank = grad.value.dim()
-    full = [
-        Placed(at, x if x.dim() == rank else x.reshape(x.shape[0], *[1] * (rank - 1)))
-        for at, x in operands
+def _message(operands: Arrays, places: Sequence[str], op: str, swap: int = 0) -> str:
+    parts = [
+        f"{{{i}}}[{place}]"
+        for i, (x, place) in enumerate(zip(operands, places, strict=True))
+        if x is not None
     ]
-    gradients: list[Any] = [None] * 3
-    for i, own in enumerate(full):
-        if not wanted[own.at]:
-            continue
-        factors = [grad]
-        if len(full) == 2 and op in ("mul", "dot", "div"):
-            other = full[1 - i]
-            inverts = op == "div" and i == 0
-            factors.append(Placed(other.at, 1 / _nonzero(other.value)) if inverts else other)
-        total = _total(g, own, factors)
-        if i == 1 and op in ("sub", "div"):
-            total = -total if op == "sub" else -total / _nonzero(own.value) / _nonzero(own.value)
-        given = operands[i].value
-        gradients[own.at] = total.expand(own.value.shape).reshape(given.shape).to(given.dtype)
-    return gradients
+    rank = max([x.dim() for x in operands if x is not None])
+    if len(parts) == 2 and operands[-1] is not None and operands[-1].dim() < rank:
+        parts[1] = f"reshape({parts[1]}{', 1' * (rank - 1)})"
+    return f" {_SIGNS[op]} ".join(parts[::-1] if swap else parts)
 
 
-def _winner_gradients(
-    g: Graph, operands: Sequence[Placed], op: str, arg: Tensor, grad: Tensor, wanted: Sequence[bool]
-) -> list[Any]:
-    """The same for max and min, where each result came from one element of each operand."""
-    arg = arg.long()
-    elements = []
-    for at, x in operands:
-        rows = (
-            arg
-            if at == EDGE
-            else _ops.gather(g.to_coo()[0], arg.flatten(), ignore_index=-1).view_as(arg)
+def spmm(past: Past, grad: Tensor, *_: Any) -> Arrays:
+    operands, (reduce, op, _bits), arg = past.operands(), past.options, past.saved[2]
+    message = _message(operands, ("src", "edge"), op)
+    if arg is None:
+        return _through(past, f"{reduce}({message}, dst)", operands, (grad,))
+    text = f"sum(where(won(rows({{2}}, dst), dst), {message}, 0), dst)"
+    return _through(past, text, (*operands, arg.int()), (grad,))
+
+
+def sddmm(past: Past, grad: Tensor) -> Arrays:
+    operands = past.operands()
+    message = _message(operands, ("src", "dst", "edge"), *past.options)
+    text = f"sum({message}, -1)" if past.options[0] == "dot" else message
+    return _through(past, text, operands, (grad,))
+
+
+def _kept(graph: Structure, like: Tensor, offset: Any, options: Sequence[Any]) -> Tensor:
+    """Which weights attention's dropout keeps. Equal scores leave no other weight at 0."""
+    (sources, destinations), heads = graph.sizes[:2], like.shape[1]
+    shapes = (sources, heads, 0), (sources, heads), (destinations, heads)
+    real = torch.promote_types(like.dtype, torch.float32)
+    zeros = [torch.zeros(shape, dtype=real, device=like.device) for shape in shapes]
+    weights: Tensor = apply(_core.gat, graph, *zeros, None, offset, 0.0, *options[1:3], 1)[1]
+    return weights
+
+
+def attention(past: Past, grad: Tensor, *further: Any) -> Arrays:
+    name, (a, b, c, bias, offset), (factor, dropout, _, has_weights) = (
+        past.name,
+        past.saved[:5],
+        past.options,
+    )
+    plus = "" if bias is None else " + {3}[edge]"
+    if name == "gat":
+        score = (
+            f"s = {{1}}[src] + {{2}}[dst]{plus}; s = where(s == -inf, s, leaky_relu(s, {factor}))"
         )
-        width = math.prod(x.shape[1:])
-        columns = torch.arange(width, device=x.device).view(x.shape[1:])
-        elements.append(torch.where(arg < 0, -1, rows * width + columns).flatten())
-
-    def chosen(i: int) -> Tensor:
-        return _ops.gather(operands[i].value.flatten(), elements[i], ignore_index=-1)
-
-    gradients: list[Any] = [None] * 3
-    for i, (at, x) in enumerate(operands):
-        if not wanted[at]:
-            continue
-        slope = grad.flatten()
-        if len(operands) == 2 and op in ("mul", "div"):
-            slope = slope / _nonzero(chosen(1)) if op == "div" else slope * chosen(1 - i)
-        if i == 1 and op in ("sub", "div"):
-            slope = -slope if op == "sub" else -slope * chosen(0) / _nonzero(chosen(1))
-        gradients[at] = _ops.scatter(
-            slope.to(x.dtype), elements[i], x.numel(), ignore_index=-1
-        ).view(x.shape)
-    return gradients
+    elif name == "gatv2":
+        score = f"s = sum(leaky_relu({{0}}[src] + {{1}}[dst], {factor}) * {{2}}, -1){plus}"
+    else:
+        scale = max(int(a.shape[2]), 1) ** -0.5 if math.isnan(factor) else factor
+        score = f"s = sum({{0}}[dst] * {{1}}[src], -1) * {scale}{plus}"
+    kept = _kept(past.structure, a, offset, past.options) if dropout > 0 else None
+    drops = f" * (({{4}}[edge] > 0) * {1 / (1 - dropout) if dropout < 1 else 0})" if dropout else ""
+    values = "{2}" if name == "dot_attention" else "{0}"
+    text = f"{score}; w = softmax(s, dst){drops}; sum(unsqueeze(w, -1) * {values}[src], dst)"
+    grads = (grad, further[0]) if has_weights and further[0] is not None else (grad,)
+    return _through(past, text + ", w" * (len(grads) - 1), (a, b, c, bias, kept), grads)
 
 
 def _divided(grad: Tensor, counts: Tensor) -> Tensor:
     real = torch.promote_types(grad.dtype, torch.float32)
     return (grad / counts.clamp(min=1).to(real).view(-1, *[1] * (grad.dim() - 1))).to(grad.dtype)
-
-
-def spmm(past: Past, grad: Tensor, *_: Any) -> Arrays:
-    g, operands, wanted = Graph(past.structure), past.operands(), past.wanted
-    (reduce, op, _bits), arg = past.options, past.saved[2]
-    placed = [
-        Placed(at, x) for at, x in zip((SOURCE, EDGE), operands, strict=True) if x is not None
-    ]
-    by_place = (wanted[0], False, wanted[1])
-    if reduce in ("max", "min"):
-        return _winner_gradients(g, placed, op, arg, grad, by_place)[::2]
-    if reduce == "mean":
-        grad = _divided(grad, g.in_degrees())
-    return _message_gradients(g, placed, op, Placed(DESTINATION, grad), by_place)[::2]
-
-
-def sddmm(past: Past, grad: Tensor) -> Arrays:
-    op, swap = past.options
-    placed = [Placed(at, x) for at, x in enumerate(past.operands()) if x is not None]
-    upstream = Placed(EDGE, grad.unsqueeze(-1) if op == "dot" else grad)
-    ordered = placed[::-1] if swap else placed
-    return _message_gradients(Graph(past.structure), ordered, op, upstream, past.wanted)
 
 
 def _sums(groups: Structure, x: Tensor) -> Any:

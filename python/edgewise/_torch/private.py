@@ -4,6 +4,7 @@ that takes longer than a small kernel."""
 from __future__ import annotations
 
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -25,6 +26,10 @@ register_pytree = _pytree.register_pytree_node
 sequence_key = _pytree.SequenceKey
 has_storage = torch._C._has_storage
 is_zero = Tensor._is_zerotensor
+without_subclasses = torch._C.DisableTorchFunctionSubclass
+_make_hollow: Any = Tensor._make_wrapper_subclass  # type: ignore[attr-defined, unused-ignore]
+_frames: Any = torch._C._dynamo.eval_frame  # type: ignore[attr-defined, unused-ignore]
+_set_frame_hook = _frames.set_eval_frame
 #: The last three exist only in builds for a GPU.
 raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 raw_device: Any = getattr(torch._C, "_cuda_getDevice", None)
@@ -70,12 +75,11 @@ def constant(function: Function) -> Function:
 def never_compile_alone(function: Any) -> None:
     """The compiler still traces into it. After a graph break it would compile it for one method of
     tensors that it is passed, and then run that code for any other."""
-    frames: Any = torch._C._dynamo.eval_frame  # type: ignore[attr-defined, unused-ignore]
-    if hasattr(frames, "set_code_exec_strategy"):
-        skip = frames._FrameAction.SKIP
-        frames.set_code_exec_strategy(function.__code__, frames._FrameExecStrategy(skip, skip))
+    if hasattr(_frames, "set_code_exec_strategy"):
+        skip = _frames._FrameAction.SKIP
+        _frames.set_code_exec_strategy(function.__code__, _frames._FrameExecStrategy(skip, skip))
     else:
-        frames.skip_code(function.__code__)
+        _frames.skip_code(function.__code__)
 
 
 @constant
@@ -105,3 +109,30 @@ def is_hooked(module: Any) -> bool:
         or modules._global_backward_pre_hooks
         or modules._global_backward_hooks
     )
+
+
+@constant
+def is_inside_function() -> bool:
+    """Whether the `forward` of an autograd.Function is running, or is being compiled."""
+    if not torch._C._is_fwd_grad_enabled():
+        return not torch.is_inference_mode_enabled()
+    return any(frame.f_code.co_name == "call_apply" for frame, _ in traceback.walk_stack(None))
+
+
+def is_under_compiler() -> bool:
+    """Whether torch.compile would take up a function that is called now."""
+    if torch.compiler.is_compiling():
+        return True
+    callback = _set_frame_hook(None)
+    _set_frame_hook(callback)
+    return callback is not None
+
+
+def hollow(kind: Any, shape: Any, dtype: torch.dtype, device: torch.device) -> Any:
+    """A tensor of that subclass, without memory."""
+    return _make_hollow(kind, shape, dtype=dtype, device=device)
+
+
+def has_hook(module: Any, hook: Any) -> bool:
+    """Before its `forward`."""
+    return hook in module._forward_pre_hooks.values()

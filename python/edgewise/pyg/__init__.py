@@ -1,8 +1,8 @@
-"""Makes the layers of an existing PyTorch Geometric model use Edgewise's kernels."""
+"""Makes an existing PyTorch Geometric model use Edgewise's kernels."""
 
 from __future__ import annotations
 
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
@@ -11,9 +11,12 @@ from edgewise.pyg import _version as _version
 
 # isort: split
 from edgewise._torch.cache import cache_info, clear_cache
-from edgewise.pyg import _attention_layers, _layers, _typed_layers
-from edgewise.pyg._layers import REPLACEMENTS, blank_layer
+from edgewise._torch.private import has_hook
+from edgewise.pyg import _aggregations, _attention_layers, _layers, _served, _typed_layers
+from edgewise.pyg._hetero import build_graphs, is_heterogeneous
 from edgewise.pyg._loader import NeighborLoader, NeighborSampler
+from edgewise.pyg._report import LayerReport, Report, report
+from edgewise.pyg._served import blank_layer
 
 __all__ = [
     "LayerReport",
@@ -22,6 +25,7 @@ __all__ = [
     "Report",
     "accelerate",
     "blank_layer",
+    "build_graphs",
     "cache_info",
     "clear_cache",
     "report",
@@ -29,63 +33,37 @@ __all__ = [
 
 Model = TypeVar("Model", bound=Module)
 for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS):
-    REPLACEMENTS[_layer.__bases__[1]] = _layer
+    _served.REWRITTEN[_layer._stock] = _layer
 # Pickles then name them as users do.
-for _public in (blank_layer, NeighborLoader, NeighborSampler):
+for _public in (blank_layer, build_graphs, LayerReport, NeighborLoader, NeighborSampler, Report):
     _public.__module__ = __name__
 
 
 def accelerate(model: Model) -> Model:
-    """Changes the model's layers in place, and returns it. `report` says which, and why not others.
+    """Changes the model's layers in place, and returns it. `report` says what each then does.
 
     Parameters, the state dict and call signatures stay as they are. In place of `edge_index`, an
     accelerated layer also takes an `edgewise.Graph`.
     """
     if not isinstance(model, Module):
         raise TypeError(f"expected a torch.nn.Module, got {type(model).__name__}")
-    for layer in model.modules():
-        if type(layer) in REPLACEMENTS and not REPLACEMENTS[type(layer)].obstacle(layer):
-            layer.__class__ = REPLACEMENTS[type(layer)]
+    # Layers fuse these with their messages.
+    fused = {
+        id(part)
+        for layer in model.modules()
+        if isinstance(layer, MessagePassing) and layer.aggr_module is not None
+        for part in layer.aggr_module.modules()
+        if type(part) in _aggregations.KNOWN
+    }
+    changed = []
+    for module in model.modules():
+        if is_heterogeneous(module) and not has_hook(module, build_graphs):
+            module.register_forward_pre_hook(build_graphs, with_kwargs=True)
+        if isinstance(module, _served.Served) or id(module) in fused or _served.obstacle(module):
+            continue
+        if _served.is_worth_serving(type(module)):
+            module.__class__ = _served.served(type(module))
+            changed.append(module)
+    for module in changed:
+        module._begin()  # type: ignore[operator, unused-ignore]
     return model
-
-
-class LayerReport(NamedTuple):
-    name: str
-    kind: str
-    accelerated: bool
-    #: Why it is not; or, if it is, why its latest call went to PyG's own code. Else "".
-    reason: str
-
-
-class Report(tuple[LayerReport, ...]):
-    """A LayerReport for each message-passing or typed layer. It prints as a table."""
-
-    def __str__(self) -> str:
-        lines = []
-        for name, kind, accelerated, reason in self:
-            state = "accelerated" if accelerated else "left as it is"
-            because = (
-                f"{', but not its latest call' if accelerated else ''}: {reason}" if reason else ""
-            )
-            lines.append(f"{name or 'the model'} ({kind}): {state}{because}")
-        return "\n".join(lines) or "no message-passing layers"
-
-
-def report(model: Module) -> Report:
-    layers = []
-    for name, layer in model.named_modules():
-        if isinstance(layer, _layers.Replacement):
-            layers.append(
-                LayerReport(
-                    name, type(layer).__name__, True, layer.obstacle(layer) or layer._declined
-                )
-            )
-        elif isinstance(layer, MessagePassing) or type(layer) in REPLACEMENTS:
-            reason = "Edgewise has no version of this class"
-            if type(layer) in REPLACEMENTS:
-                reason = (
-                    REPLACEMENTS[type(layer)].obstacle(layer)
-                    or "accelerate has not been called on it"
-                )
-            layers.append(LayerReport(name, type(layer).__name__, False, reason))
-    return Report(layers)

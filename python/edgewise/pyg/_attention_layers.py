@@ -7,22 +7,13 @@ from typing import Any
 import torch
 import torch_geometric.nn as pyg
 from torch import Tensor
-from torch.nn import functional
 
 import edgewise as ew
+from edgewise._torch.graphs import counted, graph_of, is_fleeting
 from edgewise._torch.stock import is_stock
 from edgewise.pyg._dense import product, projected
-from edgewise.pyg._graphs import (
-    Edges,
-    counted,
-    ends_of,
-    graph_of,
-    is_fleeting,
-    kept_for,
-    with_fresh_loops,
-    without_padding,
-)
-from edgewise.pyg._layers import Accelerated, Pair, Size, as_edge_index, as_pair
+from edgewise.pyg._graphs import Edges, ends_of, kept_for, with_fresh_loops, without_padding
+from edgewise.pyg._layers import Pair, Rewritten, Size, as_pair
 from edgewise.pyg._obstacles import PYG, count_edges, infinity_obstacle
 from edgewise.pyg._version import VERSION
 
@@ -31,23 +22,32 @@ _FILLS: dict[str, Any] = {"add": "sum", "sum": "sum", "mean": "mean", "max": "ma
 _FALSE_RETURNS = VERSION < (2, 8)
 
 
-class Attending(Accelerated):
-    @staticmethod
-    def obstacle(layer: Any) -> str:
-        if type(layer.aggr_module) is not pyg.aggr.SumAggregation:
-            return f"its aggregation is {layer.aggr}, not sum"
-        fill = getattr(layer, "fill_value", None)
-        if layer.edge_dim is not None and isinstance(fill, str) and fill not in _FILLS:
-            return f"it fills the features of loops by {fill}"
-        return Accelerated.obstacle(layer)
+class Attending(Rewritten):
+    _kernel = "attention"
+    heads: int
+    out_channels: int
+    dropout: float
+    concat: bool
+    training: bool
+    add_self_loops: bool
+    fill_value: Any
 
-    def _call_obstacle(self, x: Pair, edges: Edges, edge_data: Tensor | None) -> str:
+    @staticmethod
+    def obstacle(layer: Any) -> bool:
+        fill = getattr(layer, "fill_value", None)
+        return (
+            type(layer.aggr_module) is not pyg.aggr.SumAggregation
+            or (layer.edge_dim is not None and isinstance(fill, str) and fill not in _FILLS)
+            or Rewritten.obstacle(layer)
+        )
+
+    def _call_obstacle(self, x: Pair, edges: Edges, edge_data: Tensor | None) -> bool:
         if x[0].dim() != 2:
-            return "its features are no matrix"
+            return True
         if edge_data is not None and (
             edge_data.dim() not in (1, 2) or edge_data.shape[0] != count_edges(edges)
         ):
-            return "its edge features are no matrix with a row for each edge"
+            return True
         return infinity_obstacle(x[0], None if x[1] is x[0] else x[1], edge_data)
 
     def _by_heads(self, x: Tensor) -> Tensor:
@@ -77,10 +77,18 @@ class Attending(Accelerated):
             added = torch.as_tensor(1 if fill is None else fill).to(given)
         return torch.cat([given, added.expand(loops, given.shape[1])])
 
-    def _unfused(self, graph: ew.Graph, scores: Tensor) -> tuple[Tensor, Tensor]:
-        """The weights before and after dropout."""
+    def _attended(self, graph: ew.Graph, scores: Any, values: Any) -> tuple[Tensor, Any, Any]:
+        """Of expressions: their sum, and those of the weights before and after dropout."""
         weights = ew.edge_softmax(graph, scores)
-        return weights, functional.dropout(weights, self.dropout, self.training)
+        dropped = weights.dropout(self._dropout())
+        return ew.aggregate(dropped.unsqueeze(-1) * values), weights, dropped
+
+    def _mapped(self, graph: ew.Graph, features: Tensor) -> Any:
+        """The expression of `lin_edge` of the features, by heads."""
+        linear = self.lin_edge  # type: ignore[attr-defined]
+        is_plain = is_stock(linear, pyg.Linear, PYG) and features.is_floating_point()
+        mapped = linear(ew.at_edge(graph, features) if is_plain else features)
+        return ew.at_edge(graph, mapped).view(-1, self.heads, self.out_channels)
 
     def _joined(self, out: Tensor, dtype: torch.dtype, added: list[Tensor | None]) -> Tensor:
         """The backward pass needs `out`, so the caller gets a tensor that it may change."""
@@ -113,9 +121,8 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        if not self._serves((sources, roots), edge_index, edge_attr, False):
-            edges = as_edge_index(edge_index, sources)
-            return super().forward(x, edges, edge_attr, size, return_attention_weights)
+        if not self._serves((sources, roots), edge_index, edge_attr, not self._reverses()):
+            return self._own_forward(x, edge_index, edge_attr, size, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), size))
         values = projected(self.lin_src if self.lin is None else self.lin, sources)
         if self.lin is not None and isinstance(x, Tensor):
@@ -174,15 +181,9 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        reason = ""
-        if roots is None or (edge_attr is not None and self.lin_edge is None):
-            reason = "it lacks the features of destinations, or a layer for those of edges"
-        if (
-            not self._serves((sources, roots), edge_index, edge_attr, False, reason)
-            or roots is None
-        ):
-            edges = as_edge_index(edge_index, sources)
-            return super().forward(x, edges, edge_attr, return_attention_weights)
+        fits = not self._reverses() and (edge_attr is None or self.lin_edge is not None)
+        if roots is None or not self._serves((sources, roots), edge_index, edge_attr, fits):
+            return self._own_forward(x, edge_index, edge_attr, return_attention_weights)
         graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), None))
         x_src = self._by_heads(projected(self.lin_l, sources))
         x_dst = (
@@ -203,13 +204,12 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
             )
             out, weights = result if wanted else (result, None)
         else:
-            features = self._by_heads(
-                self.lin_edge(self._edge_features(graph, edge_index, edge_attr))
-            )
-            sums = ew.sddmm(graph, x_src=x_src, x_dst=x_dst, op="add") + features
-            scores = (functional.leaky_relu(sums, self.negative_slope) * self.att).sum(2)
-            weights = self._unfused(graph, scores)[1]
-            out = ew.spmm(graph, x_src, weights[:, :, None])
+            values = ew.at_src(graph, x_src)
+            features = self._mapped(graph, self._edge_features(graph, edge_index, edge_attr))
+            sums = values + ew.at_dst(graph, x_dst) + features
+            scores = (sums.leaky_relu(self.negative_slope) * self.att).sum(2)
+            out, _, dropped = self._attended(graph, scores, values)
+            weights = ew.evaluate(dropped) if wanted else None
         residual = None if self.res is None else projected(self.res, roots)
         out = self._joined(out, self.att.dtype, [residual, self.bias])
         if not wanted or weights is None:
@@ -226,17 +226,10 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         return_attention_weights: bool | None = None,
     ) -> Any:
         sources, roots = as_pair(x)
-        reason = ""
-        if roots is None or (edge_attr is None) != (self.lin_edge is None):
-            reason = (
-                "it lacks the features of destinations, or has only one of edge_attr and edge_dim"
-            )
-        if (
-            not self._serves((sources, roots), edge_index, edge_attr, sources is roots, reason)
-            or roots is None
-        ):
-            edges = as_edge_index(edge_index, sources)
-            return super().forward(x, edges, edge_attr, return_attention_weights)
+        fits = (edge_attr is None) == (self.lin_edge is None)
+        fits = fits and (sources is roots or not self._reverses())
+        if roots is None or not self._serves((sources, roots), edge_index, edge_attr, fits):
+            return self._own_forward(x, edge_index, edge_attr, return_attention_weights)
         graph = counted(graph_of(edge_index, *self._sizes(edge_index, (sources, roots), None)))
         inward = graph.T if self._reverses() else graph
         q = self._by_heads(projected(self.lin_query, roots))
@@ -246,13 +239,22 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         )
         wanted: Any = return_attention_weights is not None
         # This layer reports its weights before dropout.
-        if edge_attr is None and not (wanted and self._dropout() > 0):
+        is_tuned = not (wanted and self._dropout() > 0)
+        if is_tuned and edge_attr is None:
             result = ew.dot_attention(
                 inward, q, k, v, dropout=self._dropout(), return_weights=wanted
             )
             out, weights = result if wanted else (result, None)
+        elif is_tuned and edge_attr is not None and self._has_few(edge_attr):
+            out, weights = self._with_few(inward, q, k, v, edge_attr)
         else:
-            out, weights = self._compose(inward, q, k, v, edge_attr)
+            keys, values = ew.at_src(inward, k), ew.at_src(inward, v)
+            if edge_attr is not None:
+                features = self._mapped(inward, edge_attr)
+                keys, values = keys + features, values + features
+            scores = (ew.at_dst(inward, q) * keys).sum(2) * self.out_channels**-0.5
+            out, before, _ = self._attended(inward, scores, values)
+            weights = ew.evaluate(before) if wanted else None
         # On a GPU, autocast runs PyG's softmax in float32.
         dtype = torch.float32 if q.is_cuda and torch.is_autocast_enabled() else q.dtype
         skipped = projected(self.lin_skip, roots) if self.root_weight else None
@@ -264,18 +266,24 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
             return out
         return out, self._reported(graph, edge_index, weights.to(out.dtype))
 
-    def _compose(
-        self, graph: ew.Graph, q: Tensor, k: Tensor, v: Tensor, edge_attr: Tensor | None
+    def _has_few(self, features: Tensor) -> bool:
+        is_linear = is_stock(self.lin_edge, pyg.Linear, PYG) and self.lin_edge.bias is None
+        is_narrow = features.dim() == 2 and 2 * features.shape[1] <= self.out_channels
+        return is_linear and is_narrow and features.is_floating_point()
+
+    def _with_few(
+        self, graph: ew.Graph, q: Tensor, k: Tensor, v: Tensor, features: Tensor
     ) -> tuple[Tensor, Tensor]:
-        scores = ew.sddmm(graph, x_src=k, x_dst=q)
-        features = None if edge_attr is None else self._by_heads(self.lin_edge(edge_attr))
-        if features is not None:
-            scores = scores + ew.sddmm(graph, x_dst=q, edge_data=features)
-        weights, dropped = self._unfused(graph, scores * self.out_channels**-0.5)
-        out = ew.spmm(graph, v, dropped[:, :, None])
-        if features is not None:
-            out = out + ew.spmm(graph, None, features * dropped[:, :, None])
-        return out, weights
+        """q . W e is (W' q) . e, and the sum of a W e is W times that of a e."""
+        weight = self.lin_edge.weight.view(self.heads, self.out_channels, -1)
+        probes = (q.transpose(0, 1) @ (weight * self.out_channels**-0.5)).transpose(0, 1)
+        rows = ew.at_edge(graph, features).unsqueeze(1)
+        bias = ew.evaluate((ew.at_dst(graph, probes.contiguous()) * rows).sum(2))
+        out, weights = ew.dot_attention(
+            graph, q, k, v, edge_bias=bias, dropout=self._dropout(), return_weights=True
+        )
+        sums = ew.aggregate(ew.at_edge(graph, weights).unsqueeze(2) * rows)
+        return out + (sums.transpose(0, 1) @ weight.mT).transpose(0, 1), weights
 
 
 LAYERS = (GATConv, GATv2Conv, TransformerConv)

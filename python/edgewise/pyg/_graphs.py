@@ -2,44 +2,83 @@
 
 from __future__ import annotations
 
+import threading
+import weakref
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+from torch_geometric.index import ptr2index
+from torch_geometric.typing import SparseTensor
 
 import edgewise as ew
-from edgewise._gradients import inverse_power
-from edgewise._torch.cache import (
-    LARGE,
-    Values,
-    can_read,
-    count_use,
-    derived,
-    values_of,
-    with_values_of,
-)
+from edgewise._torch.cache import Values, can_read, derived, values_of, with_values_of
+from edgewise._torch.graphs import graph_among
 from edgewise._torch.tensors import plain_index
 
 Edges = Tensor | ew.Graph
 T = TypeVar("T")
 
 
+class _Current(threading.local):
+    call: entered | None = None
+
+
+class _Slot:
+    """Owns what is kept for one of the edge indices that a layer derives."""
+
+
+_current = _Current()
+_slots: Any = WeakIdKeyDictionary()  # type: ignore[no-untyped-call, unused-ignore]
+
+
+class entered:  # noqa: N801
+    """While a layer's `forward` runs."""
+
+    def __init__(self, layer: Any, arguments: tuple[Any, ...]) -> None:
+        self.layer, self.arguments = layer, arguments
+        self.derived: list[weakref.ref[Any]] = []
+
+    def __enter__(self) -> None:
+        self.outer, _current.call = _current.call, self
+
+    def __exit__(self, *_: object) -> None:
+        _current.call = self.outer
+
+
+def note(what: str) -> None:
+    """That the running layer has used a kernel of ours."""
+    if _current.call is not None:
+        _current.call.layer._record.notes[what] = None
+
+
+def _holds_edges(x: Any) -> bool:
+    if not isinstance(x, Tensor):
+        return isinstance(x, (ew.Graph, SparseTensor))
+    is_pairs = x.dim() == 2 and x.shape[0] == 2 and not x.is_floating_point()
+    return is_pairs or x.layout != torch.strided
+
+
+def owner_of(edges: Any) -> Any:
+    """With what the graph of these edges is kept. A layer that adds loops makes new ones at each
+    call, which are compared with the last that it made from the edges that it was given."""
+    call = None if torch.compiler.is_compiling() else _current.call
+    if call is None:
+        return edges
+    given = [y for x in call.arguments for y in (x.values() if isinstance(x, dict) else (x,))]
+    roots = [x for x in given if _holds_edges(x)]
+    if not roots or any(x is edges for x in roots):
+        return edges
+    known = [at for at, x in enumerate(call.derived) if x() is edges]
+    call.derived += [] if known else [weakref.ref(edges)]
+    key = type(call.layer), known[0] if known else len(call.derived) - 1
+    return _slots.setdefault(roots[-1], {}).setdefault(key, _Slot())
+
+
 def _device_of(edges: Edges) -> torch.device:
     return edges.device if isinstance(edges, Tensor) else torch.device(edges.device)
-
-
-def counted(graph: ew.Graph) -> ew.Graph:
-    """Notes that a layer uses it."""
-    count_use(graph._structure)
-    return graph
-
-
-def is_fleeting(edges: Edges) -> bool:
-    """Whether building its graph takes no longer than finding that it has not changed."""
-    return torch.compiler.is_compiling() or (
-        isinstance(edges, Tensor) and edges.is_cuda and edges.numel() <= 2 * LARGE
-    )
 
 
 def kept_for(edges: Edges) -> Values | None:
@@ -50,23 +89,35 @@ def with_kept(edges: Edges, run: Callable[[Values | None], T]) -> T:
     return with_values_of(edges, _device_of(edges), run)
 
 
-def graph_among(kept: Values | None, edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
-    if isinstance(edges, ew.Graph):
-        return edges
-    return derived(
-        kept, (num_src, num_dst), lambda: ew.Graph.from_edge_index(edges, num_src, num_dst)
-    )
-
-
-def graph_of(edges: Edges, num_src: int, num_dst: int) -> ew.Graph:
-    if isinstance(edges, ew.Graph):
-        return edges
-    return graph_among(None if is_fleeting(edges) else kept_for(edges), edges, num_src, num_dst)
-
-
 def ends_of(edges: Edges, device: torch.device) -> tuple[Tensor, Tensor]:
     src, dst = edges.to_coo() if isinstance(edges, ew.Graph) else plain_index(edges).unbind()
     return torch.as_tensor(src, device=device), torch.as_tensor(dst, device=device)
+
+
+def as_edge_index(edges: Any, device: torch.device | None = None) -> Any:
+    """Of a Graph. Anything else stays as it is."""
+    if not isinstance(edges, ew.Graph):
+        return edges
+    src, dst = ends_of(edges, device or _device_of(edges))
+    if (src < 0).any():
+        raise ew.ArgumentError("this call needs an edge_index, which a padded Graph does not have")
+    return torch.stack([src, dst]).long()
+
+
+def sparse_entries(matrix: Any) -> tuple[Tensor, Tensor | None, Tensor | None] | None:
+    """Of an `adj_t`: its edge_index, its values and any offsets of its rows. Or None."""
+    if isinstance(matrix, SparseTensor):
+        rows, columns, values = matrix.coo()
+        return torch.stack([columns, rows]), values, matrix.csr()[0]
+    if not isinstance(matrix, Tensor) or matrix.layout not in (torch.sparse_coo, torch.sparse_csr):
+        return None
+    if matrix.dim() - matrix.dense_dim() != 2:
+        return None
+    if matrix.layout == torch.sparse_coo:
+        matrix = matrix.coalesce()
+        return matrix.indices().flip(0), matrix.values(), None
+    offsets, columns = matrix.crow_indices(), matrix.col_indices()
+    return torch.stack([columns, ptr2index(offsets, len(columns))]), matrix.values(), offsets
 
 
 def without_padding(edges: Edges, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -126,8 +177,8 @@ def normalised(
             weights = given.reshape(-1).to(dtype)
         if given is not None and loop_weight is not None:
             weights = torch.cat([weights, _loop_weights(edges, weights, nodes, loop_weight)])
-        roots: Tensor = inverse_power(ew.spmm(graph.T if reverse else graph, None, weights), 0.5)
-        return weights * ew.sddmm(graph, x_src=roots, x_dst=roots, op="mul")
+        normal: Tensor = (graph.T if reverse else graph).normalize(weights, norm="gcn")
+        return normal
 
     if given is not None and given.requires_grad and torch.is_grad_enabled():
         return graph, weigh()

@@ -1,4 +1,4 @@
-"""What in a layer or a call needs PyG's own code. Each function gives the reason, or ""."""
+"""Whether something in a layer or a call needs the layer's own `forward` in place of ours."""
 
 from __future__ import annotations
 
@@ -28,9 +28,7 @@ _HOOKS = tuple(
     for step in ("propagate", "message", "aggregate", "message_and_aggregate", "edge_update")
     for when in ("_pre", "")
 )
-#: PyG itself binds these to a layer that has been explained or decomposed.
-_REBOUND = ("propagate", "edge_updater")
-_STEPS = (*_REBOUND, "message", "aggregate", "message_and_aggregate", "update", "edge_update")
+_STEPS = ("message", "aggregate", "message_and_aggregate", "update", "edge_update")
 _HELPERS = (
     "gcn_norm",
     "add_remaining_self_loops",
@@ -41,55 +39,43 @@ _HELPERS = (
 
 
 @constant
-def _patched_class(kind: type) -> str:
-    stock = next(base for base in kind.__mro__ if base.__module__.startswith(PYG))
+def _is_patched(stock: Any) -> bool:
     helpers: Any = sys.modules[stock.__module__]
-    return (
-        patched(stock, ("forward",), PYG)
-        or patched(kind, _STEPS, PYG)
-        or patched(helpers, _HELPERS, PYG)
-    )
+    steps = ("forward", "propagate", "edge_updater", *_STEPS)
+    return bool(patched(stock, steps, PYG) or patched(helpers, _HELPERS, PYG))
 
 
-def patch_obstacle(layer: Any) -> str:
-    replaced = _patched_class(type(layer))
-    for name in ("forward", *_STEPS):
-        own = layer.__dict__.get(name)
-        if own is not None and not (name in _REBOUND and _is_pygs_own(own, layer)):
-            replaced = name
-    return f"its {replaced} has been replaced" if replaced else ""
+def patch_obstacle(layer: Any) -> bool:
+    own = layer.__dict__
+    # PyG itself binds propagate to a layer that has been explained.
+    if "propagate" in own and getattr(own["propagate"], "__self__", None) is not layer:
+        return True
+    if "propagate" in own and not is_from(own["propagate"], "edgewise."):
+        return True
+    is_replaced = any([name in own for name in ("forward", "edge_updater", *_STEPS)])
+    return is_replaced or _is_patched(layer._stock)
 
 
-def _is_pygs_own(method: Any, layer: Any) -> bool:
-    return getattr(method, "__self__", None) is layer and is_from(method, PYG)
-
-
-def message_obstacle(layer: Any) -> str:
+def message_obstacle(layer: Any) -> bool:
     aggregation = layer.aggr_module
-    if type(aggregation) not in REDUCTIONS:
-        return f"its aggregation is {layer.aggr}, not sum, mean, max or min"
-    if layer.explain:
-        return "an explainer masks its messages"
-    for hooks in _HOOKS:
-        if len(getattr(layer, hooks)) > 0:
-            return "it has hooks on its messages"
-    if not is_stock(aggregation, type(aggregation), PYG, ("forward", "reduce")):
-        return "its aggregation has hooks or a replaced method"
-    return patch_obstacle(layer)
+    if type(aggregation) not in REDUCTIONS or layer.explain:
+        return True
+    if any([len(getattr(layer, hooks)) > 0 for hooks in _HOOKS]):
+        return True
+    is_plain = is_stock(aggregation, type(aggregation), PYG, ("forward", "reduce"))
+    return not is_plain or patch_obstacle(layer)
 
 
-def input_obstacle(x: Any, edges: Any, edge_data: Any) -> str:
+def input_obstacle(x: Any, edges: Any, edge_data: Any) -> bool:
     if not isinstance(edges, ew.Graph) and (
         not isinstance(edges, Tensor) or edges.layout != torch.strided
     ):
-        return "it was given a sparse matrix instead of an edge_index"
+        return True
     if not isinstance(x, Tensor) or not x.is_floating_point() or x.dim() < 2:
-        return "its features are no floating-point matrix"
+        return True
     if x.device.type not in ("cpu", "cuda"):
-        return f"its features are on {x.device.type}"
-    if edge_data is not None and (edge_data.is_complex() or edge_data.layout != torch.strided):
-        return "its edge data is complex or sparse"
-    return ""
+        return True
+    return edge_data is not None and (edge_data.is_complex() or edge_data.layout != torch.strided)
 
 
 def count_edges(edges: Any) -> int:
@@ -97,34 +83,29 @@ def count_edges(edges: Any) -> int:
     return count
 
 
-def weight_obstacle(layer: Any, x: Tensor, edges: Any, weights: Tensor | None) -> str:
-    """Of a layer that multiplies by weights, its own or given ones."""
+def weight_obstacle(layer: Any, x: Tensor, edges: Any, weights: Tensor | None) -> bool:
+    """Weights that follow another axis than the nodes, or one weight for all edges."""
     if layer.node_dim % x.dim() != x.dim() - 2:
-        return "its edge weights follow another axis than its nodes"
-    if weights is not None and weights.numel() == 1 and count_edges(edges) != 1:
-        return "one weight stands for all its edges"
-    return ""
+        return True
+    return weights is not None and weights.numel() == 1 and count_edges(edges) != 1
 
 
-def size_obstacle(layer: Any, edges: Any, x: tuple[Any, Any]) -> str:
-    """What PyG makes of an EdgeIndex depends on the sizes and the order that it states."""
+def size_obstacle(layer: Any, edges: Any, x: tuple[Any, Any]) -> bool:
+    """What PyG makes of an EdgeIndex depends on the sizes that it states."""
     if not isinstance(edges, EdgeIndex):
-        return ""
-    fused = layer.SUPPORTS_FUSED_EDGE_INDEX and edges.is_sorted_by_col
-    if fused and (layer.flow != "source_to_target" or None in edges.sparse_size()):
-        return "PyG multiplies by its sorted EdgeIndex as a matrix"
+        return False
     for stated, features in zip(edges.sparse_size(), x, strict=True):
         if stated is None or (features is None and not getattr(layer, "add_self_loops", False)):
             continue
         if features is None or features.shape[layer.node_dim] != stated:
-            return "its EdgeIndex states other sizes than its features have"
-    return ""
+            return True
+    return False
 
 
-def infinity_obstacle(*tensors: Tensor | None) -> str:
+def infinity_obstacle(*tensors: Tensor | None) -> bool:
     """Attention takes a score of -inf for a mask, where PyG's softmax gives NaN."""
     dense = [t.detach() for t in tensors if t is not None and t.layout == torch.strided]
     if not dense or not can_read(dense[0].device):
-        return ""
+        return False
     sums = [t.sum(dtype=torch.promote_types(t.dtype, torch.float32)) for t in dense]
-    return "" if math.isfinite(sum(sums[1:], sums[0]).item()) else "its features are not finite"
+    return not math.isfinite(sum(sums[1:], sums[0]).item())

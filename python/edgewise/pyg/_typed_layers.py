@@ -11,18 +11,19 @@ from torch import Tensor
 
 import edgewise as ew
 from edgewise._torch.cache import derived, values_of
+from edgewise._torch.graphs import graph_among, graph_of
 from edgewise._torch.typed import mean_shares
-from edgewise.pyg._graphs import Edges, graph_among, graph_of, kept_for
-from edgewise.pyg._layers import Accelerated, Replacement, as_edge_index
-from edgewise.pyg._obstacles import input_obstacle
+from edgewise.pyg._graphs import Edges, kept_for
+from edgewise.pyg._layers import Rewritten, accepts
+from edgewise.pyg._obstacles import input_obstacle, patch_obstacle
+from edgewise.pyg._served import Layer
 
 
-class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
+class RGCNConv(Rewritten, pyg.RGCNConv):  # type: ignore[misc]
     @staticmethod
-    def obstacle(layer: Any) -> str:
-        if type(layer.aggr_module) not in (pyg.aggr.SumAggregation, pyg.aggr.MeanAggregation):
-            return f"its aggregation is {layer.aggr}, not sum or mean"
-        return Accelerated.obstacle(layer)
+    def obstacle(layer: Any) -> bool:
+        is_linear = type(layer.aggr_module) in (pyg.aggr.SumAggregation, pyg.aggr.MeanAggregation)
+        return not is_linear or Rewritten.obstacle(layer)
 
     def forward(
         self,
@@ -32,28 +33,22 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
     ) -> Tensor:
         sources, roots = x if isinstance(x, tuple) else (x, x)
         featureless = sources is None or not sources.is_floating_point()
-        reason = self.obstacle(self) or input_obstacle(
-            self.weight if featureless else sources, edge_index, None
+        if sources is None or featureless:
+            fits = not self.num_blocks and (roots is None or not roots.is_floating_point())
+            if sources is not None and isinstance(self, pyg.FastRGCNConv):
+                fits = fits and sources.shape[0] == self.in_channels_l
+        else:
+            fits = sources.dim() == 2 and sources.layout == torch.strided
+        is_hindered = (
+            not fits
+            or (self._reverses() and sources is not roots)
+            or self.obstacle(self)
+            or input_obstacle(self.weight if featureless else sources, edge_index, None)
         )
-        if (
-            not reason
-            and sources is not None
-            and not featureless
-            and (sources.dim() != 2 or sources.layout != torch.strided)
-        ):
-            reason = "its features are no dense matrix"
-        if not reason and self._reverses() and sources is not roots:
-            reason = "messages flow from target to source between two sets of features"
-        if (
-            not reason
-            and featureless
-            and (self.num_blocks or (roots is not None and roots.is_floating_point()))
-        ):
-            reason = "it has no input features, but blocks or root features"
-        if not self._accepts(reason):
+        if not accepts(self, not is_hindered, "relational_conv"):
             if edge_type is None and isinstance(edge_index, ew.Graph):
                 edge_type = torch.as_tensor(edge_index.edge_types(), device=self.weight.device)
-            out: Tensor = super().forward(x, as_edge_index(edge_index, self.weight), edge_type)
+            out: Tensor = self._own_forward(x, edge_index, edge_type)
             return out
         num_src = self.in_channels_l if sources is None else sources.shape[0]
         graph = self._typed(
@@ -66,7 +61,7 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         if sources is None or featureless:
             table = (
                 weight
-                if sources is None
+                if sources is None or isinstance(self, pyg.FastRGCNConv)
                 else ew.gather(weight.transpose(0, 1), sources).transpose(0, 1)
             )
             out = self._look_up(graph, table, mean)
@@ -76,8 +71,9 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
             by_type = mean and not pooled
             out = ew.relational_conv(inward, sources, weight, reduce="mean" if by_type else "sum")
             out = out / inward.in_degrees().clamp(min=1)[:, None] if pooled else out
-        # PyG starts from zeros of the default dtype.
-        out = out.to(torch.promote_types(out.dtype, torch.get_default_dtype()))
+        # RGCNConv starts from zeros of the default dtype.
+        if not isinstance(self, pyg.FastRGCNConv):
+            out = out.to(torch.promote_types(out.dtype, torch.get_default_dtype()))
         if self.root is not None and roots is None:
             out = out + self.root
         elif self.root is not None and roots is not None:
@@ -103,6 +99,7 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         """Where PyG would hand over to pyg-lib, it takes one mean over the edges of all types."""
         backend = torch_geometric.backend
         plain = self.num_bases is None and self.num_blocks is None
+        plain = plain and not isinstance(self, pyg.FastRGCNConv)
         if not plain or not torch_geometric.typing.WITH_SEGMM or torch.compiler.is_compiling():
             return False
         if backend.use_segment_matmul is not None:
@@ -147,24 +144,31 @@ class RGCNConv(Accelerated, pyg.RGCNConv):  # type: ignore[misc]
         return ew.spmm(links, table.flatten(0, 1), shares)
 
 
-class HeteroLinear(Replacement, pyg.HeteroLinear):  # type: ignore[misc]
+class FastRGCNConv(Rewritten, pyg.FastRGCNConv):  # type: ignore[misc]
+    """It computes the same, but that it takes integer features to be the nodes' own ids."""
+
+    obstacle, forward = staticmethod(RGCNConv.obstacle), RGCNConv.forward
+    _typed, _pools_types, _look_up = RGCNConv._typed, RGCNConv._pools_types, RGCNConv._look_up
+
+
+class HeteroLinear(Layer, pyg.HeteroLinear):  # type: ignore[misc]
     def forward(self, x: Tensor, type_vec: Tensor | ew.Index) -> Tensor:
-        served = x.is_floating_point() and x.dim() == 2 and x.layout == torch.strided
-        reason = self.obstacle(self)
-        if not served or x.device.type not in ("cpu", "cuda"):
-            reason = "its input is no floating-point matrix on a CPU or GPU"
-        if not self._accepts(reason):
+        fits = x.is_floating_point() and x.dim() == 2 and x.layout == torch.strided
+        fits = fits and x.device.type in ("cpu", "cuda")
+        if not accepts(self, fits and not patch_obstacle(self), "gather_matmul"):
+            if not torch.compiler.is_compiling():
+                self._record.begin("it is patched, or its input is no dense matrix of floats")
             out: Tensor = super().forward(x, type_vec)
             return out
         types = type_vec
         if not isinstance(types, ew.Index):
-            kept = values_of(type_vec, torch.device(type_vec.device))
-            types = derived(
-                kept, ("index", self.num_types), lambda: ew.Index(type_vec, self.num_types)
-            )
+            # HGTConv makes its types on the CPU.
+            own = types.to(x.device)
+            kept = values_of(own, own.device)
+            types = derived(kept, ("index", self.num_types), lambda: ew.Index(own, self.num_types))
         # Under autocast too, PyG's result has the dtype of x.
         out = ew.gather_matmul(x, types, self.weight, self.bias)
         return out.to(x.dtype)
 
 
-LAYERS = (RGCNConv, HeteroLinear)
+LAYERS = (RGCNConv, FastRGCNConv, HeteroLinear)
