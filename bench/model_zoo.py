@@ -221,6 +221,46 @@ def paths() -> Case:
     return Case(Stack([PathLayer() for _ in range(3)]), [(normal(nodes, 8, 64), *ids)])
 
 
+class EquivariantLayer(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.on_edges = nn.Sequential(
+            nn.Linear(2 * width + 1, width), nn.SiLU(), nn.Linear(width, width), nn.SiLU()
+        )
+        self.on_nodes = nn.Sequential(nn.Linear(2 * width, width), nn.SiLU())
+        self.pull = nn.Linear(width, 1)
+
+    def forward(self, h: Tensor, x: Tensor, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+        vectors = x[dst] - x[src]
+        m = self.on_edges(torch.cat([h[dst], h[src], vectors.square().sum(1, keepdim=True)], 1))
+        x = x + torch.zeros_like(x).index_add_(0, dst, vectors * self.pull(m)) / 16
+        sums = torch.zeros_like(h).index_add_(0, dst, m)
+        return h + self.on_nodes(torch.cat([h, sums], 1)), x
+
+
+class Equivariant(nn.Module):
+    """An EGNN in plain PyTorch."""
+
+    fuses = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(EquivariantLayer(128) for _ in range(4))
+
+    def forward(self, h: Tensor, edges: Tensor, x: Tensor) -> Tensor:
+        src, dst = ew.fusing(edges, h.shape[0]) if self.fuses else edges
+        for layer in self.layers:
+            h, x = layer(h, x, src, dst)
+        return torch.cat([h, x], 1)
+
+
+def egnn() -> Case:
+    points, edges = nearest(40_000, 3, 16)
+    return Case(Equivariant(), [(normal(len(points), 128), edges, points)])
+
+
+#: These are no PyG models, and stay outside the means.
+PLAIN = {"egnn": egnn}
 CASES: dict[str, Callable[[], Case]] = {
     "gcn": lambda: Case(pyg.GCN(128, 256, 3, 40), arxiv()),
     "gat": lambda: Case(pyg.GAT(128, 128, 3, heads=4, add_self_loops=False), arxiv()),

@@ -3,7 +3,7 @@
 Usage: models.py [eager] [MODEL...] [--one-thread]
 
 A step is forward, backward and fused Adam, with TF32 on and a mean-square loss. With `eager`,
-nothing is compiled.
+nothing is compiled. Memory is the peak of a step, over that of eager PyG, on one large graph.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ import copy
 import itertools
 import math
 import statistics
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from model_zoo import CASES, DEVICE, Case
+from model_zoo import CASES, DEVICE, PLAIN, Case
 from suite import arguments, milliseconds
 from torch import Tensor
 
@@ -35,6 +35,7 @@ def stepper(case: Case, ours: bool, compiled: bool) -> Step:
     """A step gives the model's output."""
     model: Any = copy.deepcopy(case.model).to(DEVICE)
     model = ew.pyg.accelerate(model) if ours else model
+    model.fuses = ours
     optimiser = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
     changes, batches = len(case.batches) > 1, itertools.cycle(case.batches)
     model = torch.compile(model, dynamic=changes) if compiled else model
@@ -65,18 +66,24 @@ def warmed(step: Step, wanted: Tensor | None) -> Tensor | None:
     return out
 
 
+def peak(step: Step | None) -> float:
+    if step is None or DEVICE == "cpu":
+        return math.nan
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    step()
+    return float(torch.cuda.max_memory_allocated() - before)
+
+
 def measure(name: str, compiles: bool) -> list[float]:
-    """Eager, compiled, ours and ours compiled; NaN for what does not run."""
+    """Eager, compiled, ours and ours compiled, and our share of memory. NaN did not run."""
     torch.manual_seed(0)
     torch.compiler.reset()
-    case = CASES[name]()
-    served = any(
-        layer.accelerated for layer in ew.pyg.report(ew.pyg.accelerate(copy.deepcopy(case.model)))
-    )
+    case = (CASES | PLAIN)[name]()
     steps: list[Step | None] = []
     wanted = None
     for ours, compiled in itertools.product((False, True), repeat=2):
-        step = stepper(case, ours, compiled) if served >= ours and compiles >= compiled else None
+        step = stepper(case, ours, compiled) if compiles >= compiled else None
         out = step and warmed(step, wanted)
         wanted = out if wanted is None else wanted
         steps.append(None if out is None else step)
@@ -85,25 +92,33 @@ def measure(name: str, compiles: bool) -> list[float]:
         [milliseconds(step, 25) if step else math.nan for step in steps]
         for _ in range(1 if len(case.batches) == 1 or DEVICE == "cpu" else 5)
     ]
-    return [statistics.median(times) for times in zip(*rounds, strict=True)]
+    memory = peak(steps[2]) / peak(steps[0]) if len(case.batches) == 1 else math.nan
+    return [*(statistics.median(times) for times in zip(*rounds, strict=True)), memory]
+
+
+def show(name: str, cells: Sequence[float]) -> None:
+    print(
+        f"{name:12}", *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells), flush=True
+    )
 
 
 def main(*words: str) -> None:
-    names = [word for word in words if word != "eager"] or list(CASES)
-    if not set(names) <= set(CASES):
-        raise SystemExit(f"{__doc__}The models are {', '.join(CASES)}.")
+    known, compiles = CASES | PLAIN, "eager" not in words
+    names = [word for word in words if word != "eager"] or list(known)
+    if not set(names) <= set(known):
+        raise SystemExit(f"{__doc__}The models are {', '.join(known)}.")
     torch.backends.cuda.matmul.allow_tf32 = True
-    columns = "eager", "compiled", "ours", "compiled", "over eager", "over best"
+    columns = "eager", "compiled", "ours", "compiled", "over eager", "over best", "memory"
     print(f"ms on {DEVICE:6}", *(f"{column:>10}" for column in columns))
+    rows = []
     for name in names:
-        times = measure(name, "eager" not in words)
-        theirs, ours = (min(pair) for pair in (times[:2], times[2:]))
-        cells = (*times, times[0] / times[2], theirs / ours)
-        print(
-            f"{name:12}",
-            *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells),
-            flush=True,
-        )
+        *times, memory = measure(name, compiles)
+        best = min(times[:2]) / min(times[2:]) if compiles else math.nan
+        show(name, (*times, times[0] / times[2], best, memory))
+        rows += [(times[0] / times[2], best, memory)] * (name in CASES)
+    ratios = [[x for x in column if not math.isnan(x)] for column in zip(*rows, strict=True)]
+    means = [statistics.geometric_mean(x) if x else math.nan for x in ratios]
+    show("mean", [*[math.nan] * 4, *means])
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ PyTorch, the number of a GPU for CuPy, or an OnJax.
 
 from __future__ import annotations
 
+import dis
 import importlib
 import importlib.util
 import operator
@@ -21,6 +22,7 @@ from edgewise._errors import ArgumentError, DeviceError
 Home = Any
 #: An attribute that tells a tensor without importing PyTorch, and that its compiler understands.
 TORCH_MARK = "is_cuda"
+_SUBSCRIPTS = ("BINARY_SUBSCR", "STORE_SUBSCR", "BINARY_OP")
 
 
 class OnJax(NamedTuple):
@@ -32,6 +34,18 @@ class Pending:
     """What stands for an array that has not been computed yet."""
 
     __slots__ = ()
+    shape: Any
+    #: Whether its `__torch_function__` goes before that of an expression.
+    _takes_expressions = False
+
+    def __len__(self) -> int:
+        """PyTorch takes a short subscript that has a length for a tuple of subscripts."""
+        length: int = self.shape[0]
+        if is_torch(self) and not _frameworks.torch.is_dynamo_compiling() and length < 32:
+            caller = sys._getframe(1)
+            if dis.opname[caller.f_code.co_code[caller.f_lasti]] in _SUBSCRIPTS:
+                raise TypeError("a subscript has no length")
+        return length
 
     def _evaluated(self) -> Any:
         raise NotImplementedError

@@ -470,3 +470,11 @@ def test_numpy_has_its_own_functions():
     assert isinstance(m, ew.Expression) and m.dtype == np.float64
     np.testing.assert_allclose(ew.evaluate(m), message(x[edges[0]], x[edges[1]]), atol=1e-12)
     assert ew.aggregate(m.astype(np.float32), reduce=("var", "max"))[1].dtype == np.float32
+
+
+def test_a_mask_of_few_edges_is_one_subscript():
+    torch = pytest.importorskip("torch")
+    g = ew.Graph.from_edge_index(torch.tensor([[0, 1], [1, 0]]), 2)
+    x, table = torch.tensor([-1.0, 1]), torch.tensor([[1.0, 2], [3, 4]])
+    mask = ew.at_src(g, x) > 0
+    assert table[mask].tolist() == [[3, 4]] and len(mask) == 2

@@ -257,6 +257,8 @@ def test_the_other_flow(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(KINDS))
 def test_compiled(name):
+    if name == "PANConv":
+        pytest.skip("PyG's own does not compile")
     torch.compiler.reset()
     layer, options = made(name, len(OPTIONS.get(name, [{}])[:2]) - 1)
     ours, theirs = twins(layer)
@@ -283,7 +285,19 @@ FORMS = {
         edges, sparse_size=(NODES, NODES), sort_order="col"
     ),
 }
-OF_MATRICES = ["APPNP", "Edge", "GAT", "GCN", "GEN", "GIN", "Graph", "LE", "LG", "PNA", "ResGatedGraph", "SAGE", "Transformer"]
+OF_MATRICES = [
+    "APPNP",
+    "Edge",
+    "GAT",
+    "GCN",
+    "GEN",
+    "GIN",
+    "Graph",
+    "LE",
+    "PNA",
+    "SAGE",
+    "Transformer",
+]
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -89,9 +89,6 @@ class Built(Pending):
     def dim(self) -> int:
         return self.ndim
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
     def __repr__(self) -> str:
         return f"Expression(shape={self.shape}, dtype={dtype_name(self)})"
 

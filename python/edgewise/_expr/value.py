@@ -149,11 +149,12 @@ class Expression(Built):
 
     @classmethod
     def __torch_function__(
-        cls, function: Any, kinds: Any, given: Any = (), more: Any = None
+        cls, function: Any, _kinds: Any, given: Any = (), more: Any = None
     ) -> Any:
         more = more or {}
-        if any(kind is not cls and hasattr(kind, "_takes_expressions") for kind in kinds):
-            return NotImplemented
+        for x in (*given, *more.values()):
+            if isinstance(x, Pending) and x._takes_expressions:
+                return NotImplemented
         name, function, given = named(function, given, more)
         if (
             name in ("matmul", "getitem")

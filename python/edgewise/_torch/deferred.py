@@ -128,13 +128,14 @@ class Deferred(Pending, Tensor):
         return solid(self, "its rows are asked for")
 
     def _expression(self) -> Any:
-        return self.scope.taken(self, self.node.m._graph, 0) or self._evaluated()
+        m = self.scope.taken(self, self.node.m._graph, 0)
+        return self._evaluated() if m is None else m
 
     @classmethod
     def __torch_function__(
         cls, function: Any, kinds: Any, given: Any = (), more: Any = None
     ) -> Any:
-        if len(kinds) > 1 and any(hasattr(kind, "_takes_expressions") for kind in kinds):
+        if len(kinds) > 1 and any(getattr(kind, "_takes_expressions", False) for kind in kinds):
             return NotImplemented
         more = more or {}
         name, function, given = named(function, given, more)

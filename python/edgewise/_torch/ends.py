@@ -59,9 +59,6 @@ class End(Pending):
     ) -> Any:
         return _call(_name_of(function), function, given, more or {})
 
-    def __len__(self) -> int:
-        return self.index.shape[0]
-
     def __hash__(self) -> int:
         return id(self)
 
@@ -120,8 +117,9 @@ def _as_ends(x: Any) -> Any:
 
 
 def _plain(x: Any) -> Any:
-    if type(x) in (tuple, list):
-        return type(x)([_plain(item) for item in x])
+    if isinstance(x, (tuple, list)) and not isinstance(x, torch.Size):
+        items = [_plain(item) for item in x]
+        return items if isinstance(x, list) else tuple(items)
     return x.index if isinstance(x, End) else x
 
 
@@ -294,7 +292,7 @@ def _extreme(name: str, src: Any, index: Any, dim: Any, out: Any, size: Any) -> 
         return None
     how, like = name[-3:], src.new_empty(()).expand(size, *src.shape[1:])
     found = _reduction(like, dim, index, src, (how, f"arg{how}"), index.index.dim() > 1)
-    return found and (found[0], torch.where(found[1] < 0, len(index), found[1].long()))
+    return found and (found[0], torch.where(found[1] < 0, index.index.shape[0], found[1].long()))
 
 
 _BROADCASTS = (

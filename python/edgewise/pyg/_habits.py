@@ -18,6 +18,7 @@ from torch.nn import Module
 _LIBRARIES = {"torch", "torch_geometric", "torch_scatter", "edgewise", "numpy"}
 _LIBRARIES |= sys.stdlib_module_names
 _KEEPING = {"append", "appendleft", "extend", "insert", "setdefault", "update", "setattr", "put"}
+_KEEPING |= {"grad", "backward", "retain_grad", "register_hook"}
 _ASKING = {"isinstance", "is_tensor", "type", "print"}
 _MOST_FUNCTIONS = 400
 

@@ -34,7 +34,9 @@ def _is_on_edges(x: Any, index: Any, dim: int, size: int | None) -> Any:
     if end is None or end.place == "edge" or end.index.dim() != 1 or size != end.rows():
         return None
     is_float = x.is_floating_point() if type(x) is Deferred else is_fusible(x, end.index.device)
-    return end if is_float and -x.dim() <= dim < x.dim() and x.shape[dim] == len(end) else None
+    return (
+        end if is_float and -x.dim() <= dim < x.dim() and x.shape[dim] == len(end.index) else None
+    )
 
 
 def _is_large(x: Any, index: Any, dim: int) -> bool:
