@@ -93,6 +93,32 @@ static bool is_last_cat(const term *t)
     return t->kind == TERM_CAT && t->first == t->shape.ndim - 1;
 }
 
+/* x, with the views at its top that leave the last axis alone moved into what they are views of. */
+static term_id views_inside(terms *g, term_id x, int steps)
+{
+    const term *t = &g->at[x];
+    const int32_t last = t->shape.ndim - 1;
+    const bool is_view = t->kind == TERM_RESHAPE || (t->kind == TERM_SLICE && t->first != last);
+    if (!is_view || t->end != MIXED || steps == MOST_STEPS / 2 || g->at[t->of[0]].shape.ndim == 0 ||
+        term_length(g, t->of[0], -1) != t->shape.at[last])
+        return x;
+    const term_id whole = views_inside(g, t->of[0], steps + 1);
+    const term *w = &g->at[whole];
+    if (!is_linear(w) && !is_last_cat(w))
+        return x;
+    term_id parts[2] = {0};
+    for (int i = 0; i < 2 && w->of[i]; i++) {
+        row_shape shape = t->shape;
+        shape.at[last] = term_length(g, w->of[i], -1);
+        parts[i] = views_inside(g,
+                                t->kind == TERM_SLICE ? term_like(g, x, w->of[i], 0, 0)
+                                                      : term_reshape(g, w->of[i], shape),
+                                steps + 1);
+    }
+    return is_linear(w) ? term_like(g, whole, parts[0], parts[1], 0)
+                        : term_cat(g, parts[0], parts[1], last);
+}
+
 /* Whether splitting a product with x takes work from the edges. */
 static bool is_movable(const terms *g, const sparsity *s, term_id x, int steps)
 {
@@ -153,7 +179,8 @@ static term_id split_product(terms *g, const sparsity *s, const term *t)
     product p = {.sparsity = s};
     if (term_length(g, t->of[1], 0) <= TINY_DEPTH)
         return multiplied(g, s, t->of[0], t->of[1], t->dtype);
-    split(g, &p, t->of[0], t->of[1], MOST_PARTS);
+    const term_id opened = views_inside(g, t->of[0], 0);
+    split(g, &p, is_movable(g, s, opened, 0) ? opened : t->of[0], t->of[1], MOST_PARTS);
     term_id total = 0;
     for (int i = 0; i < p.count; i++)
         total = term_plus(g, total, multiplied(g, s, p.operands[i], p.weights[i], t->dtype));

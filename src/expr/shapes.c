@@ -121,6 +121,8 @@ term_id term_slice(terms *g, term_id x, int32_t axis, int32_t start, int32_t sto
         start += is_right ? -left : t->second;
         x = part;
     }
+    if (g->at[x].kind == TERM_EXPAND && g->at[g->at[x].of[0]].shape.at[axis] == 1 && shape.at[axis])
+        return term_expand(g, g->at[x].of[0], shape);
     return view(g, TERM_SLICE, x, shape, axis, start);
 }
 

@@ -57,14 +57,15 @@ def _repeat(m: Any, x: Any, *given: Any) -> Any:
     counts, row = _listed(given), m.shape[1:]
     if x is not m or not is_torch(m) or len(counts) != m.ndim or counts[0] != 1:
         return None
-    text = "a"
-    for at, count in enumerate(counts[1:]):
-        if count != 1:
-            wide = _with_lengths("expand", [*row[:at], count, *row[at:]])
-            row = (*row[:at], count * row[at], *row[at + 1 :])
-            wide = wide.replace("(a", f"(unsqueeze({text}, {at})", 1)
-            text = _with_lengths("reshape", row).replace("(a", f"({wide}", 1)
-    return m._shaped(text)
+    pairs = list(zip(counts[1:], row, strict=True))
+    whole = [count * n for count, n in pairs]
+    if all([1 in pair for pair in pairs]):
+        return m._shaped(_with_lengths("expand", whole))
+    if len(row) > 3:
+        return None
+    text = _with_lengths("reshape", [length for n in row for length in (1, n)])
+    text = _with_lengths("expand", [n for pair in pairs for n in pair]).replace("(a", f"({text}", 1)
+    return m._shaped(_with_lengths("reshape", whole).replace("(a", f"({text}", 1))
 
 
 def _unsqueeze(m: Any, _: Any, dim: Any = None, axis: Any = None) -> Any:

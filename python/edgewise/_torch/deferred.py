@@ -61,6 +61,12 @@ _ASKED = (
 _DENSE = frozenset(("linear", "matmul", "mm", "bmm", "batch_norm", "layer_norm", "softmax"))
 _WATCHES_GRADIENT = ("retain_grad", "register_hook")
 _BY_SHAPE: dict[str, Any] = {"view_as": Tensor.view, "expand_as": Tensor.expand}
+#: Their gradients read only the rows that are stored anyway, which spares computing the operand.
+_SAVING_RESULTS: dict[str, Any] = {
+    "relu": torch.relu_,
+    "sigmoid": torch.sigmoid_,
+    "tanh": torch.tanh_,
+}
 _DEEPEST = 100
 
 
@@ -446,7 +452,11 @@ class Deferring(Scope):
             is_shared = m._text == ROWS or (node.is_used and (writes or "operand" in self.copies))
             return rows.clone() if is_shared else rows.view_as(rows)
         m = self.ready(node)
-        rows = self.run(m, m._text)[0]
+        if node.recipe and node.recipe[0] in _SAVING_RESULTS and not self.has_rows:
+            m = node.recipe[1][0].m
+            rows = _SAVING_RESULTS[node.recipe[0]](self.run(m, m._text)[0])
+        else:
+            rows = self.run(m, m._text)[0]
         rows = rows != 0 if m._boolean else rows
         rows = rows.movedim(0, node.axis).contiguous() if node.axis else rows
         self.note_stored(rows, why)

@@ -12,7 +12,7 @@ from edgewise.pyg import _version as _version
 # isort: split
 from edgewise._torch.cache import cache_info, clear_cache
 from edgewise._torch.private import has_hook
-from edgewise.pyg import _aggregations, _attention_layers, _layers, _served, _typed_layers
+from edgewise.pyg import _aggregations, _attention_layers, _layers, _served, _towers, _typed_layers
 from edgewise.pyg._hetero import build_graphs, is_heterogeneous
 from edgewise.pyg._loader import NeighborLoader, NeighborSampler
 from edgewise.pyg._report import LayerReport, Report, report
@@ -32,7 +32,7 @@ __all__ = [
 ]
 
 Model = TypeVar("Model", bound=Module)
-for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS):
+for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS, *_towers.LAYERS):
     _served.REWRITTEN[_layer._stock] = _layer
 # Pickles then name them as users do.
 for _public in (blank_layer, build_graphs, LayerReport, NeighborLoader, NeighborSampler, Report):

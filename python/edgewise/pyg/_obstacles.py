@@ -56,14 +56,16 @@ def patch_obstacle(layer: Any) -> bool:
     return is_replaced or _is_patched(layer._stock)
 
 
+def step_obstacle(layer: Any) -> bool:
+    """An explainer, a hook or a patch."""
+    is_hooked = any([len(getattr(layer, hooks)) > 0 for hooks in _HOOKS])
+    return bool(layer.explain) or is_hooked or patch_obstacle(layer)
+
+
 def message_obstacle(layer: Any) -> bool:
-    aggregation = layer.aggr_module
-    if type(aggregation) not in REDUCTIONS or layer.explain:
-        return True
-    if any([len(getattr(layer, hooks)) > 0 for hooks in _HOOKS]):
-        return True
-    is_plain = is_stock(aggregation, type(aggregation), PYG, ("forward", "reduce"))
-    return not is_plain or patch_obstacle(layer)
+    kind = type(layer.aggr_module)
+    is_plain = kind in REDUCTIONS and is_stock(layer.aggr_module, kind, PYG, ("forward", "reduce"))
+    return not is_plain or step_obstacle(layer)
 
 
 def input_obstacle(x: Any, edges: Any, edge_data: Any) -> bool:

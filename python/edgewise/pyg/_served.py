@@ -23,7 +23,7 @@ _CPU = torch.device("cpu")
 #: These do nothing with their edges but give them to `propagate`, so a Graph can pass through.
 _HANDING_ON = [
     getattr(pyg, f"{name}Conv").forward
-    for name in ("SAGE", "GIN", "GINE", "Graph", "ResGatedGraph", "Edge", "CG", "PNA", "GEN", "NN")
+    for name in ("SAGE", "GIN", "GINE", "Graph", "ResGatedGraph", "Edge", "CG", "GEN", "NN")
 ]
 #: By PyG's class, those that have a `forward` of ours.
 REWRITTEN: dict[type, Any] = {}
