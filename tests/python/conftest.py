@@ -55,3 +55,16 @@ def python():
         return done
 
     return run
+
+
+@pytest.fixture
+def always_fused(monkeypatch):
+    """A GPU leaves few messages to PyG."""
+    monkeypatch.setattr("edgewise.pyg._propagate.FEWEST_ELEMENTS", 0)
+
+
+@pytest.fixture
+def small_graphs(monkeypatch):
+    """The CPU then treats every edge_index as a GPU treats a small one."""
+    for module in ("_torch.graphs", "pyg._sums", "pyg._call", "pyg._propagate", "pyg._helpers"):
+        monkeypatch.setattr(f"edgewise.{module}.is_fleeting", lambda x: hasattr(x, "is_cuda"))

@@ -156,3 +156,30 @@ def test_inductors_stream(gpu):
     for _ in range(4):
         compiled(torch.ones(2, device=gpu))
     assert answers == [True, True]
+
+
+def test_where_a_call_comes_from():
+    class Asking(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, ask, x):
+            return ask(x)
+
+    x = torch.ones(1)
+    assert seen(private.is_inside_function, lambda f: Asking.apply(f, x)) == [False, True]
+    for context in (torch.no_grad(), torch.inference_mode()):
+        assert seen(private.is_inside_function, within(context)) == [False, False]
+    compiling = seen(private.is_under_compiler, lambda f: torch.compile(f, backend="eager")(x))
+    assert compiling == [False, True]
+
+
+def test_a_tensor_without_memory():
+    class Hollow(torch.Tensor):
+        __torch_function__ = __torch_dispatch__ = classmethod(lambda *_, **__: "asked")
+
+    x = private.hollow(Hollow, (1 << 40, 2), torch.float16, torch.device("cpu"))
+    assert x.dim() == "asked"
+    with private.without_subclasses():
+        assert (x.shape, x.dtype) == ((1 << 40, 2), torch.float16)
+    module = torch.nn.Identity()
+    module.register_forward_pre_hook(print)
+    assert private.has_hook(module, print) and not private.has_hook(module, repr)

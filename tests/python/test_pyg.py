@@ -15,6 +15,8 @@ pyg = pytest.importorskip("torch_geometric")
 from torch.testing import assert_close  # noqa: E402
 from torch_geometric import nn  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("always_fused")
+
 LAYERS = {
     "gcn": lambda **o: nn.GCNConv(4, 3, **o),
     "gcn improved": lambda **o: nn.GCNConv(4, 3, improved=True, bias=False, **o),

@@ -12,6 +12,8 @@ from torch.testing import assert_close  # noqa: E402
 from torch_geometric import EdgeIndex  # noqa: E402
 from torch_geometric.nn import GAT, GATConv, GATv2Conv, TransformerConv  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("always_fused")
+
 KINDS = [GATConv, GATv2Conv, TransformerConv]
 SETTINGS = [
     *[(kind, options) for kind in KINDS for options in ({}, {"concat": False, "bias": False})],

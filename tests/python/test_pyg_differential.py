@@ -20,7 +20,10 @@ from torch.testing import assert_close  # noqa: E402
 from torch_geometric import nn  # noqa: E402
 from torch_geometric.explain.algorithm.utils import clear_masks, set_masks  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*([Ss]parse|scatter|backward hook)")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*([Ss]parse|scatter|backward hook)"),
+    pytest.mark.usefixtures("always_fused"),
+]
 
 NODES, WIDTH, TYPES = 7, 4, 3
 YES_NO = [False, True]
@@ -133,7 +136,7 @@ def cases(kind, count, device):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_options_loops_and_repeats(kind, device):
+def test_options_loops_and_repeats(kind, device, small_graphs):
     reasons = [case.check() or case.check() for case in cases(kind, 40, device)]
     assert reasons.count("") >= 20
 
@@ -256,7 +259,7 @@ MEDDLING = {
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("meddling", MEDDLING)
-def test_hooks_and_patches_of_a_layer(kind, meddling):
+def test_hooks_and_patches_of_a_layer(kind, meddling, small_graphs):
     for case in cases(kind, 3, "cpu"):
         case.check()
         for layer in case.layers:
@@ -268,7 +271,7 @@ def test_hooks_and_patches_of_a_layer(kind, meddling):
 @pytest.mark.parametrize(
     "target", ["forward", "message", "aggregate", "aggregation", "all modules"]
 )
-def test_patches_of_a_class(kind, target, monkeypatch, request):
+def test_patches_of_a_class(kind, target, monkeypatch, request, small_graphs):
     case = Case(kind, 0, torch.device("cpu"))
     case.check()
     if target == "all modules":

@@ -17,7 +17,10 @@ from torch.testing import assert_close  # noqa: E402
 from torch_geometric import nn  # noqa: E402
 from torch_geometric.nn import aggr  # noqa: E402
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*([Ss]parse|scatter|deprecated)")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:.*([Ss]parse|scatter|deprecated)"),
+    pytest.mark.usefixtures("always_fused"),
+]
 
 NODES, WIDTH, EDGE_WIDTH, TYPES = 9, 12, 3, 3
 RELATIONS = [("a", "to", "b"), ("b", "back", "a"), ("a", "own", "a")]
@@ -413,9 +416,7 @@ def test_label_propagation():
 
 
 @pytest.mark.parametrize("name", ["to_hetero", "HeteroConv"])
-def test_a_heterogeneous_models_graphs_are_built_in_one_call(name, monkeypatch):
-    for module in (ew._torch.graphs, ew.pyg._sums, ew.pyg._call):
-        monkeypatch.setattr(module, "is_fleeting", lambda _: True)
+def test_a_heterogeneous_models_graphs_are_built_in_one_call(name, monkeypatch, small_graphs):
     calls, together = [], ew.Graph.from_edge_indices
     model, given = MODELS[name]()
     ours, theirs = twins(model)

@@ -21,6 +21,8 @@ from torch_geometric.explain.algorithm.utils import set_masks  # noqa: E402
 from torch_geometric.nn import global_max_pool  # noqa: E402
 from torch_geometric.utils import add_self_loops, degree, scatter, softmax  # noqa: E402
 
+pytestmark = pytest.mark.usefixtures("always_fused")
+
 NODES, EDGES, WIDTH = 9, 30, 6
 
 
@@ -396,3 +398,11 @@ def test_errors_are_pytorchs_own_and_a_bad_index_is_named():
     edges[0, 2] = NODES
     with pytest.raises(IndexError, match=r"src\[2\] is 9"):
         layer(x, edges, e)
+
+
+def test_a_gpu_leaves_few_messages_to_pyg(device, monkeypatch):
+    monkeypatch.setattr(ew.pyg._propagate, "FEWEST_ELEMENTS", 64 * EDGES + 1)
+    ours, theirs = twins(globals()["attending"](), device)
+    given = inputs(device)
+    assert_close(outcome(ours, *given), outcome(theirs, *given))
+    assert ("so few" in ew.pyg.report(ours)[0].reason) == (device.type == "cuda")

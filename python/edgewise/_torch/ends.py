@@ -18,7 +18,8 @@ from edgewise._expr.value import Expression
 from edgewise._graph import Graph
 from edgewise._structure import Structure
 from edgewise._torch import private
-from edgewise._torch.deferred import Deferred, Deferring
+from edgewise._torch.deferred import Deferred
+from edgewise._torch.deferring import Deferring
 from edgewise._torch.scope import Scope
 
 _REDUCTIONS = {"sum": "sum", "mean": "mean", "amax": "max", "amin": "min"}
@@ -157,7 +158,7 @@ def _broadcast(name: str, function: Any, end: End, rest: Any, more: dict[str, An
     return end.scope.announced(End(made, end.graph, end.place, end.scope)) if follows else made
 
 
-def is_fusible(x: Any, device: torch.device) -> bool:
+def is_fusible(x: Any, device: Any) -> bool:
     """Whether expressions can read it."""
     return (
         isinstance(x, Tensor)
@@ -228,7 +229,8 @@ def _gather(name: str, input: Any = None, dim: Any = None, index: Any = None, **
     own = index.index
     if not isinstance(input, Tensor) or input.shape[1:] != own.shape[1:] or not own.numel():
         return None
-    vector = own[(slice(None), *[0] * (own.dim() - 1))]
+    first: Any = (slice(None), *[0] * (own.dim() - 1))
+    vector = own[first]
     return _select(name, input, 0, End(vector, index.graph, index.place, index.scope))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
@@ -61,8 +61,9 @@ def accelerate(model: Model) -> Model:
             module.register_forward_pre_hook(build_graphs, with_kwargs=True)
         if isinstance(module, _served.Served) or id(module) in fused or _served.obstacle(module):
             continue
-        if _served.is_worth_serving(type(module)):
-            module.__class__ = _served.served(type(module))
+        kind: Any = type(module)
+        if _served.is_worth_serving(kind):
+            module.__class__ = _served.served(kind)
             changed.append(module)
     for module in changed:
         module._begin()  # type: ignore[operator, unused-ignore]

@@ -26,7 +26,8 @@ class Call:
         self.layer, self.edges, self.given, self.is_generated = layer, edges, given, is_generated
         #: The rows of an edge_index that hold the ends i and j.
         self.i, self.j = (1, 0) if layer.flow == "source_to_target" else (0, 1)
-        self.pairs, self.ptr, self.is_sparse = edges, None, False
+        self.pairs, self.is_sparse = edges, False
+        self.ptr: Any = None
         #: For each argument that ends in _i or _j, the tensor of the nodes.
         self.lifted: dict[str, Any] = {}
         self.size: list[Any] = []

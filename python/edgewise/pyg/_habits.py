@@ -107,8 +107,8 @@ class Habits:
         return []
 
     def _function(self, f: FunctionType, owner: Any, is_own: bool) -> list[tuple[Any, Any, Any]]:
-        home = f.__globals__.get("__name__")
-        is_step = is_own and home is not None and home.startswith("torch_geometric.nn.")
+        home = f.__globals__.get("__name__", "")
+        is_step = is_own and home.startswith("torch_geometric.nn.")
         if _is_library(home) and not (is_step and not home.endswith("message_passing")):
             return [(getattr(f, "__wrapped__", None), owner, ())]
         names, changes, keeps = _read(f.__code__)
@@ -116,7 +116,7 @@ class Habits:
         self.asks_types |= not names.isdisjoint(_ASKING)
         if "checkpoint" in names:
             self.opaque = "a checkpoint"
-        found = [(f.__globals__.get(name), None, names) for name in names]
+        found: list[Any] = [(f.__globals__.get(name), None, names) for name in names]
         for cell in f.__closure__ or ():
             found += [(x, None, names) for x in _contents(cell)]
         if isinstance(owner, Module):

@@ -15,7 +15,8 @@ from torch_geometric.nn.conv.gcn_conv import gcn_norm
 
 import edgewise as ew
 from edgewise._torch.cache import derived, values_of
-from edgewise._torch.deferred import Deferred, Deferring
+from edgewise._torch.deferred import Deferred
+from edgewise._torch.deferring import Deferring
 from edgewise._torch.ends import end_of, is_fusible
 from edgewise._torch.graphs import counted, graph_of, is_fleeting
 from edgewise.pyg._graphs import note, owner_of, sparse_entries
@@ -127,7 +128,7 @@ def _remembering(stock: Callable[..., Any]) -> Callable[..., Any]:
 
 
 #: By the id of PyG's function, which is there so that it stays alive.
-HELPERS: dict[int, tuple[Any, Callable[..., Any]]] = {
+HELPERS: dict[int, tuple[Any, Any]] = {
     id(stock): (stock, own)
     for stock, own in (
         (utils.scatter, scatter),

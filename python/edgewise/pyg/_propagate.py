@@ -13,9 +13,10 @@ from torch_geometric.nn import MessagePassing
 
 import edgewise as ew
 from edgewise._expr.value import Expression, UnseenError
-from edgewise._torch.deferred import Deferred, Layered
+from edgewise._torch.deferred import Deferred
+from edgewise._torch.deferring import Layered
 from edgewise._torch.ends import is_fusible
-from edgewise._torch.graphs import is_eager
+from edgewise._torch.graphs import is_eager, is_fleeting
 from edgewise._torch.private import constant, is_hooked
 from edgewise._torch.scope import Scope
 from edgewise._torch.stock import is_from
@@ -23,8 +24,11 @@ from edgewise.pyg._aggregations import aggregated, reduction_of
 from edgewise.pyg._call import Call
 from edgewise.pyg._graphs import as_edge_index
 from edgewise.pyg._obstacles import PYG, size_obstacle
-from edgewise.pyg._sums import summed
+from edgewise.pyg._sums import shortcut_for, summed
 
+#: Of the gathered rows of a call that a GPU fuses, where a narrow row counts as so wide.
+FEWEST_ELEMENTS, _LEAST_WIDTH = 1 << 23, 64
+is_exporting = getattr(torch.compiler, "is_exporting", bool)
 _INTERNALS = ("_collect", "_lift", "_index_select")
 
 
@@ -142,13 +146,31 @@ def _summed(call: Call) -> Tensor | None:
     reduce = reduction_of(layer.aggr_module) if is_usual else ""
     out = summed(call, reduce) if reduce else None
     if out is not None and not torch.compiler.is_compiling():
-        layer._record.notes["spmm"] = None
+        record = layer._record
+        record.notes["spmm"] = None
+        if is_fleeting(call.pairs) and _keeps(layer, "update"):
+            record.shortcut = shortcut_for(layer, reduce)
     return out
+
+
+def _is_slight(call: Call) -> bool:
+    """Whether a GPU would be done with PyG's kernels before the host has built an expression."""
+    if call.device.type != "cuda" or isinstance(call.pairs, ew.Graph) or is_exporting():
+        return False
+    if torch.are_deterministic_algorithms_enabled():
+        return False
+    axis, width = call.layer.node_dim, _LEAST_WIDTH
+    for x in call.lifted.values():
+        if x is not None and x.shape[axis]:
+            width = max(width, x.numel() // x.shape[axis])
+    return bool(call.pairs.shape[1] * width < FEWEST_ELEMENTS)
 
 
 def _scope_for(call: Call, is_message: bool) -> tuple[Scope | None, str]:
     """And why its steps need tensors with memory, or "". None leaves the call to PyG."""
     layer, record = call.layer, call.layer._record
+    if _is_slight(call):
+        return None, "its messages are so few that PyG's own code is quicker"
     has_hooks = _has_hooks(layer) if is_message else False
     if not is_eager(call.device):
         habits = record.of_message if is_message else record.of_edge_update

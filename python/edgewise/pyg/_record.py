@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from edgewise._torch.deferred import Trust
+from edgewise._torch.deferring import Trust
 from edgewise.pyg._habits import Habits, methods_of
 
 MESSAGE, EDGE_UPDATE = ("message", "aggregate", "explain_message", "aggr_module"), ("edge_update",)
@@ -17,6 +17,7 @@ class Record:
         #: A set in order, of what Layered notes.
         self.notes: dict[Any, None] = {}
         self.trust = Trust()
+        self.shortcut: Any = None
         passes_messages = hasattr(layer, "edge_update")
         self.of_message = Habits(layer, MESSAGE if passes_messages else ())
         self.of_edge_update = Habits(layer, EDGE_UPDATE if passes_messages else ())

@@ -117,6 +117,11 @@ class Layer(Served):
 
 def _stepping(name: str, own: Callable[..., Any]) -> Any:
     def step(self: Any, edge_index: Any, *rest: Any, **given: Any) -> Any:
+        if name == "propagate" and not rest and not torch.compiler.is_compiling():
+            shortcut = self._record.shortcut
+            out = shortcut and shortcut.run(self, edge_index, given)
+            if out is not None:
+                return out
         kind, is_plain = self._stock, self._explain or self._decomposed_layers > 1
         is_rebound = is_plain and name == "propagate" and hasattr(kind, "_orig_propagate")
         which = "_orig_propagate" if is_rebound else name
