@@ -417,6 +417,36 @@ static ew_status fetch_rows(trial *t)
     return status;
 }
 
+/* Variants: a gated sum in f32, and attention in f64. A GPU compiles them, so there is one shape.
+ */
+static ew_status expression(trial *t)
+{
+    enum { WIDTH = 40 };
+    t->dtype = t->variant ? EW_F64 : EW_F32;
+    const ew_named inputs[] = {{"k", TRIAL_INPUT(t, TRIAL_DESTINATIONS, WIDTH)},
+                               {"x", TRIAL_INPUT(t, TRIAL_SOURCES, WIDTH)}};
+    const ew_named grads[] = {{"k", TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, WIDTH)},
+                              {"x", TRIAL_OUTPUT(t, t->dtype, TRIAL_SOURCES, WIDTH)}};
+    ew_expr *expr = NULL;
+    ew_status status = ew_expr_parse(t->variant ? "softmax(mean(k[dst] * x[src], 0)) * x[src]"
+                                                : "sigmoid(k[dst] + x[src]) * x[src]",
+                                     &expr);
+    ew_expr_args args = EW_EXPR_ARGS_INIT;
+    args.expr = expr;
+    args.inputs = inputs;
+    args.grads = grads;
+    args.num_inputs = args.num_grads = 2;
+    args.out = TRIAL_OUTPUT(t, t->dtype, TRIAL_DESTINATIONS, WIDTH);
+    t->rounds = true;
+    if (status == EW_OK)
+        status = ew_aggregate(t->context, t->graph, &args);
+    args.out = TRIAL_INPUT(t, TRIAL_DESTINATIONS, WIDTH);
+    if (status == EW_OK)
+        status = ew_aggregate_backward(t->context, t->graph, &args);
+    ew_expr_free(expr);
+    return status;
+}
+
 const trial_kind trial_kinds[] = {
     {"graph formats", graph_formats, 2, false},
     {"degrees", degrees, 2, false},
@@ -435,6 +465,7 @@ const trial_kind trial_kinds[] = {
     {"relational conv", relational, 2, true},
     {"triples", triples, 2, true},
     {"attention", attention, 3, true},
+    {"expressions", expression, 2, false},
     {"sampling", sampling, 5, false},
     {"fetch rows", fetch_rows, 1, false},
     {NULL, NULL, 0, false},

@@ -25,6 +25,8 @@ pytestmark = [
 NODES, WIDTH, EDGE_WIDTH, TYPES = 9, 12, 3, 3
 RELATIONS = [("a", "to", "b"), ("b", "back", "a"), ("a", "own", "a")]
 METADATA = ["a", "b"], RELATIONS
+# PyG generates a class's code for its first layer, with sparse products only if that one has them.
+nn.SAGEConv(1, 1)
 
 
 def descendants(kind):
@@ -273,7 +275,7 @@ def test_compiled(name):
     ours, theirs = twins(layer)
     given = inputs_of(name, layer, options, "cpu")
     wanted = expected(theirs, given)
-    ours.compile(backend="aot_eager")
+    ours.compile(backend="aot_eager", dynamic=True)
     assert_close(outcome(ours, given), wanted)
 
 

@@ -191,7 +191,7 @@ def test_so_does_a_compiled_one(name):
     torch.compiler.reset()
     ours, theirs = twins(globals()[name](), "cpu")
     is_whole = name in FORMULAS[:4]
-    ours.compile(backend="aot_eager", fullgraph=is_whole)
+    ours.compile(backend="aot_eager", fullgraph=is_whole, dynamic=is_whole)
     given = inputs()
     assert_close(outcome(ours, *given), outcome(theirs, *given))
 

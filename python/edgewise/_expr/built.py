@@ -84,7 +84,10 @@ class Built(Pending):
         return self._size
 
     def _size(self, dim: int | None = None) -> Any:
-        return _frameworks.torch.Size(self.shape) if dim is None else self.shape[dim]
+        if dim is not None:
+            return self.shape[dim]
+        torch = _frameworks.torch
+        return self.shape if torch.is_dynamo_compiling() else torch.Size(self.shape)
 
     def dim(self) -> int:
         return self.ndim
@@ -94,11 +97,11 @@ class Built(Pending):
 
     # ---- Building ----
 
-    def _is_on(self, graph: Structure) -> bool:
+    def _lies_on(self, graph: Structure) -> bool:
         return graph.array is self._graph.array and graph.form == self._graph.form
 
     def _check_graph(self, graph: Structure) -> None:
-        if not self._is_on(graph):
+        if not self._lies_on(graph):
             raise ArgumentError(
                 f"expressions of two graphs meet, of {self._graph.sizes[2]} and {graph.sizes[2]} "
                 "edges; make both from one Graph, or pass one through ew.evaluate"
@@ -139,11 +142,14 @@ class Built(Pending):
                     for x, is_large in zip(parts, large, strict=True)
                 ]
                 return self._build(form, cut, sizes)
-        kinds = tuple([leaf.kind for leaf in leaves])
+        held, kinds = tuple(leaves), tuple([leaf.kind for leaf in leaves])
+        if is_torch(held[0].array):
+            torch = _frameworks.torch
+            held = held if torch.is_grad_enabled() else detached(held)
+            # After a graph break, the compiler may take the numbers in an object for variables.
+            if torch.is_dynamo_compiling():
+                kinds = tuple([(_fixed(kind[:1])[0], _fixed(kind[1])) for kind in kinds])
         text, row, dtype, is_dense = texts.composed(form, tuple(numbered), kinds, sizes)
-        held = tuple(leaves)
-        if is_torch(held[0].array) and not _frameworks.torch.is_grad_enabled():
-            held = detached(held)
         return None if is_dense else type(self)(self._graph, text, held, row, dtype)
 
     def _shaped(self, form: str) -> Any:
@@ -165,14 +171,16 @@ class Built(Pending):
         self, form: str, operands: Sequence[Any], is_test: bool = False, whole: bool = False
     ) -> Any:
         """Arrays join by the frameworks' rule of broadcasting, or if `whole` as edge data."""
-        rank = max([len(getattr(x, "shape", ())) for x in operands])
+        rank = max(
+            [0 if isinstance(x, (int, float)) else len(getattr(x, "shape", ())) for x in operands]
+        )
         dtypes = [x._dtype for x in operands if isinstance(x, Built) and x._dtype]
         parts: list[Any] = []
         for x in operands:
             if isinstance(x, Built):
                 parts.append(x if x.ndim == rank else None)
             elif isinstance(x, (int, float, np.generic)):
-                parts.append((repr(float(x)), ()))
+                parts.append(number(x))
             else:
                 parts.append(self._joining(x, rank, DTYPES[dtypes[0]] if dtypes else "", whole))
             if parts[-1] is None:
@@ -209,7 +217,7 @@ class Built(Pending):
 
     def _dropped(self, rate: float, rng_seed: Any) -> Any:
         seed = leaf_of(seed_like(self._leaves[0].array, rng_seed), "shared")
-        return self._build("dropout(a, b, c)", (self, (repr(rate), ()), ("$0", (seed,))))
+        return self._build("dropout(a, b, c)", (self, number(rate), ("$0", (seed,))))
 
     def _softmax(self, graph: Structure, by: str, log: bool) -> Any:
         self._check_graph(graph)
@@ -249,3 +257,12 @@ class Built(Pending):
 def same(x: Any, m: Any) -> bool:
     """PyTorch's compiler cannot compare identities of different kinds."""
     return isinstance(x, Built) and x is m
+
+
+def number(x: Any) -> tuple[str, tuple[Leaf, ...]]:
+    """As a part. Formatting is the one way to a symbolic number's text that compilers trace."""
+    return f"{float(x)}", ()
+
+
+def _fixed(numbers: Sequence[Any]) -> tuple[int, ...]:
+    return tuple([operator.index(n) for n in numbers])

@@ -112,12 +112,12 @@ class Deferring(Scope):
             )
         self.note("softmax")
         recipe: Any = "softmax by", (x.node, by), {}, None  # type: ignore[attr-defined]
-        return self.made_by(ruled(*recipe[:3], as_built), recipe)
+        return self.made_by(ruled(recipe[0], recipe[1], {}, as_built), recipe)
 
     def _is_lazy(self, x: Any, graph: Structure, axis: int) -> bool:
         if type(x) is not Deferred or x.node.rows is not None:
             return False
-        return x.node.axis == axis and x.node.m._is_on(graph) and not x.node.m._boolean
+        return x.node.axis == axis and x.node.m._lies_on(graph) and not x.node.m._boolean
 
     def taken(self, x: Any, graph: Structure, axis: int) -> Expression | None:
         if isinstance(x, Expression):

@@ -9,7 +9,7 @@ from torch import Tensor
 from edgewise import _ops
 from edgewise._arrays import as_array
 from edgewise._expr import texts
-from edgewise._expr.built import OWN_ROWS, ROWS
+from edgewise._expr.built import OWN_ROWS, ROWS, number
 from edgewise._expr.leaves import leaf_of
 from edgewise._expr.value import Expression
 from edgewise._graph import Graph
@@ -38,7 +38,7 @@ class Scope:
 
     def taken(self, x: Any, graph: Structure, axis: int) -> Expression | None:
         """The expression behind a value, if it has one on that graph and axis."""
-        return x if isinstance(x, Expression) and axis == 0 and x._is_on(graph) else None
+        return x if isinstance(x, Expression) and axis == 0 and x._lies_on(graph) else None
 
     def run(self, m: Expression, text: str) -> tuple[Any, ...]:
         return m._run(text)
@@ -68,8 +68,7 @@ class Scope:
         """As `reduced`, by a text in which x is `a`, and numbers or shared tensors the next."""
         m = self._message(x, graph, axis)
         parts = [
-            ("$0", (leaf_of(y, "shared"),)) if isinstance(y, Tensor) else (repr(float(y)), ())
-            for y in shared
+            ("$0", (leaf_of(y, "shared"),)) if isinstance(y, Tensor) else number(y) for y in shared
         ]
         whole = m._build(form, (m, *parts))
         y: Tensor = self.run(whole, whole._text)[0]
