@@ -249,6 +249,31 @@ START_TEST(generated_kernels_match)
 }
 END_TEST
 
+static int heavy_count(void)
+{
+    return 3;
+}
+
+/* A team stages the edges of these, and takes their sums together. */
+START_TEST(heavy_kernels_match_on_long_rows)
+{
+    static const int64_t shapes[][2] = {{4, 32}, {1, 128}, {3, 20}};
+    SKIP_IF(tested.is_cpu || ew_context_fallback(plain_context()), "the CPU interprets");
+    const char *folder = use_compiler();
+    SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
+    defer(remove_cache, (void *)folder);
+    edge_set edges = small_edges();
+    edges.count = 150;
+    edges.src = test_memory(edges.count, sizeof *edges.src);
+    edges.dst = test_memory(edges.count, sizeof *edges.dst);
+    for (int64_t e = 0; e < edges.count; e++) {
+        edges.src[e] = e % 11 == 3 ? -1 : e % 3 / 2;
+        edges.dst[e] = e % 5 / 4;
+    }
+    check(exact_context(&(ew_tuning){.compiling = 2}), &edges, _i == 1 ? 9 : 1, EW_F32, shapes[_i]);
+}
+END_TEST
+
 /* Another name for the compiler makes the process forget its kernels, and this one does not exist.
  */
 static ew_status from_the_disk(const problem *p)
@@ -496,6 +521,7 @@ const test_entry expr_tests[] = {
     {&every_text_matches_under_every_strategy, strategy_count, strategy_name},
     {&every_graph_case_matches, graph_case_count, graph_case_name},
     {&generated_kernels_match, compiled_count},
+    {&heavy_kernels_match_on_long_rows, heavy_count},
     {&the_disk_cache_serves_and_is_harmless},
     {&nodes_alone_need_no_graph},
     {&bad_text_is_refused_at_its_place},

@@ -108,8 +108,13 @@ constexpr int lasting_bytes = 512;
 // It has so many registers of loads in flight, for as many edges as keep its code this short.
 constexpr int loading_words = 56;
 constexpr int unrolled_steps = 320;
-// Where that leaves few loads in flight, it asks the cache for the rows of so many edges.
-constexpr int prefetched_edges = 8;
+// Where that leaves few loads in flight, a team of so many lanes or more stages its edges.
+constexpr int staging_lanes = 8;
+// It then takes two edges at a time, if those and what it holds need no more registers than this.
+constexpr int pairing_words = 150;
+// From so many steps and words of state on, and where it sums, arithmetic counts for more than a
+// tile's bytes, and a team takes a whole warp if it can.
+constexpr int heavy_steps = 48;
 // Threads for each multiprocessor in a sum of all rows: each leaves a partial result.
 constexpr int64_t summing_threads = 1024;
 // Scratch for the interpreter's registers, where a program has many.

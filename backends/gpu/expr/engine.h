@@ -5,7 +5,8 @@
 // A Program is an aggregate of the Launch, the Lane and the row. It has:
 //   R, batch           its reals, and the edges whose loads a thread has in flight
 //   Loaded load(Edge)  and take(Edge, Loaded), which stores and reduces
-//   reach, prefetch(Edge)  how far ahead of its loads it asks the cache for an edge's rows
+//   sites              0; or, to be staged, a bit for each site of an Edge that it reads
+//   prefetch(Edge)     asks the cache for what the team will load
 //   skip(Edge)         stores zeros
 //   each_state(body)   calls that with each Running
 //   finish(degree)     stores the reductions
@@ -77,14 +78,6 @@ GPU_FUNCTION void walk(Program &p, const Launch &l, const Piece &piece, int look
     GPU_UNROLL
     for (int n = 0; n < batch; n++)
         next[n] = edge_of(l, piece, n, lookups);
-    const auto ask_for = [&](int i) {
-        const Edge far = edge_of(l, piece, i, lookups);
-        if (far.least >= 0)
-            p.prefetch(far);
-    };
-    GPU_UNROLL
-    for (int n = batch; n < Program::reach; n++)
-        ask_for(n);
     GPU_NO_UNROLL
     for (int first = 0; first < piece.length(); first += batch) {
         Edge edges[batch];
@@ -99,14 +92,63 @@ GPU_FUNCTION void walk(Program &p, const Launch &l, const Piece &piece, int look
         for (int n = 0; n < batch; n++)
             next[n] = edge_of(l, piece, first + batch + n, lookups);
         GPU_UNROLL
-        for (int n = 0; n < (Program::reach ? batch : 0); n++)
-            ask_for(first + Program::reach + n);
-        GPU_UNROLL
         for (int n = 0; n < batch; n++)
             if (edges[n].least >= 0)
                 p.take(edges[n], loaded[n]);
             else if (lookups && first + n < piece.length())
                 p.skip(edges[n]);
+    }
+}
+
+// Takes the N edges that the lanes from `first` on have looked up.
+template <int N, class Program>
+GPU_FUNCTION void take_staged(Program &p, const Team &team, const Edge &own, int first, int lookups)
+{
+    Edge edges[N] = {};
+    typename Program::Loaded loaded[N] = {};
+    GPU_UNROLL
+    for (int n = 0; n < N; n++) {
+        edges[n].least = lookups ? team.from(first + n, own.least) : 0;
+        GPU_UNROLL
+        for (int site = 0; site < EW_SITES; site++)
+            if (Program::sites >> site & 1)
+                edges[n].at[site] = team.from(first + n, own.at[site]);
+        if (edges[n].least >= 0)
+            loaded[n] = p.load(edges[n]);
+    }
+    GPU_UNROLL
+    for (int n = 0; n < N; n++)
+        if (edges[n].least >= 0)
+            p.take(edges[n], loaded[n]);
+        else
+            p.skip(edges[n]);
+}
+
+// For a program that has room for the loads of one edge or two. Its lanes look up an edge each, and
+// have the cache fetch its rows meanwhile.
+template <class Program>
+GPU_FUNCTION void walk_staged(Program &p, const Launch &l, const Team &team, const Piece &piece,
+                              int lookups)
+{
+    constexpr int batch = Program::batch;
+    static_assert(batch <= 2);
+    const auto stage = [&](int first) {
+        const Edge own = edge_of(l, piece, first + team.rank(), lookups);
+        if (own.least >= 0)
+            p.prefetch(own);
+        return own;
+    };
+    Edge next = stage(0);
+    GPU_NO_UNROLL
+    for (int first = 0; first < piece.length(); first += team.size()) {
+        const Edge own = next;
+        const int count = static_cast<int>(min64(piece.length() - first, team.size()));
+        next = stage(first + team.size());
+        GPU_NO_UNROLL
+        for (int i = 0; i + batch <= count; i += batch)
+            take_staged<batch>(p, team, own, i, lookups);
+        if (count % batch)
+            take_staged<1>(p, team, own, count - 1, lookups);
     }
 }
 
@@ -164,7 +206,10 @@ GPU_FUNCTION void run_pieces(const Launch &l, const Geometry &g, int lookups, bo
             continue;
         auto p = make(lane, piece.row);
         p.each_state([](auto &state) { state.clear(); });
-        walk(p, l, piece, lookups);
+        if constexpr (decltype(p)::sites != 0)
+            walk_staged(p, l, lane.team, piece, lookups);
+        else
+            walk(p, l, piece, lookups);
         int64_t degree = piece.length();
         if (reduces && piece.is_split()) {
             const int64_t begin = l.layout.offsets ? l.layout.offsets[piece.row] : 0;

@@ -1,6 +1,7 @@
 // Writes a program as a Program of the engine. What does not change along a piece is a member.
 #include "gpu/expr/program.h"
 
+#include <array>
 #include <cstring>
 #include <map>
 #include <set>
@@ -23,27 +24,34 @@ public:
             lasting_ += EW_STATE_WORDS(s->op) * length(*s);
             if (s->op == EW_DO_LOAD && !(s->varies & (EW_BY_GROUP | EW_BY_COLUMN)))
                 quads_[quad_of(*s)].second++;
+            const bool has_site =
+                (s->op >= EW_DO_LOAD && s->op <= EW_DO_RANDOM) || s->op == EW_DO_STORE;
+            if (has_site && s->site != EW_AT_ROW && s->site != EW_AT_SHARED)
+                sites_ |= 1 << s->site;
+            if (s->op == EW_DO_WON || s->op == EW_DO_ARGMAX || s->op == EW_DO_ARGMIN)
+                sites_ |= 1 << EW_AT_EDGE;
         }
     }
 
     std::string source()
     {
-        for (int i = 0; i < p_.num_steps; i++)
-            if (p_.steps[i].op >= EW_DO_STORE)
-                sink(i);
-            else
-                value(i);
+        steps();
         const int words = static_cast<int>(dtype_bytes(p_.real) / 4);
         const int room = std::max(tuning::loading_words - lasting_ * words / 2, 0);
         int batch = tuning::loads_in_flight;
         while (batch > 1 &&
                (batch * loaded_ * words > room || batch * p_.num_steps > tuning::unrolled_steps))
             batch /= 2;
+        const bool stages =
+            batch < tuning::loads_in_flight && 1 << g_.team_log2 >= tuning::staging_lanes;
+        if (stages && (lasting_ + 2 * loaded_) * words <= tuning::pairing_words &&
+            2 * p_.num_steps <= tuning::unrolled_steps)
+            batch = 2;
         std::ostringstream out;
         out.imbue(std::locale::classic());
         out << "\nusing namespace gpu;\nnamespace {\nstruct Program {\nusing R = "
             << type_of(p_.real) << ";\nstatic constexpr int batch = " << batch
-            << ", reach = " << (batch < tuning::loads_in_flight ? tuning::prefetched_edges : 0)
+            << ", sites = " << (stages ? sites_ : 0)
             << ";\nconst Launch &l;\nconst Lane &lane;\nint32_t row;\n"
             << members_.str() << "struct Loaded {\n"
             << fields_.str() << "};\nGPU_FUNCTION Loaded load(const Edge &e) const {\nLoaded in;\n"
@@ -59,8 +67,8 @@ public:
             << ((lasting_ + loaded_) * words > 64 || p_.num_steps > 256 ? 2 : 4)
             << ") void program(const Launch l) {\nrun_pieces(l, Geometry{" << g_.groups << ", "
             << g_.columns << ", " << g_.vector << ", " << g_.chunks << ", " << g_.threads << ", "
-            << g_.threads_log2 << ", " << g_.team_log2 << "}, " << p_.num_lookups << ", "
-            << (p_.state_words > 0 ? "true" : "false")
+            << g_.threads_log2 << ", " << g_.team_log2 << ", " << g_.is_far << "}, "
+            << p_.num_lookups << ", " << (p_.state_words > 0 ? "true" : "false")
             << ",\n[&](const Lane &lane, int32_t row) { return Program{l, lane, row}; });\n}\n";
         return out.str();
     }
@@ -81,6 +89,16 @@ private:
         return int64_t{s.at.first / 4} << 16 | s.port << 8 | s.site;
     }
 
+    static int64_t line_of(const ew_step &s)
+    {
+        return int64_t{s.at.first / 16} << 16 | s.port << 8 | s.site;
+    }
+
+    static bool is_sum(const ew_step &s)
+    {
+        return s.op == EW_DO_GROUP_SUM || s.op == EW_DO_ROW_SUM;
+    }
+
     int length(const ew_step &s) const
     {
         return s.varies & EW_BY_COLUMN ? g_.vector * g_.chunks : 1;
@@ -91,20 +109,39 @@ private:
         return std::string("Values<") + element + ", " + std::to_string(count) + ">";
     }
 
-    // A template's last arguments, and the function's first.
-    std::string access(const ew_step &s, const ew_access &at, int vector, int count,
-                       bool in_vectors) const
+    // A function's first arguments.
+    static std::string operands(const ew_step &s, const ew_access &at)
     {
         const std::string row = s.site == EW_AT_SHARED ? "0"
                                 : s.site == EW_AT_ROW  ? "row"
                                                        : "e.at[" + std::to_string(s.site) + "]";
-        return std::to_string(vector) + ", " + std::to_string(count) +
-               (s.op == EW_DO_RANDOM ? ""
-                : in_vectors         ? ", true"
-                                     : ", false") +
-               ">(l.ports[" + std::to_string(s.port) + "], " + row + ", {" +
+        return "(l.ports[" + std::to_string(s.port) + "], " + row + ", {" +
                std::to_string(at.first) + ", " + std::to_string(at.group_step) + ", " +
                std::to_string(at.column_step) + "}";
+    }
+
+    // A template's last arguments, and those.
+    static std::string access(const ew_step &s, const ew_access &at, int vector, int count,
+                              bool in_vectors)
+    {
+        const char *last = s.op == EW_DO_RANDOM ? ">" : in_vectors ? ", true>" : ", false>";
+        return std::to_string(vector) + ", " + std::to_string(count) + last + operands(s, at);
+    }
+
+    // The bytes that a team reads from a load's first on, with those of its neighbours if it is
+    // narrow.
+    int64_t span(const ew_step &s) const
+    {
+        constexpr int64_t most = 1024;
+        const int team = 1 << g_.team_log2;
+        const int64_t columns = min64(g_.columns, int64_t{team} * g_.vector * g_.chunks);
+        const int64_t groups = min64(g_.groups, divide_up(team, g_.threads));
+        int64_t last = 0;
+        for (const ew_step *x = p_.steps; x < p_.steps + p_.num_steps; x++)
+            if (x->op == s.op && line_of(*x) == line_of(s))
+                last = max64(last, x->at.first - s.at.first);
+        last += (groups - 1) * s.at.group_step + (columns - 1) * s.at.column_step;
+        return min64((last + 1) * dtype_bytes(job_.ports[s.port].dtype), most);
     }
 
     std::string access(const ew_step &s) const
@@ -123,10 +160,9 @@ private:
         const std::string call = std::string(" = (lane.read<") + type_of(job_.ports[s.port].dtype) +
                                  ", " + as + ", " + where + "));\n";
         const bool is_lasting = !(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW;
-        if (!is_lasting &&
-            hinted_.insert(int64_t{s.at.first / 16} << 16 | s.port << 8 | s.site).second)
-            hints_ << "lane.prefetch<" << type_of(job_.ports[s.port].dtype) << ", " << where
-                   << ");\n";
+        if (!is_lasting && hinted_.insert(line_of(s)).second)
+            hints_ << "lane.prefetch<" << type_of(job_.ports[s.port].dtype) << ", " << span(s)
+                   << ">" << operands(s, s.at) << ");\n";
         if (is_lasting)
             members_ << type(as, count) << " " << own << call;
         else if (loaded_ > tuning::loading_words)
@@ -152,6 +188,17 @@ private:
         return "{" + quad + ".at[" + std::to_string(s.at.first % 4) + "]}";
     }
 
+    std::string share(const ew_step &sum) const
+    {
+        return "lane.share<" + std::to_string(g_.vector) + ", " +
+               std::to_string(g_.vector * g_.chunks) + ">(" + name(sum.of[0]) + ")";
+    }
+
+    std::string lanes_summed(const ew_step &sum) const
+    {
+        return std::to_string(sum.op == EW_DO_ROW_SUM ? g_.team_log2 : g_.threads_log2);
+    }
+
     std::string computed(int i)
     {
         const ew_step &s = p_.steps[i];
@@ -172,9 +219,7 @@ private:
             return "lane.draw<R, " + access(s) + ")";
         case EW_DO_GROUP_SUM:
         case EW_DO_ROW_SUM:
-            return "lane.sum(lane.share<" + std::to_string(g_.vector) + ", " +
-                   std::to_string(g_.vector * g_.chunks) + ">(" + name(s.of[0]) +
-                   (s.op == EW_DO_ROW_SUM ? "), true)" : "), false)");
+            return "lane.sums<" + lanes_summed(s) + ">(" + type("R", 1) + "{" + share(s) + "})";
         default:
             return "apply<" + std::to_string(s.op) + ", " + std::to_string(length(s)) + ">(" +
                    name(s.of[0]) + ", " + name(s.of[s.of[1] < 0 ? 0 : 1]) + ", " +
@@ -186,10 +231,103 @@ private:
     void value(int i)
     {
         const ew_step &s = p_.steps[i];
+        if (is_done_[i])
+            return;
+        is_done_[i] = true;
+        for (const int operand : s.of)
+            if (operand >= 0)
+                value(operand);
         const std::string text = computed(i);
         (s.varies & EW_BY_EDGE ? body_ : members_)
             << "const " << type("R", length(s)) << " " << name(i) << " = "
             << (text[0] == '{' ? text : "(" + text + ")") << ";\n";
+    }
+
+    // The store that is the one use of a step, or -1.
+    int only_store(int step) const
+    {
+        int found = -1;
+        for (int i = step + 1; i < p_.num_steps; i++) {
+            const ew_step &s = p_.steps[i];
+            if (s.of[0] != step && s.of[1] != step && s.of[2] != step)
+                continue;
+            const bool spreads =
+                s.at.column_step || (s.at.group_step && p_.steps[step].op == EW_DO_ROW_SUM);
+            if (found >= 0 || s.op != EW_DO_STORE || spreads)
+                return -1;
+            found = i;
+        }
+        return found;
+    }
+
+    // Whether the sums are stored side by side, and nothing else reads them.
+    bool are_stored(const std::vector<int> &batch) const
+    {
+        const int first = only_store(batch[0]);
+        for (size_t k = 0; k < batch.size() && first >= 0; k++) {
+            const int own = only_store(batch[k]);
+            const ew_step &a = p_.steps[first];
+            const ew_step &b = p_.steps[own < 0 ? first : own];
+            if (own < 0 || b.port != a.port || b.at.group_step != a.at.group_step ||
+                b.at.first != a.at.first + static_cast<int>(k))
+                return false;
+        }
+        const bool is_one_value = p_.steps[batch[0]].op == EW_DO_ROW_SUM || g_.groups == 1;
+        return first >= 0 && batch.size() > 1 && (is_one_value || p_.steps[first].at.group_step);
+    }
+
+    // Of one kind, and none of which waits for another.
+    void sums(const std::vector<int> &batch)
+    {
+        const ew_step &first = p_.steps[batch[0]];
+        const std::string shares = "s" + std::to_string(batch[0]);
+        body_ << type("R", static_cast<int>(batch.size())) << " " << shares << ";\n";
+        for (size_t k = 0; k < batch.size(); k++) {
+            value(p_.steps[batch[k]].of[0]);
+            body_ << shares << ".at[" << k << "] = " << share(p_.steps[batch[k]]) << ";\n";
+            is_done_[batch[k]] = true;
+        }
+        if (are_stored(batch)) {
+            const ew_step &store = p_.steps[only_store(batch[0])];
+            body_ << "lane.write_sums<" << type_of(job_.ports[store.port].dtype) << ", "
+                  << lanes_summed(first) << ">" << operands(store, store.at) << ", " << shares
+                  << ");\n";
+            for (const int sum : batch)
+                is_done_[only_store(sum)] = true;
+            return;
+        }
+        body_ << shares << " = lane.sums<" << lanes_summed(first) << ">(" << shares << ");\n";
+        for (size_t k = 0; k < batch.size(); k++)
+            body_ << "const " << type("R", 1) << " " << name(batch[k]) << " = {" << shares << ".at["
+                  << k << "]};\n";
+    }
+
+    // An edge's sums come as early and as many at a time as they can, and then the rest in order.
+    void steps()
+    {
+        constexpr size_t most_sums = 32;
+        std::vector<int> depths(static_cast<size_t>(p_.num_steps));
+        std::map<std::array<int, 3>, std::vector<int>> batches;
+        is_done_.resize(depths.size());
+        for (int i = 0; i < p_.num_steps; i++) {
+            const ew_step &s = p_.steps[i];
+            for (const int operand : s.of)
+                depths[i] = std::max(depths[i], operand < 0 ? 0 : depths[operand]);
+            if (s.op < EW_DO_STORE && !(s.varies & EW_BY_EDGE)) {
+                value(i);
+            } else if (is_sum(s)) {
+                const int store = only_store(i);
+                batches[{++depths[i], s.op, store < 0 ? -1 : p_.steps[store].port}].push_back(i);
+            }
+        }
+        for (const auto &[key, all] : batches)
+            for (size_t at = 0; at < all.size(); at += most_sums)
+                sums({all.data() + at, all.data() + std::min(at + most_sums, all.size())});
+        for (int i = 0; i < p_.num_steps; i++)
+            if (p_.steps[i].op >= EW_DO_STORE)
+                sink(i);
+            else
+                value(i);
     }
 
     void sink(int i)
@@ -199,7 +337,7 @@ private:
                                   ", " + access(s) + ", ";
         std::string x = name(s.of[0]);
         if (s.op == EW_DO_STORE) {
-            body_ << write << x << ");\n";
+            body_ << (is_done_[i] ? "" : write + x + ");\n");
             skips_ << write << "Values<R, 1>{});\n";
             return;
         }
@@ -219,6 +357,8 @@ private:
     Geometry g_;
     int loaded_ = 0, lasting_ = 0; // reals for each edge, and through a piece
     int brought_ = 0;
+    int sites_ = 0;
+    std::vector<bool> is_done_; // by step
     std::set<int64_t> hinted_;
     std::map<int64_t, std::pair<std::string, int>> quads_; // their names, and how many are read
     std::ostringstream members_, fields_, loads_, hints_, body_, skips_, states_, finish_;

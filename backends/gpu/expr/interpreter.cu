@@ -16,7 +16,7 @@ struct Interpreter {
     using R = Real;
     using V = Values<R, U>;
     using Held = Vector<R, U>;
-    static constexpr int batch = 1, reach = 0;
+    static constexpr int batch = 1, sites = 0;
     static constexpr int own_count = own_bytes / sizeof(Held);
     struct Loaded {};
 
@@ -168,7 +168,6 @@ struct Interpreter {
         }
     }
 
-    GPU_FUNCTION void prefetch(const Edge & /*e*/) const {}
     GPU_FUNCTION Loaded load(const Edge & /*e*/) const { return {}; }
 
     GPU_FUNCTION void take(const Edge &e, Loaded /*loaded*/) const

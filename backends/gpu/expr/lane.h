@@ -17,6 +17,7 @@ struct Geometry {
     int threads;
     int threads_log2; // where it sums
     int team_log2;
+    int is_far; // whether some stride is negative, or 2 GiB or more
 };
 
 // A thread past the last lane repeats a real one, so that it can join the shuffles.
@@ -35,8 +36,7 @@ public:
         Values<R, N> values;
         GPU_UNROLL
         for (int first = 0; first < N; first += U) {
-            const T *from = static_cast<const T *>(port.data) + row * port.stride +
-                            element(at, chunk + first / U);
+            const T *from = address<T>(port, row, at, place(at, chunk + first / U));
             Vector<T, U> stored;
             if constexpr (InVectors)
                 stored = load_constant(reinterpret_cast<const Vector<T, U> *>(from));
@@ -48,13 +48,20 @@ public:
         return values;
     }
 
-    template <class T, int U, int N, bool InVectors>
+    // Asks the cache for so many bytes, from where the team's first lane reads.
+    template <class T, int Bytes>
     GPU_FUNCTION void prefetch(const ew_rows &port, int32_t row, ew_access at) const
     {
+        constexpr int apart = 64;
+        const int leader = number_ - team.rank();
+        const int first =
+            leader / g_.threads * at.group_step + leader % g_.threads * g_.vector * at.column_step;
+        const char *from = reinterpret_cast<const char *>(address<T>(port, row, at, first));
         GPU_UNROLL
-        for (int chunk = 0; chunk < N / U; chunk++)
-            vendor::prefetch(static_cast<const T *>(port.data) + row * port.stride +
-                             element(at, chunk));
+        for (int byte = 0; byte < Bytes; byte += apart)
+            vendor::prefetch(from + byte);
+        if (Bytes < apart || !at.column_step)
+            vendor::prefetch(from + Bytes - 1);
     }
 
     // To i32 go the bits of edge ids.
@@ -67,7 +74,7 @@ public:
             const int own = chunk + first / U;
             if (!is_real(own) || (!at.group_step && group_) || (!at.column_step && column(own)))
                 continue;
-            T *to = static_cast<T *>(port.data) + row * port.stride + element(at, own);
+            T *to = address<T>(port, row, at, place(at, own));
             Vector<T, U> stored;
             GPU_UNROLL
             for (int i = 0; i < U; i++) {
@@ -91,7 +98,8 @@ public:
         Values<R, N> values;
         GPU_UNROLL
         for (int i = 0; i < N; i++)
-            values.at[i] = random_float(key, element(at, chunk + i / U) + i % U * at.column_step);
+            values.at[i] =
+                random_float(key, at.first + place(at, chunk + i / U) + i % U * at.column_step);
         return values;
     }
 
@@ -118,6 +126,57 @@ public:
         return {Team(of_row ? g_.team_log2 : g_.threads_log2).sum(own)};
     }
 
+    // The sums of K shares over each run of 2^Log2 lanes. Their shuffles overlap.
+    template <int Log2, class R, int K>
+    GPU_FUNCTION Values<R, K> sums(Values<R, K> own) const
+    {
+        if constexpr (K < 3 || Log2 < 3) {
+            GPU_UNROLL
+            for (int bit = 0; bit < Log2; bit++) {
+                GPU_UNROLL
+                for (int k = 0; k < K; k++)
+                    own.at[k] += team.from(team.rank() ^ (1 << bit), own.at[k]);
+            }
+        } else {
+            const auto dealt = deal<Log2>(own);
+            GPU_UNROLL
+            for (int k = 0; k < K; k++) {
+                int holder = team.rank() >> Log2 << Log2;
+                int at = k;
+                GPU_UNROLL
+                for (int bit = Log2 - 1, count = K; bit >= 0; bit--) {
+                    count = (count + 1) / 2;
+                    holder |= at >= count ? 1 << bit : 0;
+                    at -= at >= count ? count : 0;
+                }
+                own.at[k] = team.from(holder, dealt.at[at]);
+            }
+        }
+        return own;
+    }
+
+    // Writes those sums to neighbouring elements, each from the lane that ends up with it.
+    template <class T, int Log2, class R, int K>
+    GPU_FUNCTION void write_sums(const ew_rows &port, int32_t row, ew_access at,
+                                 const Values<R, K> &own) const
+    {
+        const auto dealt = deal<Log2>(own);
+        int first = 0;
+        int held = at.group_step && number_ >= g_.groups * g_.threads ? 0 : K;
+        GPU_UNROLL
+        for (int bit = Log2 - 1, count = K; bit >= 0; bit--) {
+            const bool is_upper = team.rank() >> bit & 1;
+            count = (count + 1) / 2;
+            first += is_upper ? count : 0;
+            held = is_upper ? held - count : held < count ? held : count;
+        }
+        T *to = address<T>(port, row, at, group_ * at.group_step + first);
+        GPU_UNROLL
+        for (int i = 0; i < ((K - 1) >> Log2) + 1; i++)
+            if (i < held)
+                to[i] = narrow<T>(static_cast<Real<T>>(dealt.at[i]));
+    }
+
     Team team;
 
 private:
@@ -135,6 +194,41 @@ private:
         return (chunk * g_.threads + number_ % g_.threads) * g_.vector;
     }
 
+    // At each bit of the rank, a lane hands half of its values to its partner and adds up the other
+    // half, so K sums take about K shuffles.
+    template <int Bits, class R, int K>
+    GPU_FUNCTION auto deal(const Values<R, K> &own) const
+    {
+        if constexpr (Bits == 0) {
+            return own;
+        } else {
+            constexpr int half = (K + 1) / 2;
+            const bool is_upper = team.rank() >> (Bits - 1) & 1;
+            Values<R, half> kept;
+            GPU_UNROLL
+            for (int i = 0; i < half; i++) {
+                const R upper = i + half < K ? own.at[(i + half) % K] : 0;
+                kept.at[i] =
+                    (is_upper ? upper : own.at[i]) +
+                    team.from(team.rank() ^ (1 << (Bits - 1)), is_upper ? own.at[i] : upper);
+            }
+            return deal<Bits - 1>(kept);
+        }
+    }
+
+    // Written so, it takes one instruction for each edge.
+    template <class T>
+    GPU_FUNCTION T *address(const ew_rows &port, int32_t row, ew_access at, int own) const
+    {
+        constexpr uint32_t size = sizeof(T);
+        const uint64_t near = uint64_t{static_cast<uint32_t>(row)} *
+                              static_cast<uint32_t>(static_cast<uint32_t>(port.stride) * size);
+        const int64_t bytes = g_.is_far ? row * port.stride * size : static_cast<int64_t>(near);
+        return reinterpret_cast<T *>(reinterpret_cast<char *>(static_cast<T *>(port.data) + own) +
+                                     bytes) +
+               at.first;
+    }
+
     // The constants spare generated code the tests.
     GPU_FUNCTION bool has_column(int chunk) const
     {
@@ -147,10 +241,10 @@ private:
         return has_column(chunk) && (fills_teams || number_ < g_.groups * g_.threads);
     }
 
-    GPU_FUNCTION int element(ew_access at, int chunk) const
+    // Of this lane's element, from the first.
+    GPU_FUNCTION int place(ew_access at, int chunk) const
     {
-        return at.first + group_ * at.group_step +
-               (has_column(chunk) ? column(chunk) : 0) * at.column_step;
+        return group_ * at.group_step + (has_column(chunk) ? column(chunk) : 0) * at.column_step;
     }
 
     Geometry g_;

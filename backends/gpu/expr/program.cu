@@ -20,25 +20,29 @@ int lasting_values(const ew_program &p)
     return count;
 }
 
-Geometry choose_geometry(const ew_exec *exec, const ew_program &p, bool interprets)
+Geometry choose_geometry(const ew_exec *exec, const ew_program_job &job, bool interprets)
 {
+    const ew_program &p = *job.program;
     const int size = static_cast<int>(dtype_bytes(p.real));
     const bool sums = p.sums_groups || p.sums_rows;
     const int warp_log2 = log2_up(exec->traits->lanes);
     const int widest = p.real == EW_F64 ? widest_vector<double>(exec) : widest_vector<float>(exec);
-    Geometry g = {p.groups, p.columns, widest, 1, 0, 0, 0};
+    Geometry g = {p.groups, p.columns, widest, 1, 0, 0, 0, 0};
+    for (const ew_rows *port = job.ports; port < job.ports + p.num_ports; port++)
+        g.is_far |= port->stride < 0 || port->stride > INT32_MAX / dtype_bytes(port->dtype);
     const int lasting = interprets || sums ? 0 : lasting_values(p) * size;
     while (g.vector > 1 && (p.columns % g.vector || lasting * g.vector > tuning::lasting_bytes))
         g.vector = interprets ? 1 : g.vector / 2;
     g.vector = interprets && g.vector * size != 16 ? 1 : g.vector;
     g.threads = p.columns / g.vector;
-    const int tile_log2 = static_cast<int>(min64(
-        warp_log2, log2_up(exec->tuning.tile_vectors ? exec->tuning.tile_vectors
-                                                     : tuning::tile_bytes / (g.vector * size))));
+    const int64_t usual = sums || p.num_steps + p.state_words >= tuning::heavy_steps
+                              ? exec->traits->lanes
+                              : tuning::tile_bytes / (g.vector * size);
+    const int tile_log2 = static_cast<int>(
+        min64(warp_log2, log2_up(exec->tuning.tile_vectors ? exec->tuning.tile_vectors : usual)));
     if (sums) {
-        const int most = exec->tuning.tile_vectors ? tile_log2 : warp_log2;
         g.threads_log2 = static_cast<int>(
-            max64(min64(log2_up(g.threads), most - (p.sums_rows ? log2_up(p.groups) : 0)), 0));
+            max64(min64(log2_up(g.threads), tile_log2 - (p.sums_rows ? log2_up(p.groups) : 0)), 0));
         g.chunks = static_cast<int>(divide_up(g.threads, 1 << g.threads_log2));
         g.threads = 1 << g.threads_log2;
     }
@@ -120,11 +124,11 @@ ew_status run_program(ew_exec *exec, const ew_program_job &job)
                 ? clear_padding(exec, job.layout, job.ports[i], job.stored_widths[i])
                 : EW_OK);
     std::string reason;
-    Geometry g = choose_geometry(exec, p, false);
+    Geometry g = choose_geometry(exec, job, false);
     void *kernel = exec->tuning.compiling == 1 ? nullptr : compiled(exec, job, g, reason);
     if (!kernel && exec->tuning.compiling == 2)
         return exec->fail(EW_ERROR_UNSUPPORTED, "%s", reason.c_str());
-    g = kernel ? g : choose_geometry(exec, p, true);
+    g = kernel ? g : choose_geometry(exec, job, true);
     exec->kernel = {"program",
                     kernel ? "compiled" : "interpreted",
                     {"steps", "vector", "chunks", "tile_lanes"},
