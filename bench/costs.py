@@ -1,6 +1,6 @@
 """Costs that must follow the job. Each line gives a call beside what it should be level with.
 
-Usage: costs.py [cache]
+Usage: costs.py [cache | rewritten]
 """
 
 from __future__ import annotations
@@ -20,8 +20,10 @@ import edgewise as ew
 _PRODUCTS: tuple[Literal["mul", "dot"], ...] = ("mul", "dot")
 
 
-def show(name: str, call: Callable[[], object], peer: str, other: Callable[[], object]) -> None:
-    rounds = [(milliseconds(call), milliseconds(other)) for _ in range(5)]
+def show(
+    name: str, call: Callable[[], object], peer: str, other: Callable[[], object], turns: int = 5
+) -> None:
+    rounds = [(milliseconds(call), milliseconds(other)) for _ in range(turns)]
     own, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"{name:44} {own:9.3f} {peer:28} {theirs:9.3f} {own / theirs:7.3f}", flush=True)
 
@@ -54,6 +56,39 @@ def cache() -> None:
     rounds = [(milliseconds(step, 30), trusting()) for _ in range(15 if x.is_cuda else 2)]
     own, theirs = (statistics.median(times) for times in zip(*rounds, strict=True))
     print(f"GCN step on {device}: {own:.3f} ms, {theirs:.3f} without comparing: {own / theirs:.3f}")
+
+
+def rewritten() -> None:
+    """Each `forward` of ours, and the layer's own on expressions, with the backward pass."""
+    from torch_geometric import nn
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    nodes, edges = load("arxiv-like" if device == "cuda" else "pubmed", device)
+    x = torch.randn(nodes, 128, device=device, requires_grad=True)
+    typed = edges, torch.randint(16, edges.shape[1:], device=device)
+    towers = ["mean", "max", "std"], ["identity", "amplification"], edges[1].bincount().bincount()
+    cases = [
+        (nn.GCNConv(128, 128), (edges,)),
+        (nn.LGConv(), (edges,)),
+        *[(kind(128, 32, 4), (edges,)) for kind in (nn.GATConv, nn.GATv2Conv, nn.TransformerConv)],
+        (nn.RGCNConv(128, 128, 16), typed),
+        (nn.FastRGCNConv(128, 16, 16), typed),
+        (nn.HeteroLinear(128, 128, 16), (torch.randint(16, (nodes,), device=device),)),
+        (nn.PNAConv(128, 128, *towers, towers=4, divide_input=True), (edges,)),
+    ]
+
+    def step(forward: Callable[..., Tensor], rest: tuple[Tensor, ...]) -> None:
+        forward(x, *rest).square().sum().backward()
+
+    print(f"on {device:41} {'ms':>9} {'beside':28} {'ms':>9}   ratio")
+    for layer, rest in cases:
+        stock = functools.partial(type(layer).forward, layer)
+        ew.pyg.accelerate(layer.to(device))
+        ours, own = (
+            functools.partial(step, forward, rest)
+            for forward in (layer, getattr(layer, "_own_forward", stock))
+        )
+        show(type(layer).__name__, ours, "its own forward", own, 1)
 
 
 def ranking(count: int, relations: int) -> Callable[[], object]:
@@ -104,6 +139,8 @@ def messages() -> None:
 def main(what: str = "") -> None:
     if what == "cache":
         return cache()
+    if what == "rewritten":
+        return rewritten()
     if what:
         raise SystemExit(__doc__)
     print(f"{'on the CPU':44} {'ms':>9} {'beside':28} {'ms':>9}   ratio")

@@ -64,8 +64,8 @@ def main(*words: str) -> None:
             continue
         text = f"`{command}`, on {machine}:\n\n{rendered(output, bool(whole))}"
         PAGE.write_text(PAGE.read_text().replace(block[0], start + text + end))
-        if (kind, command) == ("gpu", "spmm"):
-            chart = "chart", ROOT / "build/figures/spmm.txt", PAGE.parent
+        if kind == "gpu" and command in ("spmm", "models"):
+            chart = "chart", ROOT / f"build/figures/{command}.txt", PAGE.parent, machine
             subprocess.run([ROOT / "dev", "bench", *chart], check=True)
     if failed:
         raise SystemExit(f"these did not finish: {'; '.join(failed)}")

@@ -397,3 +397,13 @@ def test_hetero_linear(bias, device, without_pyg_lib):
     assert pickle.loads(pickle.dumps(ours))(x, types).equal(ours(x, types))
     lazy = ew.pyg.accelerate(nn.HeteroLinear(-1, 3, 5).to(device))
     assert lazy(x.float(), types).shape == (9, 3) and ew.pyg.report(lazy)[0].accelerated
+
+
+def test_gcn_weights_are_pygs_on_a_directed_graph():
+    edges, weights = torch.randint(7, (2, 40)), torch.rand(40, dtype=torch.float64) + 0.1
+    edges[1, :7] = torch.arange(7)
+    weights.requires_grad_()
+    own = ew.Graph.from_edge_index(edges, 7).normalize(weights, norm="gcn")
+    wanted = nn.conv.gcn_conv.gcn_norm(edges, weights, 7, add_self_loops=False)[1]
+    slopes = [torch.autograd.grad(x.sin().sum(), weights) for x in (own, wanted)]
+    torch.testing.assert_close((own, slopes[0]), (wanted, slopes[1]))

@@ -204,6 +204,9 @@ def outcome(model, given):
 
 
 def twins(model, device="cpu"):
+    if isinstance(model, nn.RGATConv):
+        # PyG leaves it uninitialised.
+        torch.nn.init.normal_(model.l2)
     model = model.to(device, torch.float64)
     return ew.pyg.accelerate(copy.deepcopy(model)), model
 
