@@ -134,12 +134,13 @@ need_python() {
             pyg-lib scipy pytest pytest-xdist mypy pip
         need_from_pypi python pykeen 'pykeen>=1.11'
         need_from_pypi python jax jax
+        need_from_pypi python vesin vesin
         # Its PyTorch compiles against headers there.
         export CONDA_PREFIX=$tools/python
     elif [[ ! -f $tools/python/.complete ]]; then
         echo "dev: installing PyTorch into $tools/python; PYTHON names an interpreter that has it" >&2
         python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-        { python3 -m venv "$tools/python" && "$python" -m pip install --quiet 'torch==2.11.*' torch-geometric pykeen jax scipy pytest pytest-xdist mypy; } >&2 ||
+        { python3 -m venv "$tools/python" && "$python" -m pip install --quiet 'torch==2.11.*' torch-geometric pykeen jax scipy vesin pytest pytest-xdist mypy; } >&2 ||
             die "pip could not install PyTorch, PyG, PyKEEN, JAX, SciPy, pytest and mypy. Set PYTHON to an interpreter that has them."
         touch "$tools/python/.complete"
     fi

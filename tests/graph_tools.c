@@ -123,6 +123,97 @@ START_TEST(reshape_a_graph_of_many_ranges)
 }
 END_TEST
 
+static void expect_types(ew_context *context, ew_graph *graph, int64_t types, int64_t count,
+                         const double *wanted)
+{
+    ck_assert(ew_graph_num_types(own_graph(graph)) == types && ew_graph_num_edges(graph) == count);
+    array *got = array_new(context, EW_I32, DENSE, SHAPE(count));
+    OK(ew_graph_edge_types(context, graph, &got->tensor));
+    EXPECT_EQUAL(got, wanted);
+}
+
+START_TEST(types_are_kept)
+{
+    ew_context *context = exact_context(NULL);
+    const edge_set edges = edges_of(3, 3, VALUES(1, 0, 1, -1, 2, 1), VALUES(2, 0, 2, 1, 1, 2));
+    const ew_graph *graph =
+        with_types(context, graph_of(context, &edges), (int64_t[]){3, 2, 1, 0, 1, 3}, 4);
+    array *map = array_new(context, EW_I32, DENSE, SHAPE(6));
+    ew_graph *result = NULL;
+    OK(ew_graph_coalesce(context, graph, &map->tensor, &result));
+    expect_types(context, result, 4, VALUES(2, 1, 1, 3));
+    EXPECT_VALUES(map, 3, 0, 2, -1, 1, 3);
+    OK(ew_graph_coalesce(context, transpose_of(graph), NULL, &result));
+    expect_types(context, result, 4, VALUES(2, 1, 3, 1));
+    OK(ew_graph_make_symmetric(context, graph, NULL, &result));
+    expect_types(context, result, 4, VALUES(2, 1, 3, 1, 3));
+    OK(ew_graph_remove_self_loops(context, graph, NULL, &result));
+    expect_types(context, result, 4, VALUES(3, 1, 1, 3));
+    OK(ew_graph_in_storage_order(context, graph, NULL, &result));
+    expect_types(context, result, 4, VALUES(2, 1, 3, 1, 3, -1));
+    OK(ew_graph_add_self_loops(context, graph, &result));
+    expect_types(context, result, 5, VALUES(3, 2, 1, -1, 1, 3, 4, 4, 4));
+
+    /* The second call finds the pairs that the first has made. */
+    array *weight = array_new(context, EW_F32, DENSE, SHAPE(5, 1, 1));
+    for (int type = 0; type < 5; type++)
+        weight->values[type] = pow(10, type);
+    for (int i = 0; i < 2; i++) {
+        array *out = array_new(context, EW_F32, DENSE, SHAPE(3, 1));
+        ew_relational_conv_args args = EW_RELATIONAL_CONV_ARGS_INIT;
+        args.x = &matrix_of(context, EW_F32, 1, VALUES(1, 2, 3))->tensor;
+        args.weight = &array_upload(weight)->tensor;
+        args.out = &out->tensor;
+        args.reduce = EW_REDUCE_SUM;
+        OK(ew_relational_conv(context, result, &args));
+        EXPECT_VALUES(out, 10100, 20030, 34020);
+    }
+    FAILS(ew_graph_disjoint_union(context, 2,
+                                  (const ew_graph *[]){graph, graph_of(context, &edges)}, &result),
+          EW_ERROR_ARGUMENT, "only one has edge types");
+}
+END_TEST
+
+static int several(void)
+{
+    return 6;
+}
+
+START_TEST(union_and_line_graph)
+{
+    ew_context *context = exact_context(NULL);
+    const ew_graph *parts[20];
+    edge_set all = room_for(&(edge_set){0}, 1000);
+    for (int i = 0; i < 4 * _i; i++) {
+        const edge_set own = random_edges(30);
+        const edge_set flipped = reversed(own);
+        parts[i] = i % 2 ? graph_of(context, &own) : transpose_of(graph_of(context, &flipped));
+        for (int64_t e = 0; e < own.count; e++)
+            append(&all, own.src[e] < 0 ? -1 : own.src[e] + all.num_src,
+                   own.dst[e] < 0 ? -1 : own.dst[e] + all.num_dst);
+        all.num_src += own.num_src;
+        all.num_dst += own.num_dst;
+    }
+    ew_graph *result = NULL;
+    OK(ew_graph_disjoint_union(context, 4 * (int64_t)_i, parts, &result));
+    expect_edges(context, result, &all);
+
+    all = room_for(&(edge_set){6, 6, 0, NULL, NULL}, 40);
+    while (all.count < 8 * (int64_t)_i) {
+        const int64_t src = random_below(7) - 1;
+        append(&all, src, random_below(6));
+    }
+    edge_set line = room_for(&(edge_set){all.count, all.count, 0, NULL, NULL}, 1600);
+    for (int64_t f = 0; f < all.count; f++)
+        for (int64_t e = 0; e < all.count; e++)
+            if (e != f && all.src[f] >= 0 && all.dst[e] == all.src[f] &&
+                (_i % 2 || all.src[e] != all.dst[f]))
+                append(&line, e, f);
+    OK(ew_graph_line_graph(context, graph_of(context, &all), _i % 2, &result));
+    expect_edges(context, result, &line);
+}
+END_TEST
+
 START_TEST(normalize_every_case)
 {
     ew_context *context = exact_context(NULL);
@@ -170,6 +261,8 @@ END_TEST
 const test_entry graph_tool_tests[] = {
     {&reshape_every_case, graph_case_count, graph_case_name},
     {&reshape_a_graph_of_many_ranges, NULL, NULL},
+    {&types_are_kept, NULL, NULL},
+    {&union_and_line_graph, several, NULL},
     {&normalize_every_case, graph_case_count, graph_case_name},
     {0},
 };

@@ -42,8 +42,10 @@ test_program = executable(
   'large.c',
   'late.c',
   'lifetimes.c',
+  'making_operations.c',
   'matmul.c',
   'message.c',
+  'neighbors.c',
   'npy.c',
   'operations.c',
   'read.c',
@@ -62,6 +64,7 @@ test_program = executable(
   'scatter.c',
   'schedule.c',
   'softmax.c',
+  'spgemm.c',
   'spmm.c',
   'support/allocators.c',
   'support/array.c',
@@ -86,7 +89,8 @@ if not meson.is_cross_build()
 endif
 
 device_suites = ['copy', 'graph', 'buffer', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'expr', 'sample', 'schedule', 'contract', 'faults', 'late', 'lifetimes']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'expr', 'sample', 'neighbors', 'spgemm', 'schedule']
+device_suites += ['contract', 'faults', 'late', 'lifetimes']
 
 foreach backend, folder : module_folders
   extra = {'cpu': ['runtime', 'read', 'npy', 'large'], 'simt32': [], 'simt64': [], 'simtforeign': ['fallback']}

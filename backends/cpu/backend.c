@@ -21,6 +21,10 @@ const ew_backend *ew_backend_table(void)
         .attention = cpu_attention,
         .hop = cpu_hop,
         .relabel = cpu_relabel,
+        .search = cpu_search,
+        .farthest = cpu_farthest,
+        .spgemm = cpu_spgemm,
+        .spgemm_values = cpu_spgemm_values,
     };
     return &table;
 }

@@ -17,6 +17,24 @@ typedef void (*range_body)(const void *shared, int64_t begin, int64_t end);
 void parallel_for(const ew_exec *exec, int64_t count, int64_t grain, range_body body,
                   const void *shared);
 
+/* Makes a number that threads share at least so large. */
+static inline void raise_to(unsigned long long *shared, unsigned long long value)
+{
+    unsigned long long known = __atomic_load_n(shared, __ATOMIC_RELAXED);
+    while (known < value && !__atomic_compare_exchange_n(shared, &known, value, true,
+                                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED))
+        continue;
+}
+
+/* Replaces each value with the sum of those up to and with it, and returns the last. */
+static inline int64_t add_up(int64_t *values, int64_t count)
+{
+    int64_t sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        values[i] = sum += values[i];
+    return sum;
+}
+
 /* ---- isa.c ---- */
 
 /* From the narrowest vectors to the widest. The baseline is SSE2 or, on AArch64, NEON. */
@@ -89,5 +107,9 @@ ew_status cpu_rank(ew_exec *exec, const ew_rank_job *job);
 ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job);
 ew_status cpu_hop(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
 ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *job);
+ew_status cpu_search(ew_exec *exec, const ew_search_job *job, ew_making *making);
+ew_status cpu_farthest(ew_exec *exec, const ew_farthest_job *job);
+ew_status cpu_spgemm(ew_exec *exec, const ew_layout *a, const ew_layout *b, ew_making *making);
+ew_status cpu_spgemm_values(ew_exec *exec, const ew_spgemm_job *job);
 
 #endif

@@ -18,7 +18,11 @@ cpu_sources = files(
   'message/map.c',
   'message/reduce.c',
   'message/softmax.c',
+  'points/order.c',
+  'points/place.c',
+  'points/search.c',
   'sample/sample.c',
+  'spgemm/spgemm.c',
   'triples/triples.c',
 )
 
@@ -51,9 +55,9 @@ foreach isa, settings : cpu_isas
   levels = is_narrow ? {'1': widest_only, '3': by_width} : {'3': by_width + widest_only}
   foreach dtype : ['f32', 'f64', 'f16', 'bf16']
     foreach level, templates : levels
-      # A program has reals of its own, and converts what it loads.
+      # These have reals of their own, and others convert what they load.
       if dtype in ['f32', 'f64'] and level == (is_narrow ? '1' : '3')
-        templates += files('expr/program_tmpl.c')
+        templates += files('expr/program_tmpl.c', 'points/farthest_tmpl.c', 'points/search_tmpl.c', 'spgemm/spgemm_tmpl.c')
       endif
       cpu_variants += static_library(
         f'@isa@_@dtype@_O@level@',

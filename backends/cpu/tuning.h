@@ -7,6 +7,13 @@ enum {
     STREAM_GRAIN = 1 << 15,
     /* Nodes in one task of sampling or voting, which at some ten draws each take as long. */
     DRAWING_GRAIN = 256,
+    /* Likewise: points that are placed or ordered, and queries. */
+    POINT_GRAIN = 1 << 12,
+    QUERY_GRAIN = 128,
+    /* Up to so many points, testing all takes no longer than finding the bins or boxes. */
+    SMALL_SYSTEM = 256,
+    /* Columns of a sparse product that a thread has a byte or a real for. */
+    COLUMN_WINDOW = 1 << 22,
     /* A shorter row never unbalances threads enough to pay for partial results. */
     SHORTEST_PIECE = 1 << 11,
     /* Pieces grow with the graph so that there are about this many at most; enough for any host. */

@@ -23,6 +23,10 @@ const ew_backend *ew_backend_table(void)
         t.attention = gpu::attention;
         t.hop = gpu::hop;
         t.relabel = gpu::relabel;
+        t.search = gpu::search;
+        t.farthest = gpu::farthest;
+        t.spgemm = gpu::spgemm;
+        t.spgemm_values = gpu::spgemm_values;
         return t;
     }();
     return &table;

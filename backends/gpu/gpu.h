@@ -147,6 +147,10 @@ inline int log2_up(int64_t value)
 // overwritten, and the pointers move to wherever the result is.
 ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits);
 
+// The same for several sorts in a row, of which the first allocates spares that are null.
+ew_status radix_sort(ew_exec *exec, vendor::Buffers<uint32_t> &keys,
+                     vendor::Buffers<uint64_t> &values, int64_t count, int bits);
+
 ew_status clear_padding(ew_exec *exec, const ew_layout &layout, ew_rows out, int64_t width);
 
 // The table's entries.
@@ -178,6 +182,10 @@ ew_status rank(ew_exec *exec, const ew_rank_job *job);
 ew_status attention(ew_exec *exec, const ew_attention_job *job);
 ew_status hop(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
 ew_status relabel(ew_exec *exec, const ew_relabel_job *job);
+ew_status search(ew_exec *exec, const ew_search_job *job, ew_making *making);
+ew_status farthest(ew_exec *exec, const ew_farthest_job *job);
+ew_status spgemm(ew_exec *exec, const ew_layout *a, const ew_layout *b, ew_making *making);
+ew_status spgemm_values(ew_exec *exec, const ew_spgemm_job *job);
 
 } // namespace gpu
 

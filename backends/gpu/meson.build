@@ -24,7 +24,12 @@ gpu_sources = files(
   'message/softmax.cu',
   'message/spmm.cu',
   'message/strips.cu',
+  'points/farthest.cu',
+  'points/order.cu',
+  'points/search.cu',
   'sample/sample.cu',
+  'spgemm/pattern.cu',
+  'spgemm/values.cu',
   'triples/triples.cu',
 )
 

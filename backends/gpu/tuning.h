@@ -120,6 +120,13 @@ constexpr int64_t summing_threads = 1024;
 // Scratch for the interpreter's registers, where a program has many.
 constexpr int64_t spilled_bytes = int64_t{64} << 20;
 
+// Up to so many points, testing all takes no longer than ordering them and finding the bins.
+constexpr int64_t small_system = 1024;
+// Shorter rows than this cannot make the counting of too many edges slow.
+constexpr int64_t tallied_edges = 1024;
+// Points for each thread of farthest-point sampling: more lanes lengthen each step's reduction.
+constexpr int64_t farthest_points = 4;
+
 // A weight gradient's segments are cut until there are about this many threads for each
 // multiprocessor: each cut costs a partial matrix. Those of a streaming product are cut until they
 // fill the device so many times: each cut loads the weight again.

@@ -11,6 +11,7 @@
 #include <edgewise/backend/attention.h>
 #include <edgewise/backend/device.h>
 #include <edgewise/backend/graph.h>
+#include <edgewise/backend/making.h>
 #include <edgewise/backend/matmul.h>
 #include <edgewise/backend/message.h>
 #include <edgewise/backend/program.h>
@@ -42,6 +43,10 @@ typedef struct ew_backend {
     ew_status (*attention)(ew_exec *exec, const ew_attention_job *job);
     ew_status (*hop)(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
     ew_status (*relabel)(ew_exec *exec, const ew_relabel_job *job);
+    ew_status (*search)(ew_exec *exec, const ew_search_job *job, ew_making *making);
+    ew_status (*farthest)(ew_exec *exec, const ew_farthest_job *job);
+    ew_status (*spgemm)(ew_exec *exec, const ew_layout *a, const ew_layout *b, ew_making *making);
+    ew_status (*spgemm_values)(ew_exec *exec, const ew_spgemm_job *job);
 } ew_backend;
 
 /* The one symbol that a module exports. */

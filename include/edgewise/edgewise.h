@@ -15,11 +15,13 @@
 #include <edgewise/log.h>
 #include <edgewise/matmul.h>
 #include <edgewise/memory.h>
+#include <edgewise/neighbors.h>
 #include <edgewise/relational.h>
 #include <edgewise/sample.h>
 #include <edgewise/scatter.h>
 #include <edgewise/sddmm.h>
 #include <edgewise/softmax.h>
+#include <edgewise/spgemm.h>
 #include <edgewise/spmm.h>
 #include <edgewise/tensor.h>
 #include <edgewise/triples.h>

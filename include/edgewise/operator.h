@@ -65,9 +65,14 @@ typedef struct ew_symbols {
 } ew_symbols;
 
 typedef union ew_value {
-    int64_t integer; /* also the number of a choice, and the length of the list */
+    int64_t integer; /* also the number of a choice, and the length of a list */
     double real;
 } ew_value;
+
+typedef struct ew_other_graph {
+    ew_subject *subject;
+    bool transposed;
+} ew_other_graph;
 
 typedef struct ew_request {
     ew_form form;
@@ -80,6 +85,7 @@ typedef struct ew_request {
     const ew_tensor *in[EW_MAX_ARRAYS], *out[EW_MAX_ARRAYS];
     ew_value options[EW_MAX_OPTIONS];
     const int64_t *list;
+    const ew_other_graph *others;
     bool allow_tf32;
     const ew_symbols *symbols; /* for describing alone */
     /* Of an expression, instead of `in`, `out` and the options: */
@@ -94,7 +100,8 @@ typedef enum ew_option_kind {
     EW_OPTION_INTEGER,
     EW_OPTION_REAL,
     EW_OPTION_CHOICE,
-    EW_OPTION_LIST /* of integers; an operator has one at most */
+    EW_OPTION_LIST,  /* of integers; an operator has one at most */
+    EW_OPTION_GRAPHS /* the request's `others`; only the first option, and only if untraced */
 } ew_option_kind;
 
 typedef struct ew_option {

@@ -95,6 +95,7 @@ typedef struct arguments {
     PyObject *symbols;  /* and then a list of the lengths that are no ints */
     ew_subject *subject;
     int64_t *list;
+    ew_other_graph *others; /* up to one without a subject */
     int count;
     ew_tensor tensors[2 * EW_EXPR_MAX_ARRAYS + 1];
     PyObject *exported[2 * EW_EXPR_MAX_ARRAYS + 1];

@@ -136,10 +136,34 @@ static bool read_list(arguments *a, PyObject *given, int64_t *length)
     return good;
 }
 
+/* A tuple of Structures, each of a Handle. */
+static bool read_graphs(arguments *a, PyObject *given, int64_t *length)
+{
+    if ((*length = PyTuple_Size(given)) < 0)
+        return false;
+    a->request.others = a->others = PyMem_Calloc((size_t)*length + 1, sizeof *a->others);
+    if (!a->others)
+        return PyErr_NoMemory();
+    for (Py_ssize_t i = 0; i < *length; i++) {
+        int64_t form = 0;
+        PyObject *structure = PyTuple_GetItem(given, i);
+        if (!read_integer(PyTuple_GetItem(structure, FORM), &form))
+            return false;
+        PyObject *own = PyTuple_GetItem(structure, ARRAY);
+        if (Py_TYPE(own) != handle_type)
+            return PyErr_Format(PyExc_TypeError, "graph %zd is being traced", i);
+        a->others[i] = (ew_other_graph){ew_subject_retain(((handle *)own)->subject),
+                                        form == EW_FORM_TRANSPOSED};
+    }
+    return true;
+}
+
 static bool read_option(arguments *a, const ew_option *option, PyObject *given, ew_value *value)
 {
     if (option->kind == EW_OPTION_LIST)
         return read_list(a, given, &value->integer);
+    if (option->kind == EW_OPTION_GRAPHS)
+        return read_graphs(a, given, &value->integer);
     if (option->kind == EW_OPTION_INTEGER)
         return read_length(PyLong_Check(given) ? NULL : a->symbols, given, &value->integer);
     if (option->kind == EW_OPTION_REAL) {
@@ -211,4 +235,7 @@ void arguments_clear(arguments *a)
     ew_subject_release(a->subject);
     Py_XDECREF(a->symbols);
     PyMem_Free(a->list);
+    for (const ew_other_graph *other = a->others; other && other->subject; other++)
+        ew_subject_release(other->subject);
+    PyMem_Free(a->others);
 }

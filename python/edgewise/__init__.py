@@ -27,6 +27,7 @@ from edgewise._expr.value import Expression
 from edgewise._graph import Graph
 from edgewise._index import Index
 from edgewise._matmul import gather_matmul, grouped_matmul, relational_conv, segment_matmul
+from edgewise._neighbors import Neighbors, farthest_points, knn_graph, radius_graph
 from edgewise._ops import (
     edge_softmax,
     gather,
@@ -39,6 +40,7 @@ from edgewise._ops import (
 )
 from edgewise._place import options, synchronize
 from edgewise._sample import Sample, fetch_rows, sample_neighbors, subgraph
+from edgewise._spgemm import spgemm
 from edgewise._triples import triple_rank, triple_score, triple_score_all
 
 if TYPE_CHECKING:
@@ -57,7 +59,12 @@ __all__ = [
     "FormatError",
     "Graph",
     "Index",
+    "Neighbors",
     "Sample",
+    "farthest_points",
+    "knn_graph",
+    "radius_graph",
+    "spgemm",
     "__version__",
     "aggregate",
     "at_dst",

@@ -65,8 +65,10 @@ def is_jax(array: object) -> bool:
 
 def is_foreign(array: object) -> bool:
     """Whether it is of a framework that is served through another one's view of it."""
+    if array is None or is_torch(array) or is_jax(array):
+        return False
     known = isinstance(array, np.ndarray) or type(array).__module__.startswith("cupy")
-    return not known and hasattr(array, "__dlpack__") and not is_torch(array) and not is_jax(array)
+    return not known and hasattr(array, "__dlpack__")
 
 
 def as_array(given: Any) -> Any:

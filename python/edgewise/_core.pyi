@@ -115,6 +115,20 @@ def sample_neighbors(
 def subgraph(nodes: _A) -> None: ...
 @_op
 def sample_block(layer: int) -> None: ...
+@_op
+def shifts(pos: _A) -> None: ...
+@_op
+def farthest_points(pos: _A, batch: _A, start: _A, counts: _A) -> None: ...
+@_op
+def spgemm(factors: _Tuple) -> None: ...
+@_op
+def spgemm_values(a_values: _A, b_values: _A, factors: _Tuple) -> None: ...
+@_op
+def spgemm_backward(values: _A, grad_out: _A, factors: _Tuple, of_b: int) -> None: ...
+@_op
+def disjoint_union(graphs: _Tuple) -> None: ...
+@_op
+def line_graph(backtracking: int) -> None: ...
 
 make_index: Operator[[]]
 restore: Operator[[]]
@@ -133,6 +147,8 @@ in_storage_order: Operator[[]]
 sample_ids: Operator[[]]
 # Their callers unpack lists of arrays.
 expression: Operator[...]
+find_neighbors: Operator[...]
+pad_neighbors: Operator[...]
 triple_score: Operator[...]
 triple_score_backward: Operator[...]
 triple_rank: Operator[...]

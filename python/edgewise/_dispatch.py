@@ -54,6 +54,13 @@ def checked(structure: Structure) -> Structure:
     return made(restored, structure.form, structure.sizes, structure.home)
 
 
+def handled(structure: Structure) -> Structure:
+    """With a Handle, as a graph needs that an operator takes besides its subject."""
+    if type(structure.array) in (Handle, Unchecked):
+        return structure if type(structure.array) is Handle else checked(structure)
+    return structure.over(apply(_core.restore, structure)[0])
+
+
 def made(array: Any, form: int, sizes: tuple[int, ...], home: Any) -> Structure:
     """Of what an operator has made: a Handle, or under a tracer a buffer."""
     return Structure(array, form, sizes, home if type(array) is Handle else _arrays.home_of(array))

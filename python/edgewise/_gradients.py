@@ -138,6 +138,24 @@ def _weight_gradient(past: Past, grad: Any) -> Arrays:
     )
 
 
+def _spgemm(past: Past, grad: Any) -> Arrays:
+    product, factors = past.structure, past.options[0]
+    return [
+        want and past.apply(_core.spgemm_backward, product, past.saved[1 - i], grad, factors, i)[0]
+        for i, want in enumerate(past.wanted)
+    ]
+
+
+def _spgemm_backward(past: Past, grad: Any) -> Arrays:
+    product, (other, upstream), (factors, of_b) = past.structure, past.saved, past.options
+    values = (other, grad) if of_b else (grad, other)
+    return (
+        past.wanted[0]
+        and past.apply(_core.spgemm_backward, product, grad, upstream, factors, 1 - of_b)[0],
+        past.wanted[1] and past.apply(_core.spgemm_values, product, *values, factors)[0],
+    )
+
+
 def _by_kernel(past: Past, grad: Any) -> Arrays:
     backward = getattr(_core, f"{past.name}_backward")
     return past.apply(backward, past.structure, *past.saved, grad, *past.options, past.mask())
@@ -205,6 +223,8 @@ RULES = {
     "normalize": Rule(lambda x, *_: x, _normalize),
     "matmul": Rule(_crosswise, _matmul),
     "weight_gradient": Rule(_crosswise, _weight_gradient),
+    "spgemm_values": Rule(_crosswise, _spgemm),
+    "spgemm_backward": Rule(_crosswise, _spgemm_backward),
     "relational_conv": Rule(lambda x, *_: x, _by_kernel),
     "triple_score": Rule(lambda x, *_: x, _by_kernel),
     **dict.fromkeys(

@@ -11,7 +11,7 @@ import numpy as np
 from edgewise import _arrays, _core, _frameworks
 from edgewise._arrays import as_count, as_index
 from edgewise._core import Operator
-from edgewise._dispatch import apply, checked, made, make_graphs
+from edgewise._dispatch import apply, checked, handled, made, make_graphs
 from edgewise._errors import ArgumentError, FormatError
 from edgewise._structure import GRAPH, NONE, Structure, Unchecked, transposed
 
@@ -224,7 +224,7 @@ class Graph:
     def with_types(self, edge_type: Any, num_types: int) -> Graph:
         """The same edges in shared storage, each of a type below `num_types`.
 
-        Padding may have any type. `T`, `to` and pickles keep types; `coalesce` and its kin do not.
+        Padding may have any type. Graphs made from this one keep the types.
         """
         count = as_count("num_types", num_types)
         types = _arrays.beside(as_index(edge_type), self._structure.home)
@@ -263,7 +263,7 @@ class Graph:
     @_frameworks.never_traced
     def _shrunk(self, operator: Operator[[]]) -> tuple[Graph, Any]:
         edge_map, handle = apply(operator, self._structure)
-        return self._derived(handle, handle.sizes[2]), edge_map
+        return self._derived(handle, *handle.sizes[2:]), edge_map
 
     def coalesce(self) -> tuple[Graph, Any]:
         """Without duplicates and padding; and each old edge's new id, or -1. Waits."""
@@ -278,14 +278,36 @@ class Graph:
         return self._shrunk(_core.make_symmetric)
 
     def add_self_loops(self) -> Graph:
-        """With the loop of node v as edge `num_edges + v`, even if v has one already."""
+        """With the loop of node v as edge `num_edges + v`, even if v has one already.
+
+        In a typed graph these loops have a further type, the last.
+        """
         array = apply(_core.add_self_loops, self._structure)[0]
-        return self._derived(array, self.num_edges + self.num_src)
+        types = [count + 1 for count in self._structure.sizes[3:]]
+        return self._derived(array, self.num_edges + self.num_src, *types)
 
     def in_storage_order(self) -> tuple[Graph, Any]:
         """Renumbered so that edge data is read without indirection; and each edge's old id."""
         edge_ids, array = apply(_core.in_storage_order, self._structure)
-        return self._derived(array, self.num_edges), edge_ids
+        return self._derived(array, *self._structure.sizes[2:]), edge_ids
+
+    @_frameworks.never_traced
+    def line_graph(self, *, backtracking: bool = True) -> Graph:
+        """Its nodes are these edges. One leads to each other that starts where it ends, and that
+        without `backtracking` does not end where it starts. Waits."""
+        (handle,) = apply(_core.line_graph, self._structure, int(backtracking))
+        return Graph(made(handle, GRAPH, handle.sizes, self._structure.home))
+
+    @staticmethod
+    @_frameworks.never_traced
+    def disjoint_union(graphs: Sequence[Graph]) -> Graph:
+        """The sources, destinations and edges of each graph follow those of the one before."""
+        if not all(isinstance(graph, Graph) for graph in graphs):
+            raise TypeError("graphs must be a sequence of Graphs")
+        parts = tuple(handled(graph._structure) for graph in graphs)
+        home = parts[0].home if parts else None
+        (handle,) = apply(_core.disjoint_union, Structure(None, NONE, (0,), home), parts)
+        return Graph(made(handle, GRAPH, handle.sizes, home))
 
     def normalize(
         self, weights: Any = None, *, norm: Literal["symmetric", "row", "gcn"] = "symmetric"

@@ -44,6 +44,9 @@ typedef struct trial_kind {
     bool has_values; /* it runs in each dtype and at several widths */
 } trial_kind;
 
+ew_status trial_points(trial *t);
+ew_status trial_spgemm(trial *t);
+
 /* Ends with a NULL name. */
 extern const trial_kind trial_kinds[];
 

@@ -468,5 +468,7 @@ const trial_kind trial_kinds[] = {
     {"expressions", expression, 2, false},
     {"sampling", sampling, 5, false},
     {"fetch rows", fetch_rows, 1, false},
+    {"points", trial_points, 4, false},
+    {"spgemm", trial_spgemm, 1, false},
     {NULL, NULL, 0, false},
 };

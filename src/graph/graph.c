@@ -3,6 +3,7 @@
 
 #include "graph/types.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 
 ew_status graph_check(const call *c, const ew_graph *graph)
@@ -13,6 +14,17 @@ ew_status graph_check(const call *c, const ew_graph *graph)
         return FAIL(EW_ERROR_ARGUMENT, "the graph is on %s, but the context is on %s",
                     graph->storage->device->name, c->context->device->name);
     return EW_OK;
+}
+
+ew_status graph_check_square(const call *c, const ew_graph *graph)
+{
+    TRY(graph_check(c, graph));
+    if (ew_graph_num_src(graph) == ew_graph_num_dst(graph))
+        return EW_OK;
+    return FAIL(EW_ERROR_ARGUMENT,
+                "the graph has %" PRId64 " sources and %" PRId64
+                " destinations, but must be square",
+                ew_graph_num_src(graph), ew_graph_num_dst(graph));
 }
 
 ew_graph *graph_create(device_record *device, const graph_listing *listings, int count)

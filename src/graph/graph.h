@@ -14,6 +14,8 @@ typedef struct graph_listing {
     int32_t *verdict;   /* of the late checks of what it was made from, or NULL */
     int64_t flat_bytes; /* from its offsets on, if it lies as in a buffer; else 0 */
     bool shares_memory; /* with the other listing of its graph, which retires it */
+    int32_t *shifts;    /* [edges][shift_width], if a search in a cell has made it */
+    int64_t shift_width;
 } graph_listing;
 
 /* What a graph and its transposes share. */
@@ -51,6 +53,9 @@ ew_graph *graph_view(graph_storage *storage, bool transposed, graph_types *types
 
 /* Whether the graph is present and on the context's device. */
 ew_status graph_check(const call *c, const ew_graph *graph);
+
+/* The same, and whether it has as many sources as destinations. */
+ew_status graph_check_square(const call *c, const ew_graph *graph);
 
 /* Gives a layout that the call's stream may use, building it if need be. */
 ew_status graph_layout(call *c, const ew_graph *graph, grouping by, ew_layout *layout);
@@ -114,6 +119,40 @@ ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pai
 
 /* Sorts by row and then by column, with padding last, and writes where each pair was. */
 ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t *ids);
+
+/* ---- making.c ---- */
+
+/* A listing whose edges the backend finds. */
+typedef struct making {
+    ew_making job; /* first, so that its callback finds the rest */
+    graph_listing listing;
+} making;
+
+/* With a num_edges of -1 the call is going to wait for the count. The backend's step follows, and
+ * then in any case making_finish, with the status so far. */
+ew_status making_begin(call *c, const ew_layout *sizes, int64_t shift_width, making *m);
+ew_status making_finish(call *c, ew_status status, making *m, ew_graph **graph);
+
+/* ---- edges.c ---- */
+
+/* Edges on their way into a graph, in scratch. */
+typedef struct edge_list {
+    ew_pairs pairs;
+    int64_t num_columns;
+    int32_t *types; /* or NULL */
+    int64_t num_types;
+    bool may_pad;
+} edge_list;
+
+/* With types unless num_types is -1. */
+ew_status edges_allocate(call *c, const ew_graph_sizes *sizes, edge_list *edges);
+
+/* Writes a graph's edges, in its order, from `first` on. */
+ew_status edges_append(call *c, const ew_graph *graph, int64_t first, edge_list *edges);
+
+/* Drops padding and either loops or repeats. The latter sorts them. Waits. */
+ew_status edges_compact(call *c, bool loops, const ew_tensor *edge_map, edge_list *edges);
+ew_status graph_from_edges(call *c, const edge_list *edges, pair_order order, ew_graph **graph);
 
 /* ---- schedule.c ---- */
 

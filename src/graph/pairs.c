@@ -184,15 +184,21 @@ ew_status types_prepare(call *c, const ew_graph *graph)
     if (!graph->types || !types_may_cache(c, graph))
         return EW_OK;
     TRY(types_use(c, graph));
-    for (int near = 0; near < 2; near++)
-        if (graph->types->ends[near].pairs > 0 && !atomic_load(&graph->types->ends[near].plan))
-            TRY(cache_plan(c, graph, (grouping)near));
-    return EW_OK;
+    ew_graph paired;
+    ew_status status = types_pair(c, graph, &paired);
+    for (int near = 0; near < 2 && status == EW_OK; near++)
+        if (paired.types->ends[near].pairs > 0 && !atomic_load(&paired.types->ends[near].plan))
+            status = cache_plan(c, &paired, (grouping)near);
+    call_abandon(c, NULL);
+    types_drop(paired.types);
+    return status;
 }
 
 int64_t types_bytes(const graph_types *types)
 {
     int64_t bytes = types ? holding_bytes(types->memory) : 0;
+    if (types && types->is_bare && (types = atomic_load(&types->twin)))
+        bytes += holding_bytes(types->memory);
     for (int near = 0; types && near < 2; near++) {
         const pair_plan *plan = atomic_load(&types->ends[near].plan);
         for (int64_t t = 0; plan && t < plan->count; t++)

@@ -2,7 +2,6 @@
 #include "graph/types.h"
 
 #include "runtime/rows.h"
-#include "runtime/transfer.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -19,6 +18,7 @@ void types_drop(graph_types *types)
         pair_plan_free(atomic_load(&types->ends[by].plan));
         free(types->ends[by].bounds);
     }
+    types_drop(atomic_load(&types->twin));
     holding_retire(types->memory);
     free(types);
 }
@@ -49,16 +49,8 @@ static ew_status find_shares(call *c, const ew_layout *by_pair, const int64_t *p
 /* Queues the exact count of pairs, and the edge that starts each tile, for the host. */
 static ew_status fetch_tiles(call *c, const ew_layout *by_pair, const int64_t *kept, pairing *p)
 {
-    const ew_device device = c->context->compute->info.device;
-    ew_tensor starts = ew_vector(by_pair->offsets, device, EW_I64, p->tile_count);
-    starts.strides[0] = p->tile_pairs;
-    const ew_tensor from[] = {starts, ew_vector(kept, device, EW_I64, 1)};
-    const ew_tensor to[] = {ew_vector(p->bounds, ew_cpu(), EW_I64, p->tile_count),
-                            ew_vector(&p->pairs, ew_cpu(), EW_I64, 1)};
-    for (int i = 0; i < 2; i++)
-        TRY(c->backend->stream ? transfer(c, "the tiles", to[i], from[i])
-                               : call_copy(c, to[i], from[i]));
-    return EW_OK;
+    TRY(vector_fetch(c, p->bounds, by_pair->offsets, p->tile_count, p->tile_pairs));
+    return vector_fetch(c, &p->pairs, kept, 1, 1);
 }
 
 static ew_status count_pairs(call *c, const graph_types *types, const int32_t *near, int64_t nodes,
@@ -140,7 +132,6 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
     const int64_t edges = storage->num_edges;
     ew_layout layout;
     ew_pairs ends;
-    TRY(call_use(c, types->memory));
     TRY(graph_layout(c, graph, (grouping)graph->transposed, &layout));
     TRY(allocate_pairs(c, edges, layout.num_rows, &ends));
     TRY(c->backend->graph->expand(&c->exec, &layout, ends.rows, ends.columns));
@@ -157,20 +148,57 @@ static ew_status build(call *c, const ew_graph *graph, const ew_tensor *edge_typ
     return EW_OK;
 }
 
-ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
-                       int64_t count, ew_graph **typed)
+static ew_status open_types(call *c, int32_t *checked, int64_t count, ew_graph *graph)
 {
-    *typed = graph_view(graph->storage, graph->transposed, NULL);
-    graph_types *types = *typed ? calloc(1, sizeof *types) : NULL;
+    graph_types *types = graph->types = calloc(1, sizeof *types);
     if (!types)
         return error_host_memory();
-    (*typed)->types = types;
     atomic_init(&types->references, 1);
     types->count = count;
     types->of_edge = checked;
     types->replayed = c->capture != 0;
     types->memory = holding_create(c->context->compute);
-    return types->memory ? build(c, graph, edge_type, types) : error_host_memory();
+    return types->memory ? call_use(c, types->memory) : error_host_memory();
+}
+
+ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
+                       int64_t count, ew_graph **typed)
+{
+    *typed = graph_view(graph->storage, graph->transposed, NULL);
+    TRY(*typed ? open_types(c, checked, count, *typed) : error_host_memory());
+    return build(c, graph, edge_type, (*typed)->types);
+}
+
+ew_status types_copy(call *c, const int32_t *checked, int64_t count, ew_graph *graph)
+{
+    const int64_t edges = graph->storage->num_edges;
+    TRY(open_types(c, NULL, count, graph));
+    graph_types *types = graph->types;
+    types->is_bare = true;
+    TRY(call_allocate(c, types->memory, edges, sizeof *checked, (void *)&types->of_edge));
+    TRY(vector_copy(c, types->of_edge, EW_I32, checked, EW_I32, edges));
+    TRY(call_keep_verdict(c, types->memory, &types->verdict));
+    return holding_publish(types->memory, &c->exec, c->capture);
+}
+
+ew_status types_pair(call *c, const ew_graph *graph, ew_graph *paired)
+{
+    graph_types *own = graph->types;
+    *paired = *graph;
+    paired->types = own->is_bare ? atomic_load(&own->twin) : own;
+    if (paired->types) {
+        atomic_fetch_add(&paired->types->references, 1);
+        return types_use(c, paired);
+    }
+    TRY(open_types(c, own->of_edge, own->count, paired));
+    const memory_block *mark = c->scratch;
+    TRY(build(c, graph, NULL, paired->types));
+    call_release_to(c, mark);
+    graph_types *absent = NULL;
+    if (types_may_cache(c, graph) &&
+        atomic_compare_exchange_strong(&own->twin, &absent, paired->types))
+        atomic_fetch_add(&paired->types->references, 1);
+    return EW_OK;
 }
 
 typedef struct request {

@@ -43,6 +43,9 @@ struct graph_types {
     int32_t *verdict; /* as in graph_listing; it covers the edges too */
     bool replayed;    /* as in graph_storage */
     pairing ends[2];  /* by the storage's grouping */
+    /* Those of a derived graph have no pairs, which few uses need. They get a twin that has. */
+    bool is_bare;
+    _Atomic(graph_types *) twin;
 };
 
 /* Another graph on the same edges, with a declared `edge_type`, or else with types that have been
@@ -50,6 +53,13 @@ struct graph_types {
  */
 ew_status types_attach(call *c, const ew_graph *graph, const ew_tensor *edge_type, int32_t *checked,
                        int64_t count, ew_graph **typed);
+
+/* Gives a graph that the call has made a copy of types that have been checked. */
+ew_status types_copy(call *c, const int32_t *checked, int64_t count, ew_graph *graph);
+
+/* Follows types_use, and gives a view of the graph whose types have pairs. After the call's last
+ * launch, and after a failure too, the caller drops those types. */
+ew_status types_pair(call *c, const ew_graph *graph, ew_graph *paired);
 
 /* Whether the graph is present, on the context's device and typed. Readies the types for the call's
  * stream. */

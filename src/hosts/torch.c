@@ -61,7 +61,7 @@ enum { STRUCTURE, FORM, SIZES, IGNORED, CHECK, INPUTS };
 
 ew_schema ew_torch_schema(const ew_operator *op)
 {
-    static const char *const types[] = {"SymInt", "float", "str", "int[]"};
+    static const char *const types[] = {"SymInt", "float", "str", "int[]", "Any"};
     ew_schema s;
     char *at = s.text;
     const char *end = s.text + sizeof s.text;

@@ -194,7 +194,7 @@ static void describe_looped(const ew_request *r, ew_tensor *outputs)
 {
     ew_graph_sizes sizes = seen_sizes(r);
     sizes.num_edges = length_sum(r, sizes.num_edges, sizes.num_src);
-    outputs[0] = buffer_for(r, sizes, false);
+    outputs[0] = buffer_for(r, sizes, r->size_count > TYPES);
 }
 
 static ew_status add_self_loops(const ew_request *r, ew_task *t)
@@ -206,7 +206,7 @@ static ew_status add_self_loops(const ew_request *r, ew_task *t)
 static void describe_renumbered(const ew_request *r, ew_tensor *outputs)
 {
     describe_by_edge(r, outputs);
-    outputs[1] = buffer_for(r, seen_sizes(r), false);
+    outputs[1] = buffer_for(r, seen_sizes(r), r->size_count > TYPES);
 }
 
 static ew_status in_storage_order(const ew_request *r, ew_task *t)
@@ -241,7 +241,7 @@ static ew_status normalize(const ew_request *r, ew_task *t)
     return ew_graph_normalize(t->context, t->graph, &args);
 }
 
-enum { SHRINKS = EW_MAKES | EW_UNTRACED };
+enum { SHRINKS = EW_MAKES | EW_UNTRACED | EW_TYPED };
 
 const ew_operator graph_operators[] = {
     {"make_graph",
@@ -262,8 +262,8 @@ const ew_operator graph_operators[] = {
     {"coalesce", 2, SHRINKS, describe_by_edge, .run = coalesce},
     {"remove_self_loops", 2, SHRINKS, describe_by_edge, .run = remove_self_loops},
     {"make_symmetric", 2, SHRINKS, describe_symmetric, .run = make_symmetric},
-    {"add_self_loops", 1, EW_MAKES, describe_looped, .run = add_self_loops},
-    {"in_storage_order", 2, EW_MAKES, describe_renumbered, .run = in_storage_order},
+    {"add_self_loops", 1, EW_MAKES | EW_TYPED, describe_looped, .run = add_self_loops},
+    {"in_storage_order", 2, EW_MAKES | EW_TYPED, describe_renumbered, .run = in_storage_order},
     {"with_types", 1, EW_MAKES, describe_typed, with_types, {"edge_type"}, {INTEGER("num_types")}},
     {"edge_types", 1, EW_TYPED, describe_by_edge, .run = edge_types},
     {"normalize", 1, 0, describe_weights, normalize, {"weights"}, {CHOICE("norm", norms)}},

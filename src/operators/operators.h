@@ -27,7 +27,7 @@ struct ew_task {
 
 /* Each ends with a NULL name. */
 extern const ew_operator message_operators[], graph_operators[], typed_operators[],
-    attention_operators[], sample_operators[], expression_operators[];
+    attention_operators[], sample_operators[], making_operators[], expression_operators[];
 
 /* In the order of ew_reduce, to sum and mean, to max and min, and to logsumexp. */
 extern const char *const linear_reductions[], *const edge_reductions[], *const group_reductions[];
@@ -36,6 +36,7 @@ extern const char *const linear_reductions[], *const edge_reductions[], *const g
 #define REAL(name) {name, EW_OPTION_REAL, NULL}
 #define CHOICE(name, choices) {name, EW_OPTION_CHOICE, choices}
 #define LIST(name) {name, EW_OPTION_LIST, NULL}
+#define GRAPHS(name) {name, EW_OPTION_GRAPHS, NULL}
 
 /* The indices of a request's sizes. */
 enum { SOURCES, DESTINATIONS, EDGES, TYPES };

@@ -11,9 +11,9 @@ const char *const group_reductions[] = {"sum", "mean", "max", "min", "logsumexp"
 
 const ew_operator *ew_operator_at(int32_t number)
 {
-    static const ew_operator *const tables[] = {message_operators, graph_operators,
-                                                typed_operators,   attention_operators,
-                                                sample_operators,  expression_operators};
+    static const ew_operator *const tables[] = {
+        message_operators, graph_operators,  typed_operators,     attention_operators,
+        sample_operators,  making_operators, expression_operators};
     for (size_t table = 0; table < sizeof tables / sizeof *tables; table++)
         for (const ew_operator *op = tables[table]; op->name; op++)
             if (number-- == 0)

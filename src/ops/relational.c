@@ -235,7 +235,7 @@ static double cost_of(const convolution *v, const pairing *p, const end *far, in
 }
 
 /* `v` arrives with its destinations near. */
-static ew_status convolve(call *c, const ew_graph *graph, convolution *v)
+static ew_status convolve_pairs(call *c, const ew_graph *graph, convolution *v)
 {
     const pairing *at_destinations = &graph->types->ends[graph->transposed];
     const pairing *at_sources = &graph->types->ends[!graph->transposed];
@@ -261,6 +261,17 @@ static ew_status convolve(call *c, const ew_graph *graph, convolution *v)
     status = status == EW_OK ? bind_scales(c, at_destinations->shares, v) : status;
     status = status == EW_OK ? run_tiles(c, plan, v) : status;
     pair_plan_free(passing);
+    return status;
+}
+
+static ew_status convolve(call *c, const ew_graph *graph, convolution *v)
+{
+    ew_graph paired;
+    ew_status status = types_pair(c, graph, &paired);
+    status = status == EW_OK ? convolve_pairs(c, &paired, v) : status;
+    if (graph->types->is_bare)
+        call_abandon(c, NULL);
+    types_drop(paired.types);
     return status;
 }
 

@@ -105,12 +105,7 @@ static ew_status take_hop(call *c, sampling *s, int64_t first, int64_t fanout,
 static ew_status check_arguments(call *c, const ew_graph *graph, const sampling *s)
 {
     const ew_sample_args *a = &s->args;
-    TRY(graph_check(c, graph));
-    if (ew_graph_num_src(graph) != ew_graph_num_dst(graph))
-        return FAIL(EW_ERROR_ARGUMENT,
-                    "the graph has %" PRId64 " sources and %" PRId64
-                    " destinations, but must be square",
-                    ew_graph_num_src(graph), ew_graph_num_dst(graph));
+    TRY(graph_check_square(c, graph));
     TRY(call_declare(c, s->seeds_name, a->seeds, USE_READ | USE_HOST));
     TRY(tensor_expect_integer(s->seeds_name, a->seeds, 0));
     TRY(tensor_expect_vector(s->seeds_name, a->seeds, 0, NULL));

@@ -125,6 +125,10 @@ ew_status call_check_job(call *c, const char *name, const ew_tensor *tensor, int
 ew_status call_describe_check(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                               const char *limit_name, ew_check_job *job);
 
+/* Only where a check reports, and under which names. One of a call that `waits` anyway is immediate
+ * in every mode. */
+ew_status call_open_check(call *c, const char *limit_name, bool waits, ew_check_job *job);
+
 /* Runs the check of a declared vector of indices, narrowing them into `out`. */
 ew_status call_check_indices(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                              const char *limit_name, const int64_t *ignored, int32_t *out);
@@ -168,5 +172,8 @@ ew_status call_spoil(call *c, const ew_tensor *out);
 
 /* Joins the verdicts so far, if there are any, into one that lasts as long as `keeper`. */
 ew_status call_keep_verdict(call *c, holding *keeper, int32_t **verdict);
+
+/* Makes room for a few more, in a call that uses any number of graphs. */
+ew_status call_join_verdicts(call *c);
 
 #endif

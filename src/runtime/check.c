@@ -37,26 +37,33 @@ ew_status call_report(call *c, check_report **report)
     return EW_OK;
 }
 
+ew_status call_open_check(call *c, const char *limit_name, bool waits, ew_check_job *job)
+{
+    check_report *report = NULL;
+    TRY(call_report(c, &report));
+    const bool is_immediate = waits || !call_defers_checks(c);
+    *job = (ew_check_job){.count = 1,
+                          .fault = is_immediate          ? &report->immediate
+                                   : call_checks_late(c) ? call_late_fault(c)
+                                                         : &report->deferred};
+    strncpy(job->names.operation, c->name, sizeof job->names.operation - 1);
+    strncpy(job->names.limit, limit_name, sizeof job->names.limit - 1);
+    c->unread_checks |= is_immediate;
+    return EW_OK;
+}
+
 ew_status call_describe_check(call *c, const char *name, const ew_tensor *tensor, int64_t limit,
                               const char *limit_name, ew_check_job *job)
 {
-    check_report *report = NULL;
     ew_tensor view;
-    TRY(call_report(c, &report));
     TRY(call_view(c, tensor, &view));
-    *job = (ew_check_job){.data = view.data,
-                          .count = view.shape[0],
-                          .stride = view.strides[0],
-                          .limit = limit,
-                          .wide = view.dtype == EW_I64,
-                          .fault = call_defers_checks(c) ? &report->deferred : &report->immediate};
-    ew_fault_names *names = &job->names;
-    strncpy(names->operation, c->name, sizeof names->operation - 1);
-    strncpy(names->limit, limit_name, sizeof names->limit - 1);
-    strncpy(names->argument, name, sizeof names->argument - 1);
-    c->unread_checks |= !call_defers_checks(c);
-    if (call_checks_late(c))
-        job->fault = call_late_fault(c);
+    TRY(call_open_check(c, limit_name, false, job));
+    job->data = view.data;
+    job->count = view.shape[0];
+    job->stride = view.strides[0];
+    job->limit = limit;
+    job->wide = view.dtype == EW_I64;
+    strncpy(job->names.argument, name, sizeof job->names.argument - 1);
     return EW_OK;
 }
 
@@ -124,11 +131,41 @@ ew_fault fault_take(ew_fault *fault)
     return taken;
 }
 
+static ew_status error_of_points(const ew_fault *f)
+{
+    static const char *const flaws[] = {
+        "has a coordinate that is not finite",
+        "is singular: its periodic vectors are not independent",
+        "is too thin: the search would take over 2^24 of its images, or 1,000 along one vector",
+        "lies more than 2^29 cells from the origin"};
+    if (f->kind == EW_FAULT_EDGES && f->value < 0)
+        return FAIL(EW_ERROR_INDEX,
+                    "max_edges is %" PRId64 ", but there are more edges than fit in memory",
+                    f->limit);
+    if (f->kind == EW_FAULT_EDGES)
+        return FAIL(EW_ERROR_INDEX, "max_edges is %" PRId64 ", but there are %" PRId64 " edges",
+                    f->limit, f->value);
+    if (f->kind == EW_FAULT_START)
+        return FAIL(EW_ERROR_INDEX, "start[%" PRId64 "] is no point of system %" PRId64,
+                    f->position, f->position);
+    if (f->kind == EW_FAULT_BATCH_FALLS)
+        return FAIL(EW_ERROR_ARGUMENT,
+                    "%s[%" PRId64 "] is %" PRId64 ", but the one before is %" PRId64
+                    ", and a batch must be sorted",
+                    f->names.argument, f->position, f->value, f->limit);
+    const char *flaw = flaws[f->kind - EW_FAULT_NOT_FINITE];
+    if (f->position < 0)
+        return FAIL(EW_ERROR_ARGUMENT, "%s %s", f->names.argument, flaw);
+    return FAIL(EW_ERROR_ARGUMENT, "%s[%" PRId64 "] %s", f->names.argument, f->position, flaw);
+}
+
 ew_status fault_to_error(const ew_fault *fault)
 {
     const ew_fault f = *fault;
     if (f.kind == EW_FAULT_NONE)
         return EW_OK;
+    if (f.kind > EW_FAULT_OFFSET_LAST)
+        return error_of_points(&f);
     char rule[128];
     if (f.kind == EW_FAULT_INDEX && f.limit > 0)
         snprintf(rule, sizeof rule, "%s is %" PRId64 " (indices 0 to %" PRId64 ")", f.names.limit,

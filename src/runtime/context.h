@@ -18,6 +18,7 @@ typedef struct check_report {
     int32_t done;                      /* the checks of a small build have reported */
     int64_t count;
     ew_sample_report sample;
+    ew_row_counts rows;
 } check_report;
 
 struct ew_context {

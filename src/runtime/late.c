@@ -104,12 +104,25 @@ ew_status call_spoil(call *c, const ew_tensor *out)
     return c->backend->stream->spoil(&c->exec, &job);
 }
 
-ew_status call_keep_verdict(call *c, holding *keeper, int32_t **verdict)
+static ew_status join(call *c, holding *keeper, int32_t **verdict)
 {
-    if (c->verdict_count == 0 || !keeper)
-        return EW_OK;
     TRY(call_allocate(c, keeper, 1, sizeof **verdict, (void *)verdict));
     TRY(c->backend->device->zero(&c->exec, *verdict, sizeof **verdict));
     const ew_tensor kept = ew_vector(*verdict, c->context->compute->info.device, EW_I32, 1);
     return call_spoil(c, &kept);
+}
+
+ew_status call_keep_verdict(call *c, holding *keeper, int32_t **verdict)
+{
+    return c->verdict_count && keeper ? join(c, keeper, verdict) : EW_OK;
+}
+
+ew_status call_join_verdicts(call *c)
+{
+    int32_t *joined = NULL;
+    if (c->verdict_count < EW_MAX_VERDICTS / 2)
+        return EW_OK;
+    TRY(join(c, NULL, &joined));
+    c->verdict_count = 0;
+    return call_depend(c, joined);
 }

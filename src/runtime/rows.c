@@ -1,5 +1,7 @@
 #include "runtime/rows.h"
 
+#include "runtime/transfer.h"
+
 static ew_tensor as_tensor(const call *c, ew_rows rows, int64_t count, int64_t width)
 {
     return (ew_tensor){rows.data,      c->context->compute->info.device,
@@ -53,6 +55,14 @@ ew_status vector_copy(call *c, void *to, ew_dtype to_dtype, const void *from, ew
     const ew_device device = c->context->compute->info.device;
     return call_copy(c, ew_vector(to, device, to_dtype, count),
                      ew_vector(from, device, from_dtype, count));
+}
+
+ew_status vector_fetch(call *c, int64_t *to, const int64_t *from, int64_t count, int64_t stride)
+{
+    const ew_tensor host = ew_vector(to, ew_cpu(), EW_I64, count);
+    ew_tensor own = ew_vector(from, c->context->compute->info.device, EW_I64, count);
+    own.strides[0] = stride;
+    return c->backend->stream ? transfer(c, "a count", host, own) : call_copy(c, host, own);
 }
 
 ew_status vector_gather(call *c, void *to, const void *from, ew_dtype dtype, const void *ids,

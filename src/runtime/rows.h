@@ -31,6 +31,9 @@ ew_status rows_fill(call *c, ew_rows rows, int64_t count, int64_t width, int64_t
 ew_status vector_copy(call *c, void *to, ew_dtype to_dtype, const void *from, ew_dtype from_dtype,
                       int64_t count);
 
+/* Queues a copy to the host, which has it after the call's next wait. */
+ew_status vector_fetch(call *c, int64_t *to, const int64_t *from, int64_t count, int64_t stride);
+
 /* to[i] = from[ids[i]], or 0 where that is -1. */
 ew_status vector_gather(call *c, void *to, const void *from, ew_dtype dtype, const void *ids,
                         ew_dtype id_dtype, int64_t count);

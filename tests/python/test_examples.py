@@ -53,6 +53,12 @@ def test_a_bad_id_costs_one_trial_of_a_search(python, device):
     assert "triples[0, 2] is 14, but the number of entities is 14" in printed
 
 
+def test_dynamics_learn_their_forces_and_keep_their_energy(python, device):
+    printed = python(ROOT / "examples/dynamics.py", "--device", device, "--side", 6).stdout
+    assert float(re.search(r"off by (.*)%", printed)[1]) < 10
+    assert abs(float(re.search(r"drifts by (\S*)", printed)[1])) < 1e-3
+
+
 def test_graphsage_in_c_matches_pytorch(tmp_path):
     torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
     program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples/sage")

@@ -13,6 +13,7 @@ PINNED = Path(__file__).parents[1] / "api/python.txt"
 NEEDS = {
     "edgewise": "numpy",
     "edgewise.compat.pyg_lib.ops": "torch",
+    "edgewise.compat.torch_cluster": "torch",
     "edgewise.compat.torch_scatter": "torch",
     "edgewise.distributed": "torch",
     "edgewise.pyg": "torch_geometric",
@@ -33,8 +34,8 @@ def describe(name, value):
         yield f"{name}{bare(value)}" if callable(value) else name
         return
     yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
-    # Its members are those of the frameworks' arrays.
-    if value.__name__ == "Expression":
+    # Their members are those of the frameworks' arrays, and of PyG's layers.
+    if value.__name__ == "Expression" or value.__module__.startswith("torch_geometric"):
         return
     members = {*vars(value), *inspect.get_annotations(value)}
     if inspect.isfunction(vars(value).get("__init__")) and value.__name__ not in MADE_BY_FUNCTIONS:

@@ -55,16 +55,23 @@ inline int __popc(unsigned bits) // NOLINT(bugprone-reserved-identifier): CUDA's
     return __builtin_popcount(bits);
 }
 
-inline unsigned atomicAdd(unsigned *address, unsigned value)
+template <class T>
+T atomicAdd(T *address, T value)
 {
-    const unsigned before = *address;
+    const T before = *address;
     *address += value;
     return before;
 }
 
-inline void atomicMax(unsigned long long *address, unsigned long long value)
+template <class T>
+void atomicMax(T *address, T value)
 {
     *address = std::max(*address, value);
+}
+
+inline void atomicOr(unsigned *address, unsigned bits)
+{
+    *address |= bits;
 }
 
 inline unsigned long long atomicCAS(unsigned long long *address, unsigned long long expected,

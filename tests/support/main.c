@@ -27,6 +27,8 @@ static const struct {
     {"attention", attention_tests, true},
     {"expr", expr_tests, true},
     {"sample", sample_tests, true},
+    {"neighbors", neighbor_tests, true},
+    {"spgemm", spgemm_tests, true},
     {"schedule", schedule_tests, true},
     {"contract", contract_tests, true},
     {"faults", fault_tests, true},

@@ -2,27 +2,32 @@
 
 #include <math.h>
 
+static const struct {
+    const operation *rows;
+    const int *count;
+} tables[] = {
+    {operations, &plain_operation_count},
+    {typed_operations, &typed_operation_count},
+    {expr_operations, &expr_operation_count},
+    {attention_operations, &attention_operation_count},
+    {sample_operations, &sample_operation_count},
+    {making_operations, &making_operation_count},
+};
+
 const operation *operation_at(int i)
 {
-    if (i >= operation_count())
-        return &route_operations[i - operation_count()];
-    if (i < plain_operation_count)
-        return &operations[i];
-    i -= plain_operation_count;
-    if (i < typed_operation_count)
-        return &typed_operations[i];
-    i -= typed_operation_count;
-    if (i < expr_operation_count)
-        return &expr_operations[i];
-    i -= expr_operation_count;
-    return i < attention_operation_count ? &attention_operations[i]
-                                         : &sample_operations[i - attention_operation_count];
+    for (int t = 0; t < COUNT_OF(tables); i -= *tables[t++].count)
+        if (i < *tables[t].count)
+            return &tables[t].rows[i];
+    return &route_operations[i];
 }
 
 int operation_count(void)
 {
-    return plain_operation_count + typed_operation_count + attention_operation_count +
-           expr_operation_count + sample_operation_count;
+    int count = 0;
+    for (int t = 0; t < COUNT_OF(tables); t++)
+        count += *tables[t].count;
+    return count;
 }
 
 int operation_and_route_count(void)

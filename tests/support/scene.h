@@ -61,9 +61,9 @@ typedef struct operation {
 
 /* The rows of operations.c, and of the files whose names end in that. */
 extern const operation operations[], typed_operations[], attention_operations[], expr_operations[],
-    sample_operations[], route_operations[];
+    sample_operations[], making_operations[], route_operations[];
 extern const int plain_operation_count, typed_operation_count, attention_operation_count,
-    expr_operation_count, sample_operation_count, route_operation_count;
+    expr_operation_count, sample_operation_count, making_operation_count, route_operation_count;
 const operation *operation_at(int i);
 int operation_count(void);
 const char *operation_name(int i);

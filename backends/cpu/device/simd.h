@@ -367,6 +367,70 @@ ALWAYS_INLINE vec vec_exp(vec x)
 #endif
 }
 
+/* A bit for each lane of a MASK that is set. */
+ALWAYS_INLINE uint32_t ivec_lanes(ivec mask)
+{
+#if SIMD_X86 == 64 && defined(TMPL_F64)
+    return _mm512_movepi64_mask((__m512i)mask);
+#elif SIMD_X86 == 64
+    return _mm512_movepi32_mask((__m512i)mask);
+#elif SIMD_X86 == 32 && defined(TMPL_F64)
+    return (uint32_t)_mm256_movemask_pd((vec)mask);
+#elif SIMD_X86 == 32
+    return (uint32_t)_mm256_movemask_ps((vec)mask);
+#elif SIMD_X86 && defined(TMPL_F64)
+    return (uint32_t)_mm_movemask_pd((vec)mask);
+#elif SIMD_X86
+    return (uint32_t)_mm_movemask_ps((vec)mask);
+#elif SIMD_NEON && !defined(TMPL_F64)
+    return vaddvq_u32((uint32x4_t)(mask & (ivec){1, 2, 4, 8}));
+#else
+    uint32_t bits = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        bits |= (uint32_t)(LANE(mask, lane) & 1) << lane;
+    return bits;
+#endif
+}
+
+/* A bit for each of 64 bytes, which are 0 or 255. */
+ALWAYS_INLINE uint64_t bytes_to_bits(const uint8_t *bytes)
+{
+    uint64_t bits = 0;
+#if SIMD_X86 == 64
+    bits = _mm512_movepi8_mask(_mm512_loadu_si512(bytes));
+#elif SIMD_X86 == 32
+    for (int at = 0; at < 64; at += 32)
+        bits |=
+            (uint64_t)(uint32_t)_mm256_movemask_epi8(_mm256_loadu_si256((const void *)(bytes + at)))
+            << at;
+#elif SIMD_X86
+    for (int at = 0; at < 64; at += 16)
+        bits |= (uint64_t)_mm_movemask_epi8(_mm_loadu_si128((const void *)(bytes + at))) << at;
+#else
+    for (int at = 0; at < 64; at += 8) {
+        uint64_t word;
+        memcpy(&word, bytes + at, sizeof word);
+        bits |= (word & UINT64_C(0x8040201008040201)) * UINT64_C(0x0101010101010101) >> 56 << at;
+    }
+#endif
+    return bits;
+}
+
+/* The largest lane, of which none is a NaN. */
+ALWAYS_INLINE real vec_largest(vec v)
+{
+#if SIMD_X86 == 64 && defined(TMPL_F64)
+    return _mm512_reduce_max_pd(v);
+#elif SIMD_X86 == 64
+    return _mm512_reduce_max_ps(v);
+#else
+    real largest = LANE(v, 0);
+    for (int lane = 1; lane < LANES; lane++)
+        largest = LANE(v, lane) > largest ? LANE(v, lane) : largest;
+    return largest;
+#endif
+}
+
 ALWAYS_INLINE bool vec_has_nan(vec v)
 {
     const ivec nan = MASK(v != v);

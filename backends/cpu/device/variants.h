@@ -22,4 +22,12 @@
     extern const type EACH_ISA(VARIANT_NAMES, name) name##_; \
     static const type *const name##_variants[ISA_COUNT][EW_BF16 + 1] = {EACH_ISA(VARIANT_ROW, name)}
 
+#define REAL_NAMES(name) name##_f32, name##_f64,
+#define REAL_ROW(name) {&name##_f32, &name##_f64},
+
+/* The same for a template of f32 and f64 alone, and name_variants[isa][is it f64]. */
+#define DECLARE_REAL_VARIANTS(type, name)                 \
+    extern const type EACH_ISA(REAL_NAMES, name) name##_; \
+    static const type *const name##_variants[ISA_COUNT][2] = {EACH_ISA(REAL_ROW, name)}
+
 #endif

@@ -4,10 +4,7 @@
 #include "cpu/device/variants.h"
 #include "cpu/tuning.h"
 
-#define REAL_NAMES(name) name##_f32, name##_f64,
-#define REAL_ROW(name) {&name##_f32, &name##_f64},
-extern const program_kernels EACH_ISA(REAL_NAMES, program) program_;
-static const program_kernels *const variants[ISA_COUNT][2] = {EACH_ISA(REAL_ROW, program)};
+DECLARE_REAL_VARIANTS(program_kernels, program);
 
 typedef struct driver {
     interpretation work;
@@ -70,7 +67,7 @@ ew_status cpu_run(ew_exec *exec, const ew_program_job *job)
     const int32_t groups = (int32_t)min64(p->groups, EW_MAX_SUMMED / columns);
     const int64_t lanes = (int64_t)groups * columns;
     const int64_t size = real_bytes(p->real);
-    driver d = {{.job = job}, variants[isa][p->real == EW_F64], 0};
+    driver d = {{.job = job}, program_variants[isa][p->real == EW_F64], 0};
     interpretation *w = &d.work;
     w->tile_edges = (int32_t)min64(max64(TILE_BYTES / (lanes * size), 4), MOST_TILE_EDGES);
     w->word_reals = divide_up(lanes, SPARE_REALS) * SPARE_REALS;

@@ -151,6 +151,44 @@ static ew_status replace_loops(ew_exec *exec, const ew_pairs *pairs, int64_t giv
     return EW_OK;
 }
 
+typedef struct shift_step {
+    const ew_pairs *pairs;
+    int32_t rows, columns;
+} shift_step;
+
+static void shift_range(const void *shared, int64_t begin, int64_t end)
+{
+    const shift_step step = *(const shift_step *)shared;
+    for (int64_t i = begin; i < end; i++)
+        shift_pair(step.pairs, step.rows, step.columns, i);
+}
+
+static ew_status shift_pairs(ew_exec *exec, const ew_pairs *pairs, int32_t rows, int32_t columns)
+{
+    parallel_for(exec, pairs->count, STREAM_GRAIN, shift_range,
+                 &(shift_step){pairs, rows, columns});
+    return EW_OK;
+}
+
+static ew_status running_sums(ew_exec *exec, int64_t *values, int64_t count)
+{
+    (void)exec;
+    add_up(values, count);
+    return EW_OK;
+}
+
+static void join_range(const void *shared, int64_t begin, int64_t end)
+{
+    for (int64_t i = begin; i < end; i++)
+        join_pair(shared, i);
+}
+
+static ew_status join_edges(ew_exec *exec, const ew_join_job *job)
+{
+    parallel_for(exec, job->joined.count, STREAM_GRAIN, join_range, job);
+    return EW_OK;
+}
+
 const ew_graph_ops cpu_graph_ops = {
     .check_indices = cpu_check_indices,
     .check_offsets = cpu_check_offsets,
@@ -168,4 +206,7 @@ const ew_graph_ops cpu_graph_ops = {
     .schedule_bytes = cpu_schedule_bytes,
     .schedule = cpu_make_schedule,
     .replace_loops = replace_loops,
+    .shift_pairs = shift_pairs,
+    .running_sums = running_sums,
+    .join_edges = join_edges,
 };

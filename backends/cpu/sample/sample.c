@@ -55,14 +55,6 @@ static void draw_range(const void *shared, int64_t begin, int64_t end)
         fetch_edge(&job, e, job.drawn.edge_ids[e]);
 }
 
-static int64_t add_up(int64_t *offsets, int64_t count)
-{
-    offsets[0] = 0;
-    for (int64_t i = 0; i < count; i++)
-        offsets[i + 1] += offsets[i];
-    return offsets[count];
-}
-
 static int64_t prune(const ew_hop_job *job)
 {
     int64_t kept = 0;
@@ -80,11 +72,13 @@ ew_status cpu_hop(ew_exec *exec, const ew_hop_job *given, ew_hop_step step)
     const hopping h = {&job, &bad_chunk};
     if (step == EW_HOP_CHUNKS) {
         parallel_for(exec, job.count, STREAM_GRAIN, chunks_range, &h);
-        job.report->total = add_up(job.chunk_offsets, job.count);
+        job.chunk_offsets[0] = 0;
+        job.report->total = add_up(job.chunk_offsets, job.count + 1);
     } else if (step == EW_HOP_COUNT) {
         parallel_for(exec, job.count, job.weight.data ? DRAWING_GRAIN : STREAM_GRAIN, count_range,
                      &h);
-        job.report->total = add_up(job.offsets, job.count);
+        job.offsets[0] = 0;
+        job.report->total = add_up(job.offsets, job.count + 1);
         if (bad_chunk != INT64_MAX)
             report_weight(&job, bad_chunk);
     } else if (step == EW_HOP_DRAW) {

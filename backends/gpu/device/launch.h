@@ -45,7 +45,7 @@ inline dim3 striding_grid(const ew_exec *exec, int64_t count)
 // Each block takes one run of elements. Blocks start in order, so neighbours run at about the same
 // time and share what they bring into the cache.
 template <class Body>
-GPU_KERNEL void for_each_kernel(int64_t count, int64_t run, Body body)
+GPU_KERNEL void for_each_kernel(int64_t count, int64_t run, GPU_IN_PLACE const Body body)
 {
     const int64_t end = min64(count, (blockIdx.x + int64_t{1}) * run);
     for (int64_t i = blockIdx.x * run + threadIdx.x; i < end; i += blockDim.x)

@@ -113,6 +113,19 @@ ew_status replace_loops(ew_exec *exec, const ew_pairs *all, int64_t given)
                     [=] GPU_LAMBDA(int64_t i) { replace_loop(&pairs, given, i); });
 }
 
+ew_status shift_pairs(ew_exec *exec, const ew_pairs *given, int32_t rows, int32_t columns)
+{
+    const ew_pairs pairs = *given;
+    return for_each(exec, pairs.count,
+                    [=] GPU_LAMBDA(int64_t i) { shift_pair(&pairs, rows, columns, i); });
+}
+
+ew_status join_edges(ew_exec *exec, const ew_join_job *given)
+{
+    const ew_join_job job = *given;
+    return for_each(exec, job.joined.count, [=] GPU_LAMBDA(int64_t i) { join_pair(&job, i); });
+}
+
 } // namespace
 
 const ew_graph_ops *graph_ops()
@@ -120,7 +133,8 @@ const ew_graph_ops *graph_ops()
     static const ew_graph_ops ops = {
         check_indices, check_offsets,  mark_padding,  sort_pairs,    find_offsets, expand,
         edge_ids,      degrees,        plan_bytes,    make_plan,     compact,      ramp,
-        vote,          schedule_bytes, make_schedule, replace_loops, is_small,     build_small};
+        vote,          schedule_bytes, make_schedule, replace_loops, shift_pairs,  running_sums,
+        join_edges,    is_small,       build_small};
     return &ops;
 }
 

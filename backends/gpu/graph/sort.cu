@@ -43,27 +43,32 @@ GPU_KERNEL void rank_kernel(vendor::Buffers<uint32_t> keys, vendor::Buffers<uint
 
 } // namespace
 
-ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits)
+ew_status radix_sort(ew_exec *exec, vendor::Buffers<uint32_t> &keys,
+                     vendor::Buffers<uint64_t> &values, int64_t count, int bits)
 {
     if (count == 0)
         return EW_OK;
+    TRY(keys.spare ? EW_OK : scratch(exec, count, keys.spare));
+    TRY(values.spare ? EW_OK : scratch(exec, count, values.spare));
+    const bool ranks = vendor::launches_are_costly || exec->tuning.row_order == 2;
+    if (!ranks || count > tuning::ranked_pairs || exec->tuning.wide_edge_ids)
+        return with_space(exec, "a sort", [&](void *space, size_t &bytes) {
+            return vendor::sort_pairs(space, bytes, keys, values, count, bits, exec->stream);
+        });
+    const int64_t threads = divide_up(count, ranked_together) << rank_lanes_log2;
+    TRY(launch(exec, rank_kernel,
+               dim3(static_cast<unsigned>(divide_up(threads, tuning::stride_threads))),
+               tuning::stride_threads, keys, values, static_cast<int>(count)));
+    keys = {keys.spare, keys.current};
+    values = {values.spare, values.current};
+    return EW_OK;
+}
+
+ew_status radix_sort(ew_exec *exec, uint32_t *&keys, uint64_t *&values, int64_t count, int bits)
+{
     vendor::Buffers<uint32_t> key_buffers = {keys, nullptr};
     vendor::Buffers<uint64_t> value_buffers = {values, nullptr};
-    TRY(scratch(exec, count, key_buffers.spare));
-    TRY(scratch(exec, count, value_buffers.spare));
-    const bool ranks = vendor::launches_are_costly || exec->tuning.row_order == 2;
-    if (ranks && count <= tuning::ranked_pairs && !exec->tuning.wide_edge_ids) {
-        const int64_t threads = divide_up(count, ranked_together) << rank_lanes_log2;
-        keys = key_buffers.spare;
-        values = value_buffers.spare;
-        return launch(exec, rank_kernel,
-                      dim3(static_cast<unsigned>(divide_up(threads, tuning::stride_threads))),
-                      tuning::stride_threads, key_buffers, value_buffers, static_cast<int>(count));
-    }
-    TRY(with_space(exec, "a sort", [&](void *space, size_t &bytes) {
-        return vendor::sort_pairs(space, bytes, key_buffers, value_buffers, count, bits,
-                                  exec->stream);
-    }));
+    TRY(radix_sort(exec, key_buffers, value_buffers, count, bits));
     keys = key_buffers.current;
     values = value_buffers.current;
     return EW_OK;

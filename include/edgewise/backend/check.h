@@ -12,7 +12,14 @@ typedef enum ew_fault_kind {
     EW_FAULT_OFFSET_FIRST, /* not 0 */
     EW_FAULT_OFFSET_FALLS, /* below the one before, which is `limit` */
     EW_FAULT_OFFSET_OVER,  /* above `limit` */
-    EW_FAULT_OFFSET_LAST   /* short of `limit` */
+    EW_FAULT_OFFSET_LAST,  /* short of `limit` */
+    EW_FAULT_BATCH_FALLS,  /* below the one before, which is `limit` */
+    EW_FAULT_NOT_FINITE,   /* a point or a cell */
+    EW_FAULT_SINGULAR,     /* a cell */
+    EW_FAULT_THIN,         /* a cell has too many images within reach */
+    EW_FAULT_FAR,          /* a point is too many cells from the origin */
+    EW_FAULT_START,        /* a point is of another system */
+    EW_FAULT_EDGES         /* there are `value`, or for -1 countless, and room for `limit` */
 } ew_fault_kind;
 
 /* The words of a fault's message, by value, because a captured launch outlives its call. */

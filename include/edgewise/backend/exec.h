@@ -22,14 +22,16 @@ typedef struct ew_tuning {
     int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
     int32_t matmul_tile;   /* GPU: the shape of a matmul's tiles, counted from 1 */
     int32_t tensor_cores;  /* GPU: 1 never */
-    int32_t tile_rows;   /* pairs, triples or entities in a tile; for pairs, read with the types */
-    int32_t pair_end;    /* 1 pairs types with destinations, 2 with sources */
-    int32_t schedule;    /* 1 never, 2 always: a prepared graph's rows go by community */
-    int32_t padding;     /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
-    int32_t panels;      /* GPU: how many a schedule is cut into, or -1 for none */
-    int32_t strip_items; /* GPU: rows and edges in a strip, or -1; read when a graph is built */
-    int32_t compiling;   /* GPU: 1 never, 2 or fail: programs are compiled */
-    int32_t one_launch;  /* GPU: 1 never, 2 on the emulator too: a small graph is built at once */
+    int32_t tile_rows;    /* pairs, triples or entities in a tile; for pairs, read with the types */
+    int32_t pair_end;     /* 1 pairs types with destinations, 2 with sources */
+    int32_t schedule;     /* 1 never, 2 always: a prepared graph's rows go by community */
+    int32_t padding;      /* GPU: 1 never, 2 always: gather from a copy with aligned rows */
+    int32_t panels;       /* GPU: how many a schedule is cut into, or -1 for none */
+    int32_t strip_items;  /* GPU: rows and edges in a strip, or -1; read when a graph is built */
+    int32_t compiling;    /* GPU: 1 never, 2 or fail: programs are compiled */
+    int32_t one_launch;   /* GPU: 1 never, 2 on the emulator too: a small graph is built at once */
+    int32_t small_system; /* points that are searched without an order; -1 for none */
+    int32_t column_window; /* columns of a sparse product that are marked at once */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);

@@ -40,10 +40,21 @@ typedef struct ew_pairs {
 typedef struct ew_compact_job {
     ew_pairs from, to;
     bool drop_loops;
-    int64_t *ids;     /* of each pair of `from`, or NULL for the identity */
-    int64_t *new_ids; /* by those ids: the position in `to` of the pair or of its twin, or -1 */
-    int64_t *kept;    /* mapped memory */
+    int64_t *ids;         /* of each pair of `from`, or NULL for the identity */
+    int64_t *new_ids;     /* by those ids: the position in `to` of the pair or of its twin, or -1 */
+    int64_t *kept;        /* mapped memory */
+    const int32_t *types; /* by those ids, or NULL. Twins have the same. */
+    int32_t *kept_types;
 } ew_compact_job;
+
+/* The pairs of a line graph. Their rows are edges, and the n-th of a row gets as its column the
+ * n-th edge into that edge's source; or -1 if that one comes back and may not. */
+typedef struct ew_join_job {
+    ew_layout layout;
+    ew_pairs edges, joined;
+    const int64_t *offsets; /* of the rows of `joined` */
+    bool backtracks;
+} ew_join_job;
 
 /* Gives each row the commonest label among some of its columns. There are labels. */
 typedef struct ew_vote_job {
@@ -101,6 +112,11 @@ typedef struct ew_graph_ops {
                           int64_t num_labels, void *room);
     /* Gives each loop among the first `given` pairs a -1, and makes pair given + v that of v. */
     ew_status (*replace_loops)(ew_exec *exec, const ew_pairs *pairs, int64_t given);
+    /* Adds to both ends of each pair that is no padding. */
+    ew_status (*shift_pairs)(ew_exec *exec, const ew_pairs *pairs, int32_t rows, int32_t columns);
+    /* Replaces each value with the sum of those up to and with it. There are values. */
+    ew_status (*running_sums)(ew_exec *exec, int64_t *values, int64_t count);
+    ew_status (*join_edges)(ew_exec *exec, const ew_join_job *job);
     /* Optional: whether a layout of these sizes is small, and the builds that need no other step.
      * Unless NULL, *done, which is mapped memory, becomes 1 as soon as their checks have reported.
      */

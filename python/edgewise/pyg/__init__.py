@@ -12,13 +12,24 @@ from edgewise.pyg import _version as _version
 # isort: split
 from edgewise._torch.cache import cache_info, clear_cache
 from edgewise._torch.private import has_hook
-from edgewise.pyg import _aggregations, _attention_layers, _layers, _served, _towers, _typed_layers
+from edgewise.pyg import (
+    _aggregations,
+    _attention_layers,
+    _layers,
+    _searches,
+    _served,
+    _towers,
+    _typed_layers,
+)
 from edgewise.pyg._hetero import build_graphs, is_heterogeneous
 from edgewise.pyg._loader import NeighborLoader, NeighborSampler
 from edgewise.pyg._report import LayerReport, Report, report
 from edgewise.pyg._served import blank_layer
 
 __all__ = [
+    "DynamicEdgeConv",
+    "GravNetConv",
+    "XConv",
     "LayerReport",
     "NeighborLoader",
     "NeighborSampler",
@@ -34,6 +45,8 @@ __all__ = [
 Model = TypeVar("Model", bound=Module)
 for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS, *_towers.LAYERS):
     _served.REWRITTEN[_layer._stock] = _layer
+#: PyG's own refuse to be made without torch_cluster or pyg-lib. These are made accelerated.
+DynamicEdgeConv, GravNetConv, XConv = map(_served.served, _searches.LAYERS)
 # Pickles then name them as users do.
 for _public in (blank_layer, build_graphs, LayerReport, NeighborLoader, NeighborSampler, Report):
     _public.__module__ = __name__

@@ -20,6 +20,7 @@ from edgewise._torch.deferring import Deferring
 from edgewise._torch.ends import end_of, is_fusible
 from edgewise._torch.graphs import counted, graph_of, is_fleeting
 from edgewise.pyg._graphs import note, owner_of, sparse_entries
+from edgewise.pyg._searches import SEARCHES
 
 _NAMES = {"add": "sum", "amax": "max", "amin": "min"} | {
     name: name for name in ("sum", "mean", "max", "min")
@@ -134,6 +135,7 @@ HELPERS: dict[int, tuple[Any, Any]] = {
         (utils.scatter, scatter),
         (utils.softmax, softmax),
         (utils.spmm, spmm),
+        *SEARCHES,
         (pyg.global_add_pool, _pooling(pyg.global_add_pool, "sum")),
         (pyg.global_mean_pool, _pooling(pyg.global_mean_pool, "mean")),
         (pyg.global_max_pool, _pooling(pyg.global_max_pool, "max")),

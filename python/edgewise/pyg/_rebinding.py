@@ -12,8 +12,11 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+import torch_geometric.nn as pyg
+
 from edgewise.pyg._habits import instructions
 from edgewise.pyg._helpers import HELPERS
+from edgewise.pyg._searches import SEARCHES, globals_for
 
 
 def _is_pygs(value: Any) -> bool:
@@ -38,23 +41,25 @@ class _Package:
 
 
 class _Globals(dict[str, Any]):
-    def __init__(self, own: dict[str, Any]) -> None:
-        super().__init__({name: x for name, x in own.items() if name.startswith("__")})
+    def __init__(self, own: dict[str, Any], given: dict[str, Any]) -> None:
+        super().__init__({name: x for name, x in own.items() if name.startswith("__")} | given)
         self.own = own
 
     def __missing__(self, name: str) -> Any:
         return _replaced(self.own[name]) if name in self.own else vars(builtins)[name]
 
 
-def calls_helpers(function: Any) -> bool:
-    """And does nothing with its globals that a copy would do differently."""
+def _helpers_of(function: Any) -> list[Any]:
+    """None if it does anything with its globals that a copy would do differently."""
     if type(function) is not FunctionType:
-        return False
+        return []
+    if globals_for(function):
+        return [pyg.knn]
     steps = [one for _, one in instructions(function.__code__)]
-    value, calls = None, False
+    value, called = None, []
     for at, one in enumerate(steps):
         if one.opname in ("STORE_GLOBAL", "DELETE_GLOBAL") or one.argval in ("globals", "eval"):
-            return False
+            return []
         if one.opname == "LOAD_GLOBAL":
             value = function.__globals__.get(one.argval)
         elif one.opname in ("LOAD_ATTR", "LOAD_METHOD") and _is_pygs(value):
@@ -64,9 +69,18 @@ def calls_helpers(function: Any) -> bool:
         if id(value) in HELPERS:
             after = [x.opname for x in steps[at + 1 : at + 3]]
             if {"IS_OP", "COMPARE_OP", "CONTAINS_OP", "STORE_ATTR"}.intersection(after):
-                return False
-            calls = True
-    return calls
+                return []
+            called.append(value)
+    return called
+
+
+def calls_helpers(function: Any) -> bool:
+    return bool(_helpers_of(function))
+
+
+def searches(function: Any) -> bool:
+    """Whether it would need a package that may not be there."""
+    return bool({pyg.knn_interpolate, *dict(SEARCHES)}.intersection(_helpers_of(function)))
 
 
 @functools.lru_cache(1 << 12)
@@ -75,10 +89,13 @@ def rebound(function: Any) -> Callable[..., Any]:
         return function  # type: ignore[no-any-return]
     copy = FunctionType(
         function.__code__.replace(),
-        _Globals(function.__globals__),
+        _Globals(function.__globals__, globals_for(function)),
         function.__name__,
         function.__defaults__,
         function.__closure__,
     )
     copy.__kwdefaults__ = function.__kwdefaults__
     return copy
+
+
+HELPERS[id(pyg.knn_interpolate)] = pyg.knn_interpolate, rebound(pyg.knn_interpolate)

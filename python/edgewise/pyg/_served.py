@@ -12,11 +12,12 @@ import torch_geometric.nn as pyg
 from torch.nn import Module
 
 import edgewise as ew
+from edgewise._frameworks import never_traced
 from edgewise._torch.graphs import is_eager
 from edgewise._torch.private import constant
 from edgewise.pyg._graphs import as_edge_index, entered
 from edgewise.pyg._propagate import origin_of, propagate, update_edges
-from edgewise.pyg._rebinding import calls_helpers, rebound
+from edgewise.pyg._rebinding import calls_helpers, rebound, searches
 from edgewise.pyg._record import Record
 
 _CPU = torch.device("cpu")
@@ -46,10 +47,23 @@ def _like(own: Callable[..., Any], stock: Any) -> Any:
     return functools.wraps(stock)(own)
 
 
+def _traced(stock: Any) -> Any:
+    """What a compiler gets for a method that searches, since it cannot follow a copy."""
+    if not searches(stock):
+        return None
+
+    def run(*given: Any, **more: Any) -> Any:
+        return rebound(stock)(*given, **more)
+
+    return never_traced(run)
+
+
 def _with_helpers(kind: type, name: str) -> Any:
+    traced = _traced(getattr(kind, name))
+
     def method(self: Any, *given: Any, **more: Any) -> Any:
         stock = getattr(kind, name)
-        return (rebound(stock) if is_eager(_CPU) else stock)(self, *given, **more)
+        return (rebound(stock) if is_eager(_CPU) else traced or stock)(self, *given, **more)
 
     return _like(method, getattr(kind, name))
 
@@ -60,13 +74,15 @@ def _hands_on(kind: Any) -> bool:
 
 
 def _entering(kind: Any) -> Any:
+    traced = _traced(kind.forward)
+
     def forward(self: Any, *given: Any, **more: Any) -> Any:
         arguments = (*given, *more.values())
         if any([isinstance(x, ew.Graph) for x in arguments]) and not _hands_on(kind):
             given = tuple([as_edge_index(x) for x in given])
             more = {name: as_edge_index(x) for name, x in more.items()}
         if not is_eager(_CPU):
-            return kind.forward(self, *given, **more)
+            return (traced or kind.forward)(self, *given, **more)
         self._record.begin()
         with entered(self, arguments):
             return rebound(kind.forward)(self, *given, **more)
@@ -88,6 +104,14 @@ class Served:
             if name not in vars(cls) and not (name == "forward" and issubclass(cls, Layer)):
                 setattr(cls, name, _with_helpers(kind, name))
 
+    def __init__(self, *given: Any, **more: Any) -> None:
+        """PyG remembers the class that it has initialised, and a pickle has to find that one."""
+        own = self.__class__
+        self.__class__ = vars(own).get("_stock", own)
+        rebound(own._stock.__init__)(self, *given, **more)
+        self.__class__ = own
+        self._begin()
+
     def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
         state = self.__getstate__()  # type: ignore[attr-defined, unused-ignore]
         if type(state) is dict:
@@ -102,10 +126,6 @@ class Layer(Served):
     """One that `report` lists."""
 
     _record: Record
-
-    def __init__(self, *given: Any, **more: Any) -> None:
-        super().__init__(*given, **more)
-        self._begin()
 
     def __setstate__(self, state: Any) -> None:
         super().__setstate__(state)  # type: ignore[misc]

@@ -41,6 +41,11 @@ def results(put):
         g.normalize(w),
         *(graph.in_degrees() for graph in ew.Graph.from_edge_indices(pairs, [(30, 30)] * 2)),
         sample.nodes,
+        ew.radius_graph(put(X[:, 0, :3]), 0.6, cell=np.eye(3)).shifts,
+        ew.knn_graph(rows, 3, batch=np.arange(30) // 10).graph.to_coo()[0],
+        ew.farthest_points(rows, 4, start=[2]),
+        ew.spgemm(g, g.T, w, w)[1],
+        ew.Graph.disjoint_union([g, g.T]).edge_types(),
         ew.fetch_rows(X, sample.nodes),
         *pickle.loads(pickle.dumps(g)).to_coo(),
     ]
