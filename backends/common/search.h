@@ -124,17 +124,37 @@ PORTABLE_FUNCTION uint64_t edge_key(int64_t source, uint32_t image)
     return (uint64_t)source << 32 | image;
 }
 
-PORTABLE_FUNCTION void store_edge(const searching *s, int64_t edge, int64_t query, uint64_t key)
+/* Where a query's edges go. */
+typedef struct row_writer {
+    int32_t *columns, *shifts;
+    const int32_t *wraps; /* of the sources */
+    int32_t own[SPACE];
+    int width;
+} row_writer;
+
+PORTABLE_FUNCTION row_writer writer_of(const searching *s, int64_t query)
 {
     const placing *p = &s->points;
+    const int64_t first = s->offsets[query];
+    row_writer w = {
+        s->columns + first, s->shifts, p->clouds[0].wraps, {0}, (int)p->given.cell.shape[1]};
+    if (w.width) {
+        w.shifts += first * w.width;
+        for (int a = 0; a < SPACE; a++)
+            w.own[a] = p->clouds[query_cloud(p)].wraps[query * SPACE + a] - FARTHEST_IMAGE;
+    }
+    return w;
+}
+
+PORTABLE_FUNCTION void store_edge(const row_writer *w, int64_t n, uint64_t key)
+{
     const int64_t source = (int64_t)(key >> 32);
-    const int64_t width = p->given.cell.shape[1];
-    s->columns[edge] = (int32_t)source;
-    for (int64_t a = 0; a < width; a++)
-        s->shifts[edge * width + a] =
-            (int32_t)(key >> (SPACE - 1 - a) * IMAGE_BITS & ((1 << IMAGE_BITS) - 1)) -
-            FARTHEST_IMAGE + p->clouds[query_cloud(p)].wraps[query * SPACE + a] -
-            p->clouds[0].wraps[source * SPACE + a];
+    w->columns[n] = (int32_t)source;
+    for (int a = 0; a < SPACE; a++)
+        if (a < w->width)
+            w->shifts[n * w->width + a] =
+                (int32_t)(key >> (SPACE - 1 - a) * IMAGE_BITS & ((1 << IMAGE_BITS) - 1)) +
+                w->own[a] - w->wraps[source * SPACE + a];
 }
 
 PORTABLE_FUNCTION unsigned long long flaw_of_thin(const searching *s, int64_t query)

@@ -176,7 +176,7 @@ def farthest_points(pos: Any, count: Any, *, batch: Any = None, start: Any = Non
     batch, counts, start = [
         _beside(_arrays.as_index(x), pos) for x in (batch, None if is_shared else count, start)
     ]
-    start = start if start is None or start.ndim else start.reshape(1)
+    start = start if start is None or start.shape else start.reshape(1)
     systems = 1
     if counts is not None:
         found = _arrays.to_numpy(counts)

@@ -82,6 +82,12 @@ def test_the_readmes_python(python):
     assert "[30. 42.]" in python("-c", "\n".join(blocks)).stdout
 
 
+def test_the_page_on_making_graphs(python):
+    pytest.importorskip("torch")
+    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/making.md").read_text(), re.DOTALL)
+    python("-c", f"{block}assert slopes[1].any()")
+
+
 def test_the_guide_to_ones_own_layer(python):
     pytest.importorskip("torch")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text(), re.DOTALL)

@@ -37,10 +37,26 @@ static void move(run to, run from, int64_t count)
         move_elements(to, from, count, 8);
 }
 
-static void convert(run to, run from, int64_t count)
+static inline void convert_as(run to, ew_dtype to_dtype, run from, ew_dtype from_dtype,
+                              int64_t count)
 {
     for (int64_t i = 0; i < count; i++)
-        convert_element(to.data, to.dtype, i * to.stride, from.data, from.dtype, i * from.stride);
+        convert_element(to.data, to_dtype, i * to.stride, from.data, from_dtype, i * from.stride);
+}
+
+/* The library's own integers leave it in bulk, so these get loops that are vectorised. */
+static void convert(run to, run from, int64_t count)
+{
+    const run dense[] = {{to.data, 1, to.dtype}, {from.data, 1, from.dtype}};
+    const bool is_bulk = from.dtype == EW_I32 && to.stride == 1 && from.stride == 1;
+    if (is_bulk && to.dtype == EW_I64)
+        convert_as(dense[0], EW_I64, dense[1], EW_I32, count);
+    else if (is_bulk && to.dtype == EW_F32)
+        convert_as(dense[0], EW_F32, dense[1], EW_I32, count);
+    else if (is_bulk && to.dtype == EW_F64)
+        convert_as(dense[0], EW_F64, dense[1], EW_I32, count);
+    else
+        convert_as(to, to.dtype, from, from.dtype, count);
 }
 
 static run run_at(const ew_tensor *t, int64_t element)

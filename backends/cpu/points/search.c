@@ -69,8 +69,8 @@ ew_status cpu_search(ew_exec *exec, const ew_search_job *job, ew_making *making)
     exec->kernel = (ew_kernel_note){.name = search_name(s), .variant = isa_name(isa)};
     if (edges == 0)
         return EW_OK;
-    /* Whole cache lines, and a word for a key that is written and then not counted. */
-    r.room = (min64(making->known.longest, s->cap) + 8) & -8;
+    /* In whole cache lines. */
+    r.room = (min64(making->known.longest, s->cap) + 7) & -8;
     r.words = exec->scratch(exec, r.room * 2 * TILE_QUERIES * thread_count(exec), sizeof *r.words);
     if (!r.words)
         return EW_ERROR_MEMORY;

@@ -16,7 +16,7 @@ typedef struct row {
     real *squares;
     real bound;
     uint64_t last; /* an edge at the bound is kept if its key is below this */
-    uint64_t self;
+    int64_t self;  /* the position that is skipped without a shift, or -1 */
     real at[SPACE], offset[SPACE];
     uint32_t image;
 } row;
@@ -62,7 +62,7 @@ static void add_to_heap(row *r, real square, uint64_t key)
 
 ALWAYS_INLINE void offer(row *r, real square, uint64_t key)
 {
-    if (!precedes(square, key, r->bound, r->last) || key == r->self)
+    if (!precedes(square, key, r->bound, r->last))
         return;
     if (r->length > MOST_ORDERED) {
         add_to_heap(r, square, key);
@@ -94,18 +94,18 @@ ALWAYS_INLINE uint64_t bits_within(int64_t first, int64_t begin, int64_t end)
 ALWAYS_INLINE void take(row *r, mode how, int64_t first, uint64_t hits, const real *squares)
 {
     const int32_t *ids = r->s->sources.ids;
-    const uint64_t self = r->self;
+    const uint64_t self = (uint64_t)(r->self - first);
+    const uint32_t image = r->image;
     uint64_t *restrict keys = r->keys;
     int64_t count = r->count + (how == COUNTING ? __builtin_popcountll(hits) : 0);
+    hits &= ~((uint64_t)((self < 64) & (image == NO_SHIFT)) << (self & 63));
     for (; how != COUNTING && hits; hits &= hits - 1) {
         const int at = __builtin_ctzll(hits);
-        const uint64_t key = edge_key(ids ? ids[first + at] : first + at, r->image);
-        if (how == CHOOSING) {
+        const uint64_t key = edge_key(ids ? ids[first + at] : first + at, image);
+        if (how == CHOOSING)
             offer(r, squares[at], key);
-        } else {
-            keys[count] = key;
-            count += key != self;
-        }
+        else
+            keys[count++] = key;
     }
     if (how != CHOOSING)
         r->count = count;
@@ -203,15 +203,16 @@ static void descend(row *r, int level, int64_t parent)
     }
 }
 
-static row open_row(const row_search *search, mode how, int64_t query, int place)
+ALWAYS_INLINE row open_row(const row_search *search, mode how, int64_t item, int place)
 {
     const searching *s = &search->s;
+    const int64_t query = query_cloud(&s->points) ? item : id_at(&s->sources, item);
     row r = {s,
              query,
              .range = range_of(&s->points, query_cloud(&s->points), query),
              .bound = (real)s->bound,
              .last = UINT64_MAX,
-             .self = s->skips_self ? edge_key(query, NO_SHIFT) : UINT64_MAX,
+             .self = s->skips_self ? item : -1,
              .image = NO_SHIFT};
     if (how == COUNTING)
         return r;
@@ -252,17 +253,39 @@ static void close_row(row *r, mode how, sums *own)
         put(r, at, r->squares[0], r->keys[0]);
         sift_down(r, 0, at, square, key);
     }
-    const int64_t first = s->offsets[r->query];
-    for (int64_t i = 0; i < r->length; i++)
-        store_edge(s, first + i, r->query,
-                   i < r->count ? keys[i] : edge_key(r->range.begin, NO_SHIFT));
+    const row_writer writer = writer_of(s, r->query);
+    const int64_t count = r->count;
+    for (int64_t i = 0; i < count; i++)
+        store_edge(&writer, i, keys[i]);
+    for (int64_t i = count; i < r->length; i++)
+        store_edge(&writer, i, edge_key(r->range.begin, NO_SHIFT));
+}
+
+/* Rows are taken in the order of the search, and so lie anywhere. */
+ALWAYS_INLINE void prefetch_rows(const searching *s, mode how, int64_t item)
+{
+    const int32_t *ids = s->sources.ids;
+    if (!ids || item + 4 >= point_count(&s->points, 0))
+        return;
+    __builtin_prefetch(s->offsets + ids[item + 4] + 1);
+    if (how == COUNTING)
+        return;
+    const int64_t width = s->points.given.cell.shape[1];
+    const int64_t *next = s->offsets + ids[item + 1];
+    for (int64_t at = next[0]; at < min64(next[1], next[0] + 256); at += 16) {
+        __builtin_prefetch(s->columns + at, 1);
+        for (int64_t a = 0; a < width; a++)
+            __builtin_prefetch(s->shifts + at * width + a * 16, 1);
+    }
 }
 
 ALWAYS_INLINE void search_space(const row_search *search, mode how, int64_t item, sums *own)
 {
     const searching *s = &search->s;
     const int cloud = query_cloud(&s->points);
-    row r = open_row(search, how, cloud ? item : id_at(&s->sources, item), 0);
+    if (!cloud)
+        prefetch_rows(s, how, item);
+    row r = open_row(search, how, item, 0);
     const real *coordinates = cloud ? s->points.clouds[1].coordinates : s->sources.coordinates;
     double at[SPACE];
     for (int64_t x = 0; x < SPACE; x++)

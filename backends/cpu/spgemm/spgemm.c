@@ -32,7 +32,13 @@ static void bound_range(const void *shared, int64_t begin, int64_t end)
             own.low = column < own.low ? column : own.low;
             own.high = column > own.high ? column : own.high;
         }
-        ((column_bounds *)p->bounds)[row] = own;
+        p->bounds[row] = own;
+        const int64_t words = packed_words(p, row);
+        uint64_t *bits = p->packed + p->b.offsets[row] / 2;
+        memset(bits, 0, (size_t)words * sizeof *bits);
+        for (int64_t at = p->b.offsets[row]; words && at < p->b.offsets[row + 1]; at++)
+            bits[p->b.columns[at] / MARKED_RUN - own.low / MARKED_RUN] |=
+                UINT64_C(1) << p->b.columns[at] % MARKED_RUN;
     }
 }
 
@@ -45,15 +51,16 @@ ew_status cpu_spgemm(ew_exec *exec, const ew_layout *a, const ew_layout *b, ew_m
     patterning p = {*a,
                     *b,
                     exec->scratch(exec, b->num_rows, sizeof *p.bounds),
+                    exec->scratch(exec, b->num_edges / 2, sizeof *p.packed),
                     c->offsets,
                     .window = divide_up(min64(window_of(exec), b->num_columns + 1), WINDOW_UNIT) *
                               WINDOW_UNIT,
                     .most_sorted = divide_up(b->num_columns / WINDOW_UNIT, 32) * 4,
                     .most_edges = making->most_edges,
                     .edges = &edges};
-    p.thread_bytes = p.window + p.window / MARKED_RUN + 2 * p.most_sorted * 8;
+    p.thread_bytes = p.window + p.window / MARKED_RUN * 9 + 2 * p.most_sorted * 8;
     p.scratch = exec->scratch(exec, thread_count(exec), (size_t)p.thread_bytes);
-    if (!p.bounds || !p.scratch)
+    if (!p.bounds || !p.packed || !p.scratch)
         return EW_ERROR_MEMORY;
     memset(p.scratch, 0, (size_t)(thread_count(exec) * p.thread_bytes));
     memset(c->offsets, 0, (size_t)(c->num_rows + 1) * sizeof *c->offsets);
@@ -93,12 +100,12 @@ ew_status cpu_spgemm_values(ew_exec *exec, const ew_spgemm_job *job)
 {
     const cpu_isa isa = isa_choose(exec, INT64_MAX);
     const size_t size = (size_t)dtype_bytes(dtype_of(job));
-    multiplying m = {*job, job->b_values.data, NULL};
-    if (!m.weights || job->b.edge_ids || job->b_values.stride != 1) {
-        if (!(m.weights = exec->scratch(exec, job->b.num_edges, size)))
-            return EW_ERROR_MEMORY;
-        parallel_for(exec, job->b.num_edges, STREAM_GRAIN, weight_range, &m);
-    }
+    char *weights = exec->scratch(exec, job->b.num_edges + STRIDE, size);
+    multiplying m = {*job, weights, NULL};
+    if (!weights)
+        return EW_ERROR_MEMORY;
+    memset(weights + (size_t)job->b.num_edges * size, 0, STRIDE * size);
+    parallel_for(exec, job->b.num_edges, STREAM_GRAIN, weight_range, &m);
     if (job->b.num_columns <= window_of(exec)) {
         const int64_t count = thread_count(exec) * (job->b.num_columns + 16);
         if (!(m.tables = exec->scratch(exec, count, size)))

@@ -1,8 +1,10 @@
 /* Sparse products, a row at a time. Marking a column is a store that nothing waits for, and reading
- * the marks back by vectors gives the row in order. A row with few products over very many columns
- * is sorted instead. */
+ * the marks back by vectors gives a long row in order. A short one lists its columns and sorts
+ * them. */
 #include "cpu/device/sorting.h"
 #include "cpu/spgemm/spgemm.h"
+
+enum { MOST_LISTED = 4096, MOST_RANKED = 160, MOST_GATHERED = 512 };
 
 typedef struct row {
     const patterning *p;
@@ -32,6 +34,58 @@ static void sort_products(row *r, uint64_t *keys)
     }
 }
 
+/* Copies whole strides, so that a short row of b costs no branch that depends on its length. */
+ALWAYS_INLINE void expand(const row *r, int32_t *columns)
+{
+    const ew_layout *b = &r->p->b;
+    for (int64_t i = r->begin; i < r->end; i++) {
+        const int64_t *run = b->offsets + r->p->a.columns[i];
+        int64_t at = 0;
+        do
+            memcpy(columns + at, b->columns + run[0] + at, STRIDE * sizeof *columns);
+        while ((at += STRIDE) < run[1] - run[0]);
+        columns += run[1] - run[0];
+    }
+}
+
+/* All within a window. They are few enough to rank, unless they are only counted. */
+static void list_products(row *r, uint8_t *restrict marks)
+{
+    const int32_t low = r->bounds.low;
+    int32_t found[MOST_LISTED + RANKING_ROOM];
+    int32_t ranks[RANKING_ROOM];
+    int count = 0;
+    expand(r, found);
+    if (r->bounds.high - low < 64) {
+        uint64_t bits = 0;
+        for (int64_t i = 0; i < r->products; i++)
+            bits |= UINT64_C(1) << (found[i] - low);
+        r->count = __builtin_popcountll(bits);
+        for (int32_t *out = r->out; out && bits; bits &= bits - 1)
+            *out++ = low + __builtin_ctzll(bits);
+        return;
+    }
+    for (int64_t i = 0, products = r->products; i < products; i++) {
+        const int32_t at = found[count] = found[i] - low;
+        count += !marks[at];
+        marks[at] = UINT8_MAX;
+    }
+    r->count = count;
+    for (int i = 0; i < count; i++)
+        marks[found[i]] = 0;
+    if (!r->out)
+        return;
+    rank_words(found, count, ranks);
+    for (int i = 0; i < count; i++)
+        r->out[ranks[i]] = low + found[i];
+}
+
+/* A thread's marks are followed by those of their runs, by bits for packed rows, and by keys. */
+ALWAYS_INLINE uint64_t *bits_of(const patterning *p, uint8_t *marks)
+{
+    return (uint64_t *)(marks + p->window + p->window / MARKED_RUN);
+}
+
 /* Marks the columns in a window, and returns the first one past it. */
 ALWAYS_INLINE int64_t mark(const row *r, uint8_t *marks, int64_t first, bool is_whole, bool in_runs)
 {
@@ -43,6 +97,17 @@ ALWAYS_INLINE int64_t mark(const row *r, uint8_t *marks, int64_t first, bool is_
     for (int64_t i = r->begin; i < r->end; i++) {
         const int64_t *run = p->b.offsets + p->a.columns[i];
         const int64_t end = run[1];
+        const int64_t words = is_whole ? packed_words(p, p->a.columns[i]) : 0;
+        if (words) {
+            const int64_t at = (p->bounds[p->a.columns[i]].low - first) / MARKED_RUN;
+            const uint64_t *restrict from = p->packed + run[0] / 2;
+            uint64_t *restrict to = bits_of(p, marks) + at;
+            for (int64_t j = 0; j < words; j++)
+                to[j] |= from[j];
+            if (in_runs)
+                memset(runs + at, UINT8_MAX, (size_t)words);
+            continue;
+        }
 #pragma GCC unroll 4
         for (int64_t j = run[0]; j < end; j++) {
             const int64_t at = columns[j] - first;
@@ -61,6 +126,7 @@ ALWAYS_INLINE int64_t mark(const row *r, uint8_t *marks, int64_t first, bool is_
 ALWAYS_INLINE void read_marks(row *r, uint8_t *marks, int64_t first, int64_t low, int64_t high)
 {
     uint8_t *runs = marks + r->p->window;
+    uint64_t *packed = bits_of(r->p, marks);
     int32_t *out = r->out;
     int64_t count = r->count;
     for (int64_t unit = low / WINDOW_UNIT * MARKED_RUN; unit <= high / MARKED_RUN;
@@ -69,7 +135,8 @@ ALWAYS_INLINE void read_marks(row *r, uint8_t *marks, int64_t first, int64_t low
         memset(runs + unit, 0, MARKED_RUN);
         for (; marked; marked &= marked - 1) {
             const int64_t at = (unit + __builtin_ctzll(marked)) * MARKED_RUN;
-            uint64_t bits = bytes_to_bits(marks + at);
+            uint64_t bits = bytes_to_bits(marks + at) | packed[at / MARKED_RUN];
+            packed[at / MARKED_RUN] = 0;
             memset(marks + at, 0, MARKED_RUN);
             if (!out)
                 count += __builtin_popcountll(bits);
@@ -116,10 +183,15 @@ static void pattern(const void *shared, int64_t begin, int64_t end)
             r.bounds.low = (int32_t)min64(r.bounds.low, p.bounds[k].low);
             r.bounds.high = (int32_t)max64(r.bounds.high, p.bounds[k].high);
         }
+        const int64_t span = (int64_t)r.bounds.high - r.bounds.low;
+        const bool is_short = !p.columns || p.offsets[i + 1] - p.offsets[i] <= MOST_RANKED;
+        if (r.products == 0)
+            continue;
+        if (is_short && span < p.window && r.products <= min64(MOST_LISTED, span / 8 + 64))
+            list_products(&r, marks);
         /* Reading the marks of a unit takes an eighth as long as sorting one product. */
-        const int64_t units = ((int64_t)r.bounds.high - r.bounds.low) / WINDOW_UNIT;
-        if (r.products <= p.most_sorted && r.products * 8 < units)
-            sort_products(&r, (uint64_t *)(marks + p.window + p.window / MARKED_RUN));
+        else if (r.products <= p.most_sorted && r.products * 8 < span / WINDOW_UNIT)
+            sort_products(&r, bits_of(&p, marks) + p.window / MARKED_RUN);
         else
             mark_products(&r, marks);
         if (!p.columns)
@@ -133,28 +205,47 @@ ALWAYS_INLINE real *value_at(const ew_layout *layout, ew_rows values, int64_t po
     return (real *)values.data + edge_id_at(layout, position) * values.stride;
 }
 
+ALWAYS_INLINE void add_products(const multiplying *m, int64_t i, real *restrict table,
+                                const int32_t *columns, const real *weights, real factor,
+                                int64_t count)
+{
+    const ew_layout *c = &m->job.c;
+#pragma GCC unroll 4
+    for (int64_t j = 0; j < count; j++) {
+        const int64_t found =
+            table ? 0 : find_column(c->columns, c->offsets[i], c->offsets[i + 1], columns[j]);
+        if (found >= 0)
+            *(table ? table + columns[j] : value_at(c, m->job.c_values, found)) +=
+                factor * weights[j];
+    }
+}
+
+/* The products of short rows of b gather, as in `expand`, and are added in one loop. */
 ALWAYS_INLINE void multiply_row(const multiplying *m, int64_t i, real *restrict table)
 {
     const ew_spgemm_job *job = &m->job;
-    const int32_t *columns = job->b.columns;
-    const real *weights = m->weights;
-    const int64_t *own = job->c.offsets + i;
-    for (int64_t at = own[0]; at < own[1]; at++)
+    const int64_t begin = job->c.offsets[i];
+    const int64_t end = job->c.offsets[i + 1];
+    int32_t columns[MOST_GATHERED + STRIDE];
+    real products[MOST_GATHERED + STRIDE];
+    int64_t count = 0;
+    for (int64_t at = begin; at < end; at++)
         *(table ? table + job->c.columns[at] : value_at(&job->c, job->c_values, at)) = 0;
     for (int64_t at = job->a.offsets[i]; at < job->a.offsets[i + 1]; at++) {
         const int64_t *run = job->b.offsets + job->a.columns[at];
-        const int64_t end = run[1];
+        const real *weights = (const real *)m->weights + run[0];
         const real factor = job->a_values.data ? *value_at(&job->a, job->a_values, at) : 1;
-#pragma GCC unroll 4
-        for (int64_t j = run[0]; j < end; j++) {
-            const int64_t found =
-                table ? 0 : find_column(job->c.columns, own[0], own[1], columns[j]);
-            if (found >= 0)
-                *(table ? table + columns[j] : value_at(&job->c, job->c_values, found)) +=
-                    factor * weights[j];
+        if (run[1] - run[0] > STRIDE || count > MOST_GATHERED) {
+            add_products(m, i, table, job->b.columns + run[0], weights, factor, run[1] - run[0]);
+            continue;
         }
+        memcpy(columns + count, job->b.columns + run[0], STRIDE * sizeof *columns);
+        for (int j = 0; j < STRIDE; j += LANES)
+            reals_store(products + count + j, reals_load(weights + j) * factor);
+        count += run[1] - run[0];
     }
-    for (int64_t at = own[0]; table && at < own[1]; at++)
+    add_products(m, i, table, columns, products, 1, count);
+    for (int64_t at = begin; table && at < end; at++)
         *value_at(&job->c, job->c_values, at) = table[job->c.columns[at]];
 }
 

@@ -95,9 +95,9 @@ struct Row {
                 note_row(s, query, edges_among(&s, count));
         } else if (length > 0) {
             put_in_order(team);
+            const row_writer writer = writer_of(&s, query);
             for (int64_t i = team.rank(); i < length; i += team_lanes)
-                store_edge(&s, s.offsets[query] + i, query,
-                           i < count ? keys[i] : edge_key(range.begin, NO_SHIFT));
+                store_edge(&writer, i, i < count ? keys[i] : edge_key(range.begin, NO_SHIFT));
             team.synchronize();
         }
     }
