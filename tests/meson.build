@@ -61,6 +61,7 @@ test_program = executable(
   'runtime.c',
   'sample.c',
   'sample_operations.c',
+  'sample_trees.c',
   'scatter.c',
   'schedule.c',
   'softmax.c',
@@ -69,6 +70,7 @@ test_program = executable(
   'support/allocators.c',
   'support/array.c',
   'support/cases.c',
+  'support/draws.c',
   'support/groups.c',
   'support/harness.c',
   'support/main.c',
@@ -77,6 +79,7 @@ test_program = executable(
   'support/streams.c',
   'triples.c',
   'typed_operations.c',
+  'walks.c',
   c_args: '-Wno-missing-field-initializers',
   include_directories: backend_include,
   link_with: core,
@@ -89,7 +92,7 @@ if not meson.is_cross_build()
 endif
 
 device_suites = ['copy', 'graph', 'buffer', 'graph_tools', 'spmm', 'message', 'scatter', 'softmax']
-device_suites += ['matmul', 'relational', 'triples', 'attention', 'expr', 'sample', 'neighbors', 'spgemm', 'schedule']
+device_suites += ['matmul', 'relational', 'triples', 'attention', 'expr', 'sample', 'sample_trees', 'walks', 'neighbors', 'spgemm', 'schedule']
 device_suites += ['contract', 'faults', 'late', 'lifetimes']
 
 foreach backend, folder : module_folders

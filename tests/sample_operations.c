@@ -64,6 +64,46 @@ static ew_status run_fetch(ew_context *context, const ew_graph *graph, const ew_
     return ew_fetch_rows(context, &(ew_gather_args){sizeof(ew_gather_args), {t[0]}, t[1], t[2]});
 }
 
+/* By type, by time and with excluded edges. */
+static ew_status run_trees(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)
+{
+    (void)graph;
+    ew_graph *square = NULL;
+    ew_graph *typed = NULL;
+    ew_sample *sample = NULL;
+    const ew_sample_args args = {
+        sizeof args, t[2], (int64_t[]){EW_FANOUT_BY_TYPE}, NULL, &(uint64_t){1},
+        1,           0,    (int64_t[]){2, -1, 0, 1},       t[5], .exclude = t[6]};
+    ew_status status = ew_graph_from_coo(
+        context, &(ew_graph_args){sizeof(ew_graph_args), SOURCES, -1, t[0], t[1]}, &square);
+    status = status == EW_OK ? ew_graph_with_types(context, square, t[4], TYPES, &typed) : status;
+    status = status == EW_OK ? ew_sample_neighbors(context, typed, &args, &sample) : status;
+    ew_graph_free(square);
+    ew_graph_free(typed);
+    status = status == EW_OK ? add_up_ids(context, sample, t[3]) : status;
+    ew_sample_free(sample);
+    return status;
+}
+
+static ew_status run_negatives(ew_context *context, const ew_graph *graph,
+                               const ew_tensor *const *t)
+{
+    const ew_negative_args args = {sizeof args, t[0], &(uint64_t){1}, t[1], t[2]};
+    return ew_sample_negatives(context, graph, &args);
+}
+
+static ew_status run_walks(ew_context *context, const ew_graph *graph, const ew_tensor *const *t)
+{
+    (void)graph;
+    ew_graph *square = NULL;
+    const ew_walk_args args = {sizeof args, t[2], .p = 2, 0.5, &(uint64_t){1}, t[3]};
+    ew_status status = ew_graph_from_coo(
+        context, &(ew_graph_args){sizeof(ew_graph_args), SOURCES, -1, t[0], t[1]}, &square);
+    status = status == EW_OK ? ew_random_walks(context, square, &args) : status;
+    ew_graph_free(square);
+    return status;
+}
+
 #define IDS(name, count) {name, INDICES, EW_I32, {count}, SOURCES, DENSE, 0}
 #define CHECKSUMS {"to", OUTPUT, EW_I64, {2}, 0, DENSE, ANY_DTYPE | OWN_CALL}
 
@@ -87,6 +127,30 @@ const operation sample_operations[] = {
      false,
      {IDS("src", EDGES), IDS("dst", EDGES), IDS("nodes", SEEDS), CHECKSUMS},
      WAITS},
+    {"sample_neighbors by type and time",
+     run_trees,
+     false,
+     {IDS("src", EDGES),
+      IDS("dst", EDGES),
+      IDS("seeds", SEEDS),
+      CHECKSUMS,
+      {"edge_type", INDICES, EW_I32, {EDGES}, TYPES, DENSE, 0},
+      {"node_time", INPUT, EW_I32, {SOURCES}, 0, DENSE, OPTIONAL},
+      {"exclude", INDICES, EW_I64, {9}, EDGES, DENSE, OPTIONAL}},
+     WAITS},
+    {"sample_negatives",
+     run_negatives,
+     true,
+     {{"given_src", INDICES, EW_I32, {SEEDS}, SOURCES, DENSE, OPTIONAL},
+      {"src", OUTPUT, EW_I32, {SEEDS}, 0, DENSE, OPTIONAL},
+      {"dst", OUTPUT, EW_I64, {SEEDS}, 0, DENSE, 0}}},
+    {"random_walks",
+     run_walks,
+     false,
+     {IDS("src", EDGES),
+      IDS("dst", EDGES),
+      IDS("starts", SEEDS),
+      {"nodes", OUTPUT, EW_I32, {SEEDS, 4}, 0, DENSE, 0}}},
     {"fetch_rows",
      run_fetch,
      false,

@@ -32,6 +32,29 @@ PORTABLE_FUNCTION int64_t row_at(const ew_layout *layout, int64_t position)
     return row_between(layout, position, 0, layout->num_rows);
 }
 
+/* Among sorted columns, the first position from `begin` on whose column is at least so large, or
+ * `end`. */
+PORTABLE_FUNCTION int64_t first_at_least(const int32_t *columns, int64_t begin, int64_t end,
+                                         int64_t column)
+{
+    while (begin < end) {
+        const int64_t middle = (begin + end) >> 1;
+        if (columns[middle] < column)
+            begin = middle + 1;
+        else
+            end = middle;
+    }
+    return begin;
+}
+
+/* Its position, or -1. */
+PORTABLE_FUNCTION int64_t find_column(const int32_t *columns, int64_t begin, int64_t end,
+                                      int32_t column)
+{
+    const int64_t at = first_at_least(columns, begin, end, column);
+    return at < end && columns[at] == column ? at : -1;
+}
+
 /* Writes the id of the edge at a position, or -1 for -1, as element `at` of an arg output. */
 PORTABLE_FUNCTION void store_arg(const ew_layout *layout, ew_rows arg, int64_t at, int64_t position)
 {

@@ -21,6 +21,8 @@ const ew_backend *ew_backend_table(void)
         .attention = cpu_attention,
         .hop = cpu_hop,
         .relabel = cpu_relabel,
+        .negatives = cpu_negatives,
+        .walk = cpu_walk,
         .search = cpu_search,
         .farthest = cpu_farthest,
         .spgemm = cpu_spgemm,

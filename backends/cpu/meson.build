@@ -22,6 +22,7 @@ cpu_sources = files(
   'points/place.c',
   'points/search.c',
   'sample/sample.c',
+  'sample/walks.c',
   'spgemm/spgemm.c',
   'triples/triples.c',
 )

@@ -23,6 +23,8 @@ const ew_backend *ew_backend_table(void)
         t.attention = gpu::attention;
         t.hop = gpu::hop;
         t.relabel = gpu::relabel;
+        t.negatives = gpu::negatives;
+        t.walk = gpu::walk;
         t.search = gpu::search;
         t.farthest = gpu::farthest;
         t.spgemm = gpu::spgemm;

@@ -28,6 +28,7 @@ gpu_sources = files(
   'points/order.cu',
   'points/search.cu',
   'sample/sample.cu',
+  'sample/walks.cu',
   'spgemm/pattern.cu',
   'spgemm/values.cu',
   'triples/triples.cu',

@@ -41,8 +41,10 @@ typedef struct ew_backend {
     ew_status (*triples)(ew_exec *exec, const ew_triple_job *job);
     ew_status (*rank)(ew_exec *exec, const ew_rank_job *job);
     ew_status (*attention)(ew_exec *exec, const ew_attention_job *job);
-    ew_status (*hop)(ew_exec *exec, const ew_hop_job *job, ew_hop_step step);
+    ew_status (*hop)(ew_exec *exec, ew_hop_job *job, ew_hop_step step);
     ew_status (*relabel)(ew_exec *exec, const ew_relabel_job *job);
+    ew_status (*negatives)(ew_exec *exec, const ew_negative_job *job);
+    ew_status (*walk)(ew_exec *exec, const ew_walk_job *job);
     ew_status (*search)(ew_exec *exec, const ew_search_job *job, ew_making *making);
     ew_status (*farthest)(ew_exec *exec, const ew_farthest_job *job);
     ew_status (*spgemm)(ew_exec *exec, const ew_layout *a, const ew_layout *b, ew_making *making);

@@ -39,7 +39,14 @@ from edgewise._ops import (
     spmm,
 )
 from edgewise._place import options, synchronize
-from edgewise._sample import Sample, fetch_rows, sample_neighbors, subgraph
+from edgewise._sample import (
+    Sample,
+    fetch_rows,
+    random_walks,
+    sample_negatives,
+    sample_neighbors,
+    subgraph,
+)
 from edgewise._spgemm import spgemm
 from edgewise._triples import triple_rank, triple_score, triple_score_all
 
@@ -86,6 +93,8 @@ __all__ = [
     "options",
     "relational_conv",
     "sample_neighbors",
+    "sample_negatives",
+    "random_walks",
     "scatter",
     "scatter_softmax",
     "sddmm",

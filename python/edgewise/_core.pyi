@@ -109,7 +109,23 @@ def relational_conv_backward(
 ) -> None: ...
 @_op
 def sample_neighbors(
-    seeds: _A, weight: _A, fanouts: Sequence[int], replace: int, rng_seed: int
+    seeds: _A,
+    weight: _A,
+    node_time: _A,
+    edge_time: _A,
+    seed_time: _A,
+    exclude: _A,
+    fanouts: Sequence[int],
+    hops: int,
+    rng_seed: int,
+    flags: int,
+    strategy: str,
+) -> None: ...
+@_op
+def sample_negatives(src: _A, count: int, rng_seed: int) -> None: ...
+@_op
+def random_walks(
+    starts: _A, weight: _A, types: Sequence[int], length: int, p: float, q: float, rng_seed: int
 ) -> None: ...
 @_op
 def subgraph(nodes: _A) -> None: ...

@@ -1,11 +1,11 @@
-"""Parts of a large graph: neighbour samples, induced subgraphs, and their feature rows."""
+"""Parts of a large graph: neighbour samples, subgraphs, walks, negative edges, feature rows."""
 
 from __future__ import annotations
 
 import itertools
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from edgewise._ops import edges_of, gather
 from edgewise._structure import DTYPES, GRAPH, Structure
 
 MOST_HOPS = 1024
+_BY_TYPE = -2
 
 
 class Sample:
@@ -33,6 +34,8 @@ class Sample:
     all_edge_ids: Any
     #: The square graph of all hops.
     graph: Graph
+    #: In a disjoint sample, each node's tree, which is the number of its seed. Else None.
+    batch: Any = None
     #: How many nodes are seeds, and how many each hop newly found.
     num_nodes: list[int]
     #: How many edges each hop drew.
@@ -42,7 +45,7 @@ class Sample:
         self._stages = handle.stages()
         self._blocks: list[Graph] = []
         self.graph = Graph(Structure(handle, GRAPH, handle.sizes, home))
-        self.nodes, self.all_edge_ids = apply(_core.sample_ids, self.graph._structure)
+        self.nodes, self.all_edge_ids, self.batch = apply(_core.sample_ids, self.graph._structure)
         self.num_nodes = [b[0] - a[0] for a, b in itertools.pairwise([(0, 0), *self._stages])]
         self.num_edges = [b[1] - a[1] for a, b in itertools.pairwise(self._stages)]
 
@@ -68,7 +71,9 @@ class Sample:
         # An unpickled sample has a plain graph.
         if not whole._structure.array.stages():
             src, dst = whole.to_coo()
-            return Graph.from_coo(src[:edges], dst[:edges], sources, rows)
+            types = None if whole.num_types is None else whole.edge_types()[:edges]
+            typing = {"edge_type": types, "num_types": whole.num_types}
+            return Graph.from_coo(src[:edges], dst[:edges], sources, rows, **typing)
         handle = apply(_core.sample_block, whole._structure, layer)[0]
         return Graph(Structure(handle, GRAPH, handle.sizes, whole._structure.home))
 
@@ -96,45 +101,128 @@ def _home_for(g: Graph, *inputs: Any) -> _arrays.Home:
     return next((x.device for x in inputs if _arrays.is_torch(x)), g._structure.home)
 
 
-@never_traced
-def sample_neighbors(
-    g: Graph,
-    seeds: Any,
-    fanouts: Sequence[int],
-    *,
-    replace: bool = False,
-    weight: Any = None,
-    rng_seed: int | None = None,
-) -> Sample:
-    """Each hop draws edges into the nodes that the hop before it newly found. Waits.
+def _seed(given: int | None, home: _arrays.Home) -> int:
+    seed = _fresh_seed(home) if given is None else operator.index(given)
+    return seed - 2**64 * (seed >= 2**63)
 
-    `fanouts` has the edges to draw for each node, the seeds' own hop first; -1 takes all. Repeated
-    seeds merge. With `weight`, [edges], a draw picks an edge in proportion to it; the weights that
-    are read must be finite and not negative. One `rng_seed` gives one uniform sample on every
-    device. Without one, each call draws afresh from the framework's generator.
-    """
-    structure = edges_of(g)
+
+def _weights(given: Any) -> Any:
+    weight = _arrays.as_array(given)
+    weight = _arrays.borrow(weight) if _arrays.is_foreign(weight) else weight
+    weight = weight.detach() if _arrays.is_torch(weight) else weight
+    return _arrays.as_floats(weight, wide=True) if _arrays.holds_integers(weight) else weight
+
+
+def _integers(g: Graph, given: Any) -> Any:
+    return _arrays.beside(_arrays.as_index(given), g._structure.home)
+
+
+def _listed(g: Graph, fanouts: Any) -> list[int]:
+    """A number for each hop, and if any goes by type, then one for each hop and type."""
     if not hasattr(fanouts, "__len__"):
         raise TypeError(f"fanouts is {fanouts!r}, but must be a sequence with a number a hop")
     if len(fanouts) > MOST_HOPS:
         raise ArgumentError(f"fanouts has {len(fanouts)} hops, but may have {MOST_HOPS} at most")
-    seeds = _arrays.beside(_arrays.as_index(seeds), g._structure.home)
-    weight = _arrays.as_array(weight)
-    weight = _arrays.borrow(weight) if _arrays.is_foreign(weight) else weight
-    weight = weight.detach() if _arrays.is_torch(weight) else weight
-    weight = _arrays.as_floats(weight, wide=True) if _arrays.holds_integers(weight) else weight
-    home = _home_for(g, seeds, weight)
-    seed = _fresh_seed(home) if rng_seed is None else operator.index(rng_seed)
-    seed -= 2**64 * (seed >= 2**63)
-    handle = apply(_core.sample_neighbors, structure, seeds, weight, fanouts, int(replace), seed)[0]
-    return Sample(handle, home)
+    rows = [x.tolist() if hasattr(x, "tolist") else x for x in fanouts]
+    if not any(hasattr(row, "__len__") for row in rows):
+        return rows
+    firsts: list[int] = []
+    table: list[int] = []
+    for hop, row in enumerate(rows):
+        by_type = hasattr(row, "__len__")
+        if len(row) != g.num_types if by_type else row == _BY_TYPE:
+            raise ArgumentError(
+                f"fanouts[{hop}] is {row}, but the graph has {g.num_types or 'no'} edge types"
+            )
+        firsts.append(_BY_TYPE if by_type else row)
+        table += row if by_type else [0] * (g.num_types or 0)
+    return firsts + table if table else [0 if x == _BY_TYPE else x for x in firsts]
+
+
+@never_traced
+def sample_neighbors(
+    g: Graph,
+    seeds: Any,
+    fanouts: Sequence[int | Sequence[int]],
+    *,
+    replace: bool = False,
+    weight: Any = None,
+    rng_seed: int | None = None,
+    disjoint: bool = False,
+    node_time: Any = None,
+    edge_time: Any = None,
+    seed_time: Any = None,
+    strategy: Literal["uniform", "last"] = "uniform",
+    exclude: Any = None,
+    is_sorted: bool = False,
+) -> Sample:
+    """Each hop draws edges into the nodes that the hop before it newly found. Waits.
+
+    `fanouts` has the edges to draw for each node, the seeds' own hop first: a number, or a list
+    with one for each edge type. -1 takes all. With `weight`, [edges], a draw picks an edge in
+    proportion to it; the weights that are read must be finite and not negative. The edges whose ids
+    are in `exclude` are never taken. One `rng_seed` gives one uniform sample on every device.
+    Without one, each call draws afresh from the framework's generator.
+
+    Repeated seeds merge, unless each grows a `disjoint` tree. With integer times they always do,
+    and nothing later than a seed's time, by default its `node_time`, enters its tree. `is_sorted`
+    promises that times never fall along a node's edges, which spares reading them.
+    """
+    structure = edges_of(g)
+    seeds, weight = _integers(g, seeds), _weights(weight)
+    node_time, edge_time, seed_time, exclude = (
+        _integers(g, x) for x in (node_time, edge_time, seed_time, exclude)
+    )
+    home = _home_for(g, seeds, weight, node_time, edge_time, seed_time, exclude)
+    inputs = seeds, weight, node_time, edge_time, seed_time, exclude
+    flags = bool(replace) + 2 * bool(disjoint) + 4 * bool(is_sorted)
+    options = _listed(g, fanouts), len(fanouts), _seed(rng_seed, home), flags, strategy
+    return Sample(apply(_core.sample_neighbors, structure, *inputs, *options)[0], home)
+
+
+@never_traced
+def sample_negatives(
+    g: Graph, count: int, *, src: Any = None, rng_seed: int | None = None
+) -> tuple[Any, Any]:
+    """The sources and the destinations of `count` pairs that are no edge, drawn independently and
+    uniformly. With `src`, each of those sources gets `count` in turn."""
+    structure, src = edges_of(g), _integers(g, src)
+    options = _arrays.as_count("count", count), _seed(rng_seed, _home_for(g, src))
+    sources, destinations = apply(_core.sample_negatives, structure, src, *options)
+    return sources, destinations
+
+
+@never_traced
+def random_walks(
+    g: Graph,
+    starts: Any,
+    length: int,
+    *,
+    p: float = 1,
+    q: float = 1,
+    weight: Any = None,
+    types: Sequence[int] | None = None,
+    rng_seed: int | None = None,
+) -> tuple[Any, Any]:
+    """Nodes, [walks, length + 1], and edge ids, [walks, length]; -1 after a dead end.
+
+    A step goes from a source to a destination, in proportion to any `weight`. `p` and `q` are
+    node2vec's. `types` is a metapath of edge types, which repeats as often as need be.
+    """
+    structure, starts, weight = edges_of(g), _integers(g, starts), _weights(weight)
+    if types is not None and not len(types):
+        raise ArgumentError("types is empty")
+    path = [] if types is None else types
+    options = _arrays.as_count("length", length), p, q, _seed(rng_seed, _home_for(g, starts))
+    nodes, edge_ids = apply(_core.random_walks, structure, starts, weight, path, *options)
+    return nodes, edge_ids
 
 
 @never_traced
 def subgraph(g: Graph, nodes: Any) -> Sample:
     """Every edge between `nodes`, as a sample of one hop. Repeated nodes merge. Waits."""
     structure = edges_of(g)
-    nodes = _arrays.beside(_arrays.as_index(nodes), g._structure.home)
+    nodes = _integers(g, nodes)
     return Sample(apply(_core.subgraph, structure, nodes)[0], _home_for(g, nodes))
 
 

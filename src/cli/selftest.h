@@ -46,6 +46,7 @@ typedef struct trial_kind {
 
 ew_status trial_points(trial *t);
 ew_status trial_spgemm(trial *t);
+ew_status trial_walks(trial *t);
 
 /* Ends with a NULL name. */
 extern const trial_kind trial_kinds[];

@@ -1,4 +1,4 @@
-/* The trials that make graphs. */
+/* The trials that make graphs, walks and negative edges. */
 #include "cli/selftest.h"
 
 /* Outputs its edges, and frees it. */
@@ -58,4 +58,27 @@ ew_status trial_spgemm(trial *t)
     }
     ew_graph_free(a);
     return finish(t, status, product);
+}
+
+/* Variants: node2vec's walks on a graph of their own, and negative edges. */
+ew_status trial_walks(trial *t)
+{
+    enum { WALKS = 100 };
+    const uint64_t seed = 1;
+    if (t->variant) {
+        const ew_negative_args args = {sizeof args, NULL, &seed,
+                                       .dst = TRIAL_OUTPUT(t, EW_I64, WALKS)};
+        return ew_sample_negatives(t->context, t->graph, &args);
+    }
+    ew_graph_args ends = EW_GRAPH_ARGS_INIT;
+    ends.num_src = TRIAL_SOURCES;
+    ends.src = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    ends.dst = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES);
+    ew_walk_args args = {sizeof args, trial_indices(t, WALKS, TRIAL_SOURCES), .p = 2, 0.5, &seed};
+    args.nodes = TRIAL_OUTPUT(t, EW_I32, WALKS, 8);
+    ew_graph *square = NULL;
+    ew_status status = ew_graph_from_coo(t->context, &ends, &square);
+    status = status == EW_OK ? ew_random_walks(t->context, square, &args) : status;
+    ew_graph_free(square);
+    return status;
 }

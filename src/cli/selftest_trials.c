@@ -358,11 +358,13 @@ static ew_status sampling(trial *t)
     const ew_graph_args ends = {sizeof ends, TRIAL_SOURCES, -1,
                                 .src = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES),
                                 .dst = trial_indices(t, TRIAL_EDGES, TRIAL_SOURCES)};
-    const ew_sample_args args = {
-        sizeof args,        trial_indices(t, 20, TRIAL_SOURCES),
-        (int64_t[]){40, 3}, t->variant / 2 == 1 ? TRIAL_OUTPUT(t, EW_F64, TRIAL_EDGES) : NULL,
-        &(uint64_t){1},     2,
-        t->variant % 2};
+    const ew_sample_args args = {sizeof args,
+                                 trial_indices(t, 20, TRIAL_SOURCES),
+                                 (int64_t[]){40, 3},
+                                 t->variant / 2 == 1 ? TRIAL_OUTPUT(t, EW_F64, TRIAL_EDGES) : NULL,
+                                 &(uint64_t){1},
+                                 2,
+                                 .replace = t->variant % 2};
     ew_graph *square = NULL;
     ew_sample *sample = NULL;
     ew_status status = ew_graph_from_coo(t->context, &ends, &square);
@@ -467,6 +469,7 @@ const trial_kind trial_kinds[] = {
     {"attention", attention, 3, true},
     {"expressions", expression, 2, false},
     {"sampling", sampling, 5, false},
+    {"walks", trial_walks, 2, false},
     {"fetch rows", fetch_rows, 1, false},
     {"points", trial_points, 4, false},
     {"spgemm", trial_spgemm, 1, false},

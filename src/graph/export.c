@@ -11,6 +11,14 @@ ew_status declare_indices(call *c, const char *name, const ew_tensor *t, int64_t
     return tensor_expect_vector(name, t, length, what);
 }
 
+ew_status declare_integers(call *c, const char *name, const ew_tensor *t, int64_t length,
+                           const char *what)
+{
+    TRY(call_declare(c, name, t, USE_READ | USE_HOST));
+    TRY(tensor_expect_integer(name, t, 0));
+    return tensor_expect_vector(name, t, length, what);
+}
+
 ew_status store_edge_ids(call *c, const ew_layout *layout, const ew_tensor *output)
 {
     if (!output)

@@ -179,12 +179,14 @@ ew_status ew_graph_transpose(const ew_graph *graph, ew_graph **transposed)
     return *transposed ? EW_OK : error_prefix(error_host_memory(), "graph_transpose");
 }
 
-/* The two listings and then their schedules; each may be NULL. */
-enum { PARTS = 4 };
+/* Each may be NULL. */
+enum { PARTS = 6 };
 
 static graph_listing *part_of(graph_storage *storage, int part)
 {
-    return atomic_load(part < 2 ? &storage->listings[part] : &storage->schedules[part - 2]);
+    _Atomic(graph_listing *) *const pairs[] = {storage->listings, storage->schedules,
+                                               storage->distinct};
+    return atomic_load(&pairs[part / 2][part % 2]);
 }
 
 void ew_graph_free(ew_graph *graph)

@@ -16,6 +16,8 @@ typedef struct graph_listing {
     bool shares_memory; /* with the other listing of its graph, which retires it */
     int32_t *shifts;    /* [edges][shift_width], if a search in a cell has made it */
     int64_t shift_width;
+    int64_t *runs_of_row; /* with these two, the layout is that of an ew_runs */
+    int32_t *run_types;
 } graph_listing;
 
 /* What a graph and its transposes share. */
@@ -28,6 +30,7 @@ typedef struct graph_storage {
     _Atomic(graph_listing *) listings[2]; /* by grouping; the second is built on first need */
     /* Of a prepared graph: those layouts with other plans, which are all that these hold. */
     _Atomic(graph_listing *) schedules[2];
+    _Atomic(graph_listing *) distinct[2]; /* see graph_distinct */
 } graph_storage;
 
 typedef struct graph_types graph_types;
@@ -120,6 +123,14 @@ ew_status allocate_pairs(call *c, int64_t count, int64_t num_rows, ew_pairs *pai
 /* Sorts by row and then by column, with padding last, and writes where each pair was. */
 ew_status sort_fully(call *c, const ew_pairs *pairs, int64_t num_columns, int64_t *ids);
 
+/* ---- orders.c: built on first need, and kept ---- */
+
+/* Each row's columns, sorted and without repeats. It has neither edge ids nor a plan. */
+ew_status graph_distinct(call *c, const ew_graph *graph, grouping by, ew_layout *layout);
+
+/* Its rows, or with `by_type` each row's edges of each type. */
+ew_status graph_runs(call *c, const ew_graph *graph, grouping by, bool by_type, ew_runs *runs);
+
 /* ---- making.c ---- */
 
 /* A listing whose edges the backend finds. */
@@ -165,7 +176,12 @@ ew_status schedules_prepare(call *c, graph_storage *storage);
 ew_status declare_indices(call *c, const char *name, const ew_tensor *t, int64_t length,
                           const char *what, int64_t largest);
 
-/* Writes the edge id of each position into such an output. */
+/* Declares an input: a vector of integers, which may be on the host. Unless `what` is NULL, it has
+ * `length` of that. */
+ew_status declare_integers(call *c, const char *name, const ew_tensor *t, int64_t length,
+                           const char *what);
+
+/* Writes the edge id of each position into an output. */
 ew_status store_edge_ids(call *c, const ew_layout *layout, const ew_tensor *output);
 
 #endif

@@ -21,10 +21,8 @@ static ew_status check_end(call *c, const edge_end *end)
     if (end->nodes < 0 || end->nodes > INT32_MAX)
         return FAIL(EW_ERROR_ARGUMENT, "%s is %" PRId64 ", but must be 0 to %d", end->size_name,
                     end->nodes, INT32_MAX);
-    TRY(call_declare(c, end->name, end->tensor, USE_READ | USE_HOST));
-    TRY(tensor_expect_integer(end->name, end->tensor, 0));
-    return tensor_expect_vector(end->name, end->tensor, end->nodes + 1,
-                                end->compressed ? "one more than the nodes that it groups" : NULL);
+    return declare_integers(c, end->name, end->tensor, end->nodes + 1,
+                            end->compressed ? "one more than the nodes that it groups" : NULL);
 }
 
 /* Checks one end and writes its node for each edge, with -1 for padding. */

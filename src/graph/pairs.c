@@ -197,6 +197,9 @@ ew_status types_prepare(call *c, const ew_graph *graph)
 int64_t types_bytes(const graph_types *types)
 {
     int64_t bytes = types ? holding_bytes(types->memory) : 0;
+    for (int by = 0; types && by < 2; by++)
+        if (atomic_load(&types->runs[by]))
+            bytes += holding_bytes(atomic_load(&types->runs[by])->memory);
     if (types && types->is_bare && (types = atomic_load(&types->twin)))
         bytes += holding_bytes(types->memory);
     for (int near = 0; types && near < 2; near++) {

@@ -1,11 +1,13 @@
 /* The sample object: its graph, its ids and its blocks. */
 #include "graph/sample.h"
 
+#include "graph/types.h"
 #include "runtime/rows.h"
 
 #include <stdlib.h>
 
-static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, graph_listing *listing)
+static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, const int32_t *trees,
+                           graph_listing *listing)
 {
     const sample_stage *all = &sample->stages[sample->hops];
     const ew_layout sizes = {
@@ -16,6 +18,10 @@ static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, gra
     TRY(call_allocate(c, listing->memory, all->edges, sizeof *sample->edge_ids,
                       (void *)&sample->edge_ids));
     TRY(vector_copy(c, sample->nodes, EW_I32, nodes, EW_I32, all->nodes));
+    if (trees) {
+        TRY(call_allocate(c, listing->memory, all->nodes, sizeof *trees, (void *)&sample->trees));
+        TRY(vector_copy(c, sample->trees, EW_I32, trees, EW_I32, all->nodes));
+    }
     for (int32_t hop = 1; hop <= sample->hops; hop++) {
         const ew_sampled_edges *e = &sample->stages[hop].last_hop;
         const int64_t at = sample->stages[hop - 1].edges;
@@ -28,11 +34,20 @@ static ew_status join_hops(call *c, ew_sample *sample, const int32_t *nodes, gra
     return listing_plan(c, listing);
 }
 
-ew_status sample_assemble(call *c, ew_sample *sample, const int32_t *nodes)
+ew_status sample_assemble(call *c, ew_sample *sample, const int32_t *nodes, const int32_t *trees,
+                          int64_t num_types)
 {
     graph_listing listing = {0};
-    return graph_from_listings(c, join_hops(c, sample, nodes, &listing), &listing, 1,
-                               &sample->graph);
+    TRY(graph_from_listings(c, join_hops(c, sample, nodes, trees, &listing), &listing, 1,
+                            &sample->graph));
+    if (num_types < 0)
+        return EW_OK;
+    int32_t *types = NULL;
+    TRY(call_allocate(c, NULL, sample->stages[sample->hops].edges, sizeof *types, (void *)&types));
+    for (const sample_stage *s = sample->stages; s < sample->stages + sample->hops; s++)
+        TRY(vector_copy(c, types + s->edges, EW_I32, s[1].last_hop.types, EW_I32,
+                        s[1].last_hop.count));
+    return types_copy(c, types, num_types, sample->graph);
 }
 
 void ew_sample_free(ew_sample *sample)
@@ -61,7 +76,7 @@ ew_status ew_sample_graph(const ew_sample *sample, ew_graph **graph)
 {
     if (!sample || !graph)
         return error_prefix(error_null(sample ? "graph" : "sample"), "sample_graph");
-    *graph = graph_view(sample->graph->storage, false, NULL);
+    *graph = graph_view(sample->graph->storage, false, sample->graph->types);
     return *graph ? EW_OK : error_prefix(error_host_memory(), "sample_graph");
 }
 
@@ -89,6 +104,21 @@ ew_status ew_sample_ids(ew_context *context, const ew_sample *sample, const ew_t
                         const ew_tensor *edge_ids)
 {
     RETURN_CALL(context, "sample_ids", store_ids(&c, sample, nodes, edge_ids));
+}
+
+static ew_status store_trees(call *c, const ew_sample *sample, const ew_tensor *trees)
+{
+    ew_layout layout;
+    TRY(use_sample(c, sample, &layout));
+    if (!sample->trees)
+        return FAIL(EW_ERROR_ARGUMENT, "the sample is not disjoint");
+    TRY(declare_indices(c, "trees", trees, layout.num_rows, "one for each node of the sample", 0));
+    return call_store(c, trees, sample->trees, EW_I32);
+}
+
+ew_status ew_sample_trees(ew_context *context, const ew_sample *sample, const ew_tensor *trees)
+{
+    RETURN_CALL(context, "sample_trees", store_trees(&c, sample, trees));
 }
 
 typedef struct block_request {
@@ -120,9 +150,11 @@ static ew_status make_block(call *c, const void *given, ew_graph **block)
     if (r->layer < 0 || r->layer >= hops)
         return FAIL(EW_ERROR_ARGUMENT, "layer is %d, but the sample has %d hops", r->layer, hops);
     graph_listing listing = {0};
-    return graph_from_listings(c,
-                               copy_start(c, &whole, &r->sample->stages[hops - r->layer], &listing),
-                               &listing, 1, block);
+    const ew_graph *own = r->sample->graph;
+    TRY(graph_from_listings(c, copy_start(c, &whole, &r->sample->stages[hops - r->layer], &listing),
+                            &listing, 1, block));
+    TRY(own->types ? types_use(c, own) : EW_OK);
+    return own->types ? types_copy(c, own->types->of_edge, own->types->count, *block) : EW_OK;
 }
 
 ew_status ew_sample_block(ew_context *context, const ew_sample *sample, int32_t layer,

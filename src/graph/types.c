@@ -17,6 +17,9 @@ void types_drop(graph_types *types)
     for (int by = 0; by < 2; by++) {
         pair_plan_free(atomic_load(&types->ends[by].plan));
         free(types->ends[by].bounds);
+        graph_listing *runs = atomic_load(&types->runs[by]);
+        holding_retire(runs ? runs->memory : NULL);
+        free(runs);
     }
     types_drop(atomic_load(&types->twin));
     holding_retire(types->memory);
@@ -215,10 +218,8 @@ static ew_status with_types(call *c, const void *given, ew_graph **typed)
     if (r->count < 0 || r->count >= INT32_MAX)
         return FAIL(EW_ERROR_ARGUMENT, "num_types is %" PRId64 ", but must be 0 to %d", r->count,
                     INT32_MAX - 1);
-    TRY(call_declare(c, "edge_type", r->edge_type, USE_READ | USE_HOST));
-    TRY(tensor_expect_integer("edge_type", r->edge_type, 0));
-    TRY(tensor_expect_vector("edge_type", r->edge_type, ew_graph_num_edges(r->graph),
-                             "one for each edge"));
+    TRY(declare_integers(c, "edge_type", r->edge_type, ew_graph_num_edges(r->graph),
+                         "one for each edge"));
     return types_attach(c, r->graph, r->edge_type, NULL, r->count, typed);
 }
 

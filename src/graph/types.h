@@ -46,6 +46,7 @@ struct graph_types {
     /* Those of a derived graph have no pairs, which few uses need. They get a twin that has. */
     bool is_bare;
     _Atomic(graph_types *) twin;
+    _Atomic(graph_listing *) runs[2]; /* by the storage's grouping; see graph_runs */
 };
 
 /* Another graph on the same edges, with a declared `edge_type`, or else with types that have been

@@ -6,14 +6,12 @@
 
 enum { MOST_AXES = 1 << 20 };
 
-static ew_status declare_integers(call *c, const char *name, const ew_tensor *t, int64_t length,
-                                  const char *what, ew_tensor *view)
+static ew_status bind_integers(call *c, const char *name, const ew_tensor *t, int64_t length,
+                               const char *what, ew_tensor *view)
 {
     if (!t)
         return EW_OK;
-    TRY(call_declare(c, name, t, USE_READ | USE_HOST));
-    TRY(tensor_expect_integer(name, t, 0));
-    TRY(tensor_expect_vector(name, t, length, what));
+    TRY(declare_integers(c, name, t, length, what));
     return call_view(c, t, view);
 }
 
@@ -34,8 +32,8 @@ static ew_status declare_cloud(call *c, int which, const ew_tensor *pos, const e
             EW_ERROR_ARGUMENT, "query has %" PRId64 " columns of %s, but pos has %" PRId64 " of %s",
             pos->shape[1], ew_dtype_name(pos->dtype), first->shape[1], ew_dtype_name(first->dtype));
     TRY(call_view(c, pos, &cloud->pos));
-    return declare_integers(c, which ? "query_batch" : "batch", batch, pos->shape[0],
-                            "one for each point", &cloud->batch);
+    return bind_integers(c, which ? "query_batch" : "batch", batch, pos->shape[0],
+                         "one for each point", &cloud->batch);
 }
 
 /* Gives it an axis of systems, with a stride of 0 if all share one. */
@@ -185,8 +183,8 @@ static ew_status take_farthest(call *c, const ew_farthest_args *given)
     const int64_t systems = a.batch ? a.out->shape[0] : 1;
     ew_farthest_job job = {{.systems = systems}, .count = a.out->shape[a.out->ndim - 1]};
     TRY(declare_cloud(c, 0, a.pos, a.batch, &job.points));
-    TRY(declare_integers(c, "start", a.start, systems, "one for each system", &job.start));
-    TRY(declare_integers(c, "counts", a.counts, systems, "one for each system", &job.counts));
+    TRY(bind_integers(c, "start", a.start, systems, "one for each system", &job.start));
+    TRY(bind_integers(c, "counts", a.counts, systems, "one for each system", &job.counts));
     TRY(call_allocate(c, NULL, systems * job.count, sizeof *job.out, (void *)&job.out));
     TRY(open_check(c, false, &job.points));
     TRY(c->backend->farthest(&c->exec, &job));

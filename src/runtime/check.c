@@ -131,13 +131,15 @@ ew_fault fault_take(ew_fault *fault)
     return taken;
 }
 
-static ew_status error_of_points(const ew_fault *f)
+static ew_status error_of_values(const ew_fault *f)
 {
     static const char *const flaws[] = {
         "has a coordinate that is not finite",
         "is singular: its periodic vectors are not independent",
         "is too thin: the search would take over 2^24 of its images, or 1,000 along one vector",
-        "lies more than 2^29 cells from the origin"};
+        "lies more than 2^29 cells from the origin",
+        "is negative or not finite",
+        "has an edge to every destination, so there is no negative one"};
     if (f->kind == EW_FAULT_EDGES && f->value < 0)
         return FAIL(EW_ERROR_INDEX,
                     "max_edges is %" PRId64 ", but there are more edges than fit in memory",
@@ -165,7 +167,7 @@ ew_status fault_to_error(const ew_fault *fault)
     if (f.kind == EW_FAULT_NONE)
         return EW_OK;
     if (f.kind > EW_FAULT_OFFSET_LAST)
-        return error_of_points(&f);
+        return error_of_values(&f);
     char rule[128];
     if (f.kind == EW_FAULT_INDEX && f.limit > 0)
         snprintf(rule, sizeof rule, "%s is %" PRId64 " (indices 0 to %" PRId64 ")", f.names.limit,

@@ -59,6 +59,12 @@ def test_dynamics_learn_their_forces_and_keep_their_energy(python, device):
     assert abs(float(re.search(r"drifts by (\S*)", printed)[1])) < 1e-3
 
 
+def test_links_are_predicted_from_the_past(python, device):
+    pytest.importorskip("torch_geometric")
+    printed = python(ROOT / "examples/links.py", "--device", device, "--epochs", 1).stdout
+    assert 0.85 < float(re.search(r"accuracy (.*)", printed)[1]) < 0.96
+
+
 def test_graphsage_in_c_matches_pytorch(tmp_path):
     torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
     program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples/sage")

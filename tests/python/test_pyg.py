@@ -407,3 +407,10 @@ def test_gcn_weights_are_pygs_on_a_directed_graph():
     wanted = nn.conv.gcn_conv.gcn_norm(edges, weights, 7, add_self_loops=False)[1]
     slopes = [torch.autograd.grad(x.sin().sum(), weights) for x in (own, wanted)]
     torch.testing.assert_close((own, slopes[0]), (wanted, slopes[1]))
+
+
+def test_registries_of_subclasses_see_no_layer_twice(python):
+    pytest.importorskip("pykeen")
+    code = "import edgewise.pyg as p, torch_geometric.nn as n; p.accelerate(n.CGConv(2)); "
+    code += "import pykeen.nn.pyg as k; print(k.layer_resolver.lookup('cg') is n.CGConv)"
+    assert python("-c", code).stdout.strip() == "True"

@@ -259,7 +259,26 @@ def test_the_loader_pickles_and_names_what_it_lacks(graph_data):
         graph_data, [2], neighbor_sampler=sampler, transform=lambda b: [b]
     )
     expect_a_true_batch(loader([4, 5])[0], graph_data)
-    with pytest.raises(ValueError, match="disjoint"):
-        ew.pyg.NeighborLoader(graph_data, [2], disjoint=True)
-    with pytest.raises(TypeError, match="HeteroData"):
-        ew.pyg.NeighborLoader(graph_data.cpu().to_heterogeneous(), [2])
+    with pytest.raises(ValueError, match="'induced' takes no disjoint"):
+        ew.pyg.NeighborLoader(graph_data, [2], disjoint=True, subgraph_type="induced")
+    with pytest.raises(TypeError, match="Data or a HeteroData, got tuple"):
+        ew.pyg.NeighborLoader((None, None), [2])
+
+
+def test_types_trees_walks_and_negatives():
+    g = ew.Graph.from_coo([1, 2, 3, 0], [0, 0, 0, 1], 4, edge_type=[0, 1, 1, 0], num_types=2)
+    options = {"edge_time": [1, 5, 3, 1], "seed_time": [4, 9], "strategy": "last"}
+    sample = ew.sample_neighbors(g, [0, 0], [np.array([0, 1]), 1], **options)
+    for own in (sample, pickle.loads(pickle.dumps(sample))):
+        assert (own.nodes.tolist(), own.batch.tolist()) == ([0, 0, 3, 2], [0, 1, 0, 1])
+        assert own.blocks[1].edge_types().tolist() == [1, 1]
+    assert ew.sample_neighbors(g, [0], [-1], exclude=[0, 2]).all_edge_ids.tolist() == [1]
+    assert ew.subgraph(g, [0, 3]).graph.edge_types().tolist() == [1]
+    with pytest.raises(ValueError, match="has 2 edge types"):
+        ew.sample_neighbors(g, [0], [[1, 2, 3]])
+    with pytest.raises(ValueError, match="edge_time is f64"):
+        ew.sample_neighbors(g, [0], [1], edge_time=np.ones(4), seed_time=[1])
+    nodes, edges = ew.random_walks(g, [2, 1], 3, types=[1, 0])
+    assert (nodes.tolist(), edges[0].tolist()) == ([[2, 0, 1, -1], [1, -1, -1, -1]], [1, 3, -1])
+    src, dst = ew.sample_negatives(g, 50, src=[0, 3])
+    assert (set(dst[:50]), set(dst[50:]), set(src[50:])) == ({0, 2, 3}, {1, 2, 3}, {3})

@@ -35,7 +35,7 @@ def describe(name, value):
         return
     yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
     # Their members are those of the frameworks' arrays, and of PyG's layers.
-    if value.__name__ == "Expression" or value.__module__.startswith("torch_geometric"):
+    if value.__name__ == "Expression" or hasattr(value, "_stock"):
         return
     members = {*vars(value), *inspect.get_annotations(value)}
     if inspect.isfunction(vars(value).get("__init__")) and value.__name__ not in MADE_BY_FUNCTIONS:

@@ -27,6 +27,8 @@ static const struct {
     {"attention", attention_tests, true},
     {"expr", expr_tests, true},
     {"sample", sample_tests, true},
+    {"sample_trees", sample_tree_tests, true},
+    {"walks", walk_tests, true},
     {"neighbors", neighbor_tests, true},
     {"spgemm", spgemm_tests, true},
     {"schedule", schedule_tests, true},

@@ -4,39 +4,85 @@
 #include "cpu/cpu.h"
 #include "cpu/tuning.h"
 
-#include <stdatomic.h>
 #include <string.h>
 
 typedef struct hopping {
     const ew_hop_job *job;
-    _Atomic int64_t *bad_chunk;
+    unsigned long long *bad_chunk; /* the complement of the first, or 0 */
 } hopping;
 
-static void chunks_range(const void *shared, int64_t begin, int64_t end)
+static void split_range(const void *shared, int64_t begin, int64_t end)
 {
     const ew_hop_job job = *((const hopping *)shared)->job;
     for (int64_t i = begin; i < end; i++)
-        job.chunk_offsets[i + 1] = count_chunks(&job, i);
+        job.run_offsets[i + 1] = count_runs(&job, i);
 }
 
-static void weigh_node(const hopping *h, const ew_hop_job *job, int64_t i)
+static int64_t first_row(const ew_hop_job *job, int64_t i, int64_t end)
 {
-    for (int64_t chunk = job->chunk_offsets[i]; chunk < job->chunk_offsets[i + 1]; chunk++) {
-        if (weigh_chunk(job, i, chunk) < 0)
-            continue;
-        int64_t first = atomic_load(h->bad_chunk);
-        while (chunk < first && !atomic_compare_exchange_weak(h->bad_chunk, &first, chunk)) {
+    const int64_t node = max64(job->frontier[min64(i, end - 1)], 0);
+    return job->edges.of_row ? job->edges.of_row[node] : node;
+}
+
+/* Of the few edges from a position on. */
+static void prefetch_edges(const ew_layout *layout, int64_t at)
+{
+    __builtin_prefetch(layout->columns + at);
+    __builtin_prefetch(layout->columns + at + 15);
+    for (int64_t n = 0; layout->edge_ids && n <= 16; n += 8)
+        __builtin_prefetch((char *)layout->edge_ids + (at + n) * (layout->wide_edge_ids ? 8 : 4));
+}
+
+/* On a range of the frontier. It leaves each run's chunks, or else the room for its edges. */
+static void open_range(const void *shared, int64_t begin, int64_t end)
+{
+    enum { AHEAD = 4 };
+    const ew_hop_job job = *((const hopping *)shared)->job;
+    const ew_layout *layout = &job.edges.layout;
+    const int64_t *of_row = job.edges.of_row;
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t row = first_row(&job, i + 3 * AHEAD, end);
+        __builtin_prefetch(layout->offsets + row);
+        if (of_row)
+            __builtin_prefetch(job.edges.types + row);
+        if (job.is_sorted && job.edge_time.data && layout->num_edges) {
+            const int64_t near = layout->offsets[first_row(&job, i + AHEAD, end)];
+            const int64_t id = edge_id_at(layout, min64(near, layout->num_edges - 1));
+            const int64_t step = job.edge_time.stride * dtype_bytes(job.edge_time.dtype);
+            prefetch_edges(layout, layout->offsets[first_row(&job, i + 2 * AHEAD, end)]);
+            for (int64_t n = 0; n <= 24; n += 8)
+                __builtin_prefetch((char *)job.edge_time.data + (id + n) * step);
+        }
+        for (int64_t r = of_row ? job.run_offsets[i] : i;
+             r < (of_row ? job.run_offsets[i + 1] : i + 1); r++) {
+            open_run(&job, i, r);
+            if (job.weight.data)
+                job.chunk_offsets[r + 1] = count_chunks(&job, r);
+            else
+                job.offsets[r + 1] = count_edges(&job, r);
         }
     }
 }
 
-static void count_range(const void *shared, int64_t begin, int64_t end)
+static void weigh_range(const void *shared, int64_t begin, int64_t end)
 {
-    const ew_hop_job job = *((const hopping *)shared)->job;
-    for (int64_t i = begin; i < end; i++) {
-        if (job.weight.data)
-            weigh_node(shared, &job, i);
-        job.offsets[i + 1] = count_edges(&job, i);
+    const hopping *h = shared;
+    const ew_hop_job job = *h->job;
+    for (int64_t r = begin; r < end; r++) {
+        for (int64_t chunk = job.chunk_offsets[r]; chunk < job.chunk_offsets[r + 1]; chunk++)
+            if (weigh_chunk(&job, r, chunk) >= 0)
+                raise_to(h->bad_chunk, ~(unsigned long long)chunk);
+        job.offsets[r + 1] = count_edges(&job, r);
+    }
+}
+
+static void prefetch_times(const ew_hop_job *job, const ew_run *near)
+{
+    const ew_layout *layout = &job->edges.layout;
+    const ew_rows times = job->edge_time.data ? job->edge_time : job->node_time;
+    for (int64_t at = near->begin; times.data && at < near->begin + min64(near->degree, 32); at++) {
+        const int64_t i = job->edge_time.data ? edge_id_at(layout, at) : layout->columns[at];
+        __builtin_prefetch((char *)times.data + i * times.stride * dtype_bytes(times.dtype));
     }
 }
 
@@ -44,11 +90,14 @@ static void count_range(const void *shared, int64_t begin, int64_t end)
 static void draw_range(const void *shared, int64_t begin, int64_t end)
 {
     const ew_hop_job job = *((const hopping *)shared)->job;
-    for (int64_t i = begin; i < end; i++) {
-        draw_node(&job, i);
-        for (int64_t e = job.offsets[i]; e < job.offsets[i + 1]; e++) {
-            job.drawn.edge_ids[e] = position_of(&job, i, e);
-            job.drawn.destinations[e] = (int32_t)(job.first_label + i);
+    for (int64_t r = begin; r < end; r++) {
+        prefetch_edges(&job.edges.layout, job.runs[min64(r + 6, end - 1)].begin);
+        if (has_times(&job))
+            prefetch_times(&job, job.runs + min64(r + 2, end - 1));
+        draw_run(&job, r);
+        for (int64_t e = job.offsets[r]; e < job.offsets[r + 1]; e++) {
+            job.drawn.edge_ids[e] = position_of(&job, r, e);
+            label_edge(&job, r, e, job.drawn.edge_ids[e]);
         }
     }
     for (int64_t e = job.offsets[begin]; e < job.offsets[end]; e++)
@@ -65,55 +114,99 @@ static int64_t prune(const ew_hop_job *job)
     return kept;
 }
 
-ew_status cpu_hop(ew_exec *exec, const ew_hop_job *given, ew_hop_step step)
+static void *zeroed_scratch(ew_exec *exec, int64_t count)
 {
-    ew_hop_job job = *given;
-    _Atomic int64_t bad_chunk = INT64_MAX;
-    const hopping h = {&job, &bad_chunk};
-    if (step == EW_HOP_CHUNKS) {
-        parallel_for(exec, job.count, STREAM_GRAIN, chunks_range, &h);
-        job.chunk_offsets[0] = 0;
-        job.report->total = add_up(job.chunk_offsets, job.count + 1);
-    } else if (step == EW_HOP_COUNT) {
-        parallel_for(exec, job.count, job.weight.data ? DRAWING_GRAIN : STREAM_GRAIN, count_range,
-                     &h);
-        job.offsets[0] = 0;
-        job.report->total = add_up(job.offsets, job.count + 1);
-        if (bad_chunk != INT64_MAX)
-            report_weight(&job, bad_chunk);
-    } else if (step == EW_HOP_DRAW) {
-        if (needs_seen(&job)) {
-            job.seen = exec->scratch(exec, 2 * job.drawn.count, sizeof *job.seen);
-            if (!job.seen)
-                return EW_ERROR_MEMORY;
-            memset(job.seen, 0, (size_t)(2 * job.drawn.count) * sizeof *job.seen);
-        }
-        parallel_for(exec, job.count, DRAWING_GRAIN, draw_range, &h);
-    } else {
-        job.report->total = prune(&job);
+    void *memory = exec->scratch(exec, count, 8);
+    return memory ? memset(memory, 0, (size_t)count * 8) : NULL;
+}
+
+static ew_status exclude(ew_exec *exec, ew_hop_job *job)
+{
+    job->excluded = table_for(2 * job->exclude_count, job->edges.layout.num_edges);
+    if (!(job->excluded.entries = zeroed_scratch(exec, job->excluded.size)))
+        return EW_ERROR_MEMORY;
+    for (int64_t i = 0; i < job->exclude_count; i++) {
+        const uint32_t tag = tag_of(job->exclude[i], 0);
+        if (job->exclude[i] >= 0)
+            *find_entry(&job->excluded, tag) = entry_of(tag, 0);
     }
     return EW_OK;
+}
+
+static int64_t total_of(int64_t *offsets, int64_t count)
+{
+    offsets[0] = 0;
+    return add_up(offsets, count + 1);
+}
+
+ew_status cpu_hop(ew_exec *exec, ew_hop_job *job, ew_hop_step step)
+{
+    unsigned long long bad_chunk = 0;
+    const hopping h = {job, &bad_chunk};
+    switch (step) {
+    case EW_HOP_EXCLUDE:
+        return exclude(exec, job);
+    case EW_HOP_SPLIT:
+        parallel_for(exec, job->nodes, POINT_GRAIN, split_range, &h);
+        job->report->total = total_of(job->run_offsets, job->nodes);
+        break;
+    case EW_HOP_CHUNKS:
+        parallel_for(exec, job->nodes, DRAWING_GRAIN, open_range, &h);
+        job->report->total = total_of(job->chunk_offsets, job->count);
+        break;
+    case EW_HOP_COUNT:
+        parallel_for(exec, job->weight.data ? job->count : job->nodes, DRAWING_GRAIN,
+                     job->weight.data ? weigh_range : open_range, &h);
+        job->report->total = total_of(job->offsets, job->count);
+        if (bad_chunk)
+            report_weight(job, (int64_t)~bad_chunk);
+        break;
+    case EW_HOP_DRAW:
+        if (needs_seen(job) && !(job->seen = zeroed_scratch(exec, 2 * job->drawn.count)))
+            return EW_ERROR_MEMORY;
+        parallel_for(exec, job->count, DRAWING_GRAIN, draw_range, &h);
+        break;
+    case EW_HOP_PRUNE:
+        job->report->total = prune(job);
+        break;
+    }
+    return EW_OK;
+}
+
+/* An entry's value is its label. */
+static inline unsigned long long *find_label(const ew_relabel_job *job, const ew_id_table *table,
+                                             uint32_t tag, int32_t tree)
+{
+    int64_t bucket = find_bucket(table, first_bucket(table, tag), tag);
+    while (job->trees && table->entries[bucket] &&
+           job->trees[(uint32_t)table->entries[bucket]] != tree)
+        bucket = find_bucket(table, next_bucket(table, bucket), tag);
+    return table->entries + bucket;
 }
 
 ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *given)
 {
     enum { AHEAD = 16 };
     const ew_relabel_job job = *given;
-    node_table table = table_for(&job);
-    table.entries = exec->scratch(exec, table.size, sizeof *table.entries);
-    if (!table.entries)
+    ew_id_table table = labels_for(&job);
+    if (!(table.entries = zeroed_scratch(exec, table.size)))
         return EW_ERROR_MEMORY;
-    memset(table.entries, 0, (size_t)table.size * sizeof *table.entries);
-    for (int64_t label = 0; label < job.known; label++)
-        *find_entry(&table, job.nodes[label]) = entry_of(job.nodes[label], (uint32_t)label);
+    for (int64_t label = 0; label < job.known; label++) {
+        const uint32_t tag = tag_of(job.nodes[label], tree_at(&job, label));
+        *find_label(&job, &table, tag, tree_at(&job, label)) = entry_of(tag, (uint32_t)label);
+    }
     int64_t total = job.known;
     for (int64_t i = 0; i < job.count; i++) {
         if (i + AHEAD < job.count && job.ids[i + AHEAD] >= 0)
-            __builtin_prefetch(table.entries + first_bucket(&table, job.ids[i + AHEAD]));
+            __builtin_prefetch(table.entries +
+                               first_bucket(&table, tag_of(job.ids[i + AHEAD],
+                                                           tree_at(&job, job.known + i + AHEAD))));
         const int32_t node = job.ids[i];
         if (node < 0)
             continue;
-        unsigned long long *entry = find_entry(&table, node);
+        const int32_t tree = tree_at(&job, job.known + i);
+        const uint32_t tag = tag_of(node, tree);
+        unsigned long long *entry = find_label(&job, &table, tag, tree);
         if (!job.grows) {
             job.ids[i] = *entry ? (int32_t)(uint32_t)*entry : -1;
             continue;
@@ -121,8 +214,10 @@ ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *given)
         /* Whether a node is new cannot be predicted, so nothing branches on it. */
         const uint32_t is_new = *entry == 0;
         const uint32_t label = (uint32_t)*entry | ((uint32_t)total & -is_new);
-        *entry = entry_of(node, label);
+        *entry = entry_of(tag, label);
         job.nodes[total] = node;
+        if (job.trees)
+            job.trees[total] = tree;
         job.ids[i] = (int32_t)label;
         total += is_new;
     }

@@ -2,7 +2,6 @@
 #ifndef EW_CPU_SPGEMM_H
 #define EW_CPU_SPGEMM_H
 
-#include "common/spgemm.h"
 #include "cpu/cpu.h"
 
 enum {

@@ -8,12 +8,17 @@
 
 namespace gpu {
 
+// The rest of it has been written.
+GPU_FUNCTION void publish_fault(ew_fault *fault, ew_fault_kind kind)
+{
+    __threadfence_system();
+    *static_cast<volatile int64_t *>(&fault->kind) = kind;
+}
+
 GPU_FUNCTION void report_fault(const ew_check_job *job, ew_fault_kind kind, int64_t i)
 {
-    if (!describe_fault(job, kind, i))
-        return;
-    __threadfence_system();
-    *static_cast<volatile int64_t *>(&job->fault->kind) = kind;
+    if (describe_fault(job, kind, i))
+        publish_fault(job->fault, kind);
 }
 
 } // namespace gpu

@@ -3,6 +3,7 @@
 #define EW_GPU_POINTS_H
 
 #include "gpu/device/teams.h"
+#include "gpu/graph/check.h"
 
 #include "common/search.h"
 
@@ -22,10 +23,8 @@ GPU_FUNCTION void report_flaw(const placing &p, Describe describe)
     if (p.given.check.verdict)
         *p.given.check.verdict = p.totals->flaw != 0;
     const ew_fault_kind kind = p.totals->flaw ? describe() : EW_FAULT_NONE;
-    if (kind == EW_FAULT_NONE)
-        return;
-    __threadfence_system();
-    *static_cast<volatile int64_t *>(&p.given.check.fault->kind) = kind;
+    if (kind != EW_FAULT_NONE)
+        publish_fault(p.given.check.fault, kind);
 }
 
 // Its bits, which rise as it does if it is not negative.

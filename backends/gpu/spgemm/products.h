@@ -5,8 +5,6 @@
 
 #include "gpu/device/teams.h"
 
-#include "common/spgemm.h"
-
 namespace gpu {
 
 // Each lane has a run of positions in b. All lanes call visit(has, rank of the run's lane,

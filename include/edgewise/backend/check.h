@@ -18,6 +18,8 @@ typedef enum ew_fault_kind {
     EW_FAULT_SINGULAR,     /* a cell */
     EW_FAULT_THIN,         /* a cell has too many images within reach */
     EW_FAULT_FAR,          /* a point is too many cells from the origin */
+    EW_FAULT_WEIGHT,       /* negative or not finite */
+    EW_FAULT_FULL,         /* a source, or the graph, has all edges */
     EW_FAULT_START,        /* a point is of another system */
     EW_FAULT_EDGES         /* there are `value`, or for -1 countless, and room for `limit` */
 } ew_fault_kind;

@@ -22,8 +22,9 @@ from edgewise.pyg import (
     _typed_layers,
 )
 from edgewise.pyg._hetero import build_graphs, is_heterogeneous
-from edgewise.pyg._loader import NeighborLoader, NeighborSampler
+from edgewise.pyg._loader import LinkNeighborLoader, NeighborLoader
 from edgewise.pyg._report import LayerReport, Report, report
+from edgewise.pyg._sampler import NeighborSampler
 from edgewise.pyg._served import blank_layer
 
 __all__ = [
@@ -31,6 +32,7 @@ __all__ = [
     "GravNetConv",
     "XConv",
     "LayerReport",
+    "LinkNeighborLoader",
     "NeighborLoader",
     "NeighborSampler",
     "Report",
@@ -48,7 +50,15 @@ for _layer in (*_layers.LAYERS, *_typed_layers.LAYERS, *_attention_layers.LAYERS
 #: PyG's own refuse to be made without torch_cluster or pyg-lib. These are made accelerated.
 DynamicEdgeConv, GravNetConv, XConv = map(_served.served, _searches.LAYERS)
 # Pickles then name them as users do.
-for _public in (blank_layer, build_graphs, LayerReport, NeighborLoader, NeighborSampler, Report):
+for _public in (
+    blank_layer,
+    build_graphs,
+    LayerReport,
+    LinkNeighborLoader,
+    NeighborLoader,
+    NeighborSampler,
+    Report,
+):
     _public.__module__ = __name__
 
 

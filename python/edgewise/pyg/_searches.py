@@ -17,7 +17,7 @@ def _fps(x: Tensor, *given: Any, **more: Any) -> Tensor:
 
 
 def _knn_by_offsets(x: Tensor, y: Tensor, ptr_x: Any, ptr_y: Any, k: int, *rest: Any) -> Tensor:
-    batches = [
+    batches: Any = [
         p if p is None else torch_cluster.batch_of(p, z) for p, z in ((ptr_x, x), (ptr_y, y))
     ]
     return torch_cluster.knn(x, y, k, *batches, *rest)

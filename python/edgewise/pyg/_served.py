@@ -219,5 +219,10 @@ def served(kind: type) -> Any:
     bases: tuple[type, ...] = Served, kind
     if issubclass(kind, pyg.MessagePassing):
         bases = (Propagating, kind, *[_Beneath] * (kind is not pyg.MessagePassing))
-    names = {name: getattr(kind, name) for name in ("__module__", "__qualname__", "__doc__")}
+    # In the module of `kind`, it would clash with that in registries of subclasses, as in PyKEEN's.
+    names = {
+        "__module__": __name__,
+        "__qualname__": kind.__qualname__,
+        "__doc__": kind.__doc__,
+    }
     return type(kind)(kind.__name__, bases, names)
