@@ -235,7 +235,8 @@ START_TEST(match_all_pairs)
     p.args.max_edges = edges + random_below(3) * 50;
     expect_neighbors(context, &p);
     ew_graph *graph = NULL;
-    if ((p.args.max_edges = edges - 1) >= 0)
+    p.args.max_edges = edges - 1;
+    if (edges > 0)
         FAILS(search(context, &p, &graph), EW_ERROR_INDEX,
               test_text("there are %d edges", (int)edges));
 }

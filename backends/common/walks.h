@@ -132,7 +132,7 @@ PORTABLE_FUNCTION int64_t propose(const ew_walk_job *job, int64_t begin, int64_t
         return begin + random_below(key, counter, end - begin);
     const double unit = random_unit(key, counter);
     const double total = job->sums ? job->sums[end - 1] : -1;
-    if (total <= 0)
+    if (!job->sums || total <= 0)
         return total < 0 ? pick_among_all(job, NULL, begin, end, unit) : (int64_t)DEAD_END;
     while (begin < end) {
         const int64_t middle = (begin + end) >> 1;

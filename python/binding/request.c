@@ -139,7 +139,8 @@ static bool read_list(arguments *a, PyObject *given, int64_t *length)
 /* A tuple of Structures, each of a Handle. */
 static bool read_graphs(arguments *a, PyObject *given, int64_t *length)
 {
-    if ((*length = PyTuple_Size(given)) < 0)
+    *length = PyTuple_Size(given);
+    if (*length < 0)
         return false;
     a->request.others = a->others = PyMem_Calloc((size_t)*length + 1, sizeof *a->others);
     if (!a->others)

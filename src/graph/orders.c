@@ -80,7 +80,7 @@ static ew_status build(call *c, const ew_graph *graph, grouping by, bool by_type
 static ew_status order_of(call *c, const ew_graph *graph, grouping by, bool by_type,
                           graph_listing *l)
 {
-    const int own = by ^ graph->transposed;
+    const int own = (int)by ^ graph->transposed;
     _Atomic(graph_listing *) *holder =
         by_type ? &graph->types->runs[own] : &graph->storage->distinct[own];
     /* For its verdict. */

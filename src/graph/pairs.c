@@ -200,8 +200,10 @@ int64_t types_bytes(const graph_types *types)
     for (int by = 0; types && by < 2; by++)
         if (atomic_load(&types->runs[by]))
             bytes += holding_bytes(atomic_load(&types->runs[by])->memory);
-    if (types && types->is_bare && (types = atomic_load(&types->twin)))
-        bytes += holding_bytes(types->memory);
+    if (types && types->is_bare) {
+        types = atomic_load(&types->twin);
+        bytes += types ? holding_bytes(types->memory) : 0;
+    }
     for (int near = 0; types && near < 2; near++) {
         const pair_plan *plan = atomic_load(&types->ends[near].plan);
         for (int64_t t = 0; plan && t < plan->count; t++)

@@ -28,15 +28,15 @@ static ew_status sample_neighbors(const ew_request *r, ew_task *t)
                                  r->in[1],
                                  &seed,
                                  (int32_t)hops,
-                                 flags & REPLACES,
+                                 (flags & REPLACES) != 0,
                                  listed > hops ? r->list + hops : NULL,
                                  r->in[2],
                                  r->in[3],
                                  r->in[4],
                                  r->in[5],
-                                 flags & IS_DISJOINT,
+                                 (flags & IS_DISJOINT) != 0,
                                  (ew_time_strategy)r->options[4].integer,
-                                 .is_sorted = flags & IS_SORTED};
+                                 .is_sorted = (flags & IS_SORTED) != 0};
     return ew_sample_neighbors(t->context, t->graph, &args, &t->made_sample);
 }
 

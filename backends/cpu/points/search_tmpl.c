@@ -14,9 +14,9 @@ typedef struct row {
     point_range range;
     uint64_t *keys, *spare;
     real *squares;
-    real bound;
     uint64_t last; /* an edge at the bound is kept if its key is below this */
     int64_t self;  /* the position that is skipped without a shift, or -1 */
+    real bound;
     real at[SPACE], offset[SPACE];
     uint32_t image;
 } row;

@@ -36,20 +36,20 @@ static void prefetch_edges(const ew_layout *layout, int64_t at)
 /* On a range of the frontier. It leaves each run's chunks, or else the room for its edges. */
 static void open_range(const void *shared, int64_t begin, int64_t end)
 {
-    enum { AHEAD = 4 };
+    enum { NEAR = 4, FURTHER = 8, FURTHEST = 12 };
     const ew_hop_job job = *((const hopping *)shared)->job;
     const ew_layout *layout = &job.edges.layout;
     const int64_t *of_row = job.edges.of_row;
     for (int64_t i = begin; i < end; i++) {
-        const int64_t row = first_row(&job, i + 3 * AHEAD, end);
+        const int64_t row = first_row(&job, i + FURTHEST, end);
         __builtin_prefetch(layout->offsets + row);
         if (of_row)
             __builtin_prefetch(job.edges.types + row);
         if (job.is_sorted && job.edge_time.data && layout->num_edges) {
-            const int64_t near = layout->offsets[first_row(&job, i + AHEAD, end)];
+            const int64_t near = layout->offsets[first_row(&job, i + NEAR, end)];
             const int64_t id = edge_id_at(layout, min64(near, layout->num_edges - 1));
             const int64_t step = job.edge_time.stride * dtype_bytes(job.edge_time.dtype);
-            prefetch_edges(layout, layout->offsets[first_row(&job, i + 2 * AHEAD, end)]);
+            prefetch_edges(layout, layout->offsets[first_row(&job, i + FURTHER, end)]);
             for (int64_t n = 0; n <= 24; n += 8)
                 __builtin_prefetch((char *)job.edge_time.data + (id + n) * step);
         }
@@ -123,7 +123,8 @@ static void *zeroed_scratch(ew_exec *exec, int64_t count)
 static ew_status exclude(ew_exec *exec, ew_hop_job *job)
 {
     job->excluded = table_for(2 * job->exclude_count, job->edges.layout.num_edges);
-    if (!(job->excluded.entries = zeroed_scratch(exec, job->excluded.size)))
+    job->excluded.entries = zeroed_scratch(exec, job->excluded.size);
+    if (!job->excluded.entries)
         return EW_ERROR_MEMORY;
     for (int64_t i = 0; i < job->exclude_count; i++) {
         const uint32_t tag = tag_of(job->exclude[i], 0);
@@ -162,7 +163,8 @@ ew_status cpu_hop(ew_exec *exec, ew_hop_job *job, ew_hop_step step)
             report_weight(job, (int64_t)~bad_chunk);
         break;
     case EW_HOP_DRAW:
-        if (needs_seen(job) && !(job->seen = zeroed_scratch(exec, 2 * job->drawn.count)))
+        job->seen = needs_seen(job) ? zeroed_scratch(exec, 2 * job->drawn.count) : NULL;
+        if (needs_seen(job) && !job->seen)
             return EW_ERROR_MEMORY;
         parallel_for(exec, job->count, DRAWING_GRAIN, draw_range, &h);
         break;
@@ -189,7 +191,8 @@ ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *given)
     enum { AHEAD = 16 };
     const ew_relabel_job job = *given;
     ew_id_table table = labels_for(&job);
-    if (!(table.entries = zeroed_scratch(exec, table.size)))
+    table.entries = zeroed_scratch(exec, table.size);
+    if (!table.entries)
         return EW_ERROR_MEMORY;
     for (int64_t label = 0; label < job.known; label++) {
         const uint32_t tag = tag_of(job.nodes[label], tree_at(&job, label));

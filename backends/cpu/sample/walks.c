@@ -45,8 +45,8 @@ static void walk_range(const void *shared, int64_t begin, int64_t end)
     const int64_t *rows = job.edges.of_row ? job.edges.of_row : layout->offsets;
     walker walkers[ABREAST];
     int64_t positions[ABREAST];
-    for (int64_t i = begin; i < end; i++)
-        walkers[i - begin] = start_walk(&job, i);
+    for (int64_t n = 0; n < end - begin; n++)
+        walkers[n] = start_walk(&job, begin + n);
     for (int64_t step = 0; step + 1 < job.nodes.shape[1]; step++) {
         for (int64_t n = 0; n < end - begin; n++) {
             positions[n] = choose_step(&job, &walkers[n], step);

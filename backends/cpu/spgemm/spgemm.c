@@ -108,7 +108,8 @@ ew_status cpu_spgemm_values(ew_exec *exec, const ew_spgemm_job *job)
     parallel_for(exec, job->b.num_edges, STREAM_GRAIN, weight_range, &m);
     if (job->b.num_columns <= window_of(exec)) {
         const int64_t count = thread_count(exec) * (job->b.num_columns + 16);
-        if (!(m.tables = exec->scratch(exec, count, size)))
+        m.tables = exec->scratch(exec, count, size);
+        if (!m.tables)
             return EW_ERROR_MEMORY;
         memset(m.tables, 0, (size_t)count * size);
     }

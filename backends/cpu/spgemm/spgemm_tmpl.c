@@ -56,6 +56,7 @@ static void list_products(row *r, uint8_t *restrict marks)
     int32_t ranks[RANKING_ROOM];
     int count = 0;
     expand(r, found);
+    /* NOLINTBEGIN(clang-analyzer-core.UndefinedBinaryOperatorResult): that wrote all products */
     if (r->bounds.high - low < 64) {
         uint64_t bits = 0;
         for (int64_t i = 0; i < r->products; i++)
@@ -70,6 +71,7 @@ static void list_products(row *r, uint8_t *restrict marks)
         count += !marks[at];
         marks[at] = UINT8_MAX;
     }
+    /* NOLINTEND(clang-analyzer-core.UndefinedBinaryOperatorResult) */
     r->count = count;
     for (int i = 0; i < count; i++)
         marks[found[i]] = 0;

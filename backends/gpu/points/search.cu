@@ -86,7 +86,7 @@ private:
 
     GPU_FUNCTION R difference(const R *coordinates, int x) const
     {
-        return (coordinates[x * LEAF] - at_[x]) + offset_[x];
+        return (coordinates[int64_t{x} * LEAF] - at_[x]) + offset_[x];
     }
 
     GPU_FUNCTION void scan(point_range run)
@@ -306,8 +306,9 @@ ew_status fill_rows(ew_exec *exec, const searching s, const ew_making &making)
     if (longest + (s.is_nearest ? team_lanes : 0) >
         (s.points.axes > SPACE ? wide_room : space_room)) {
         TRY(scratch(exec, entries, overflow.keys));
-        if (s.is_nearest &&
-            !(overflow.squares = exec->scratch(exec, entries, s.points.is_double ? 8 : 4)))
+        if (s.is_nearest)
+            overflow.squares = exec->scratch(exec, entries, s.points.is_double ? 8 : 4);
+        if (s.is_nearest && !overflow.squares)
             return EW_ERROR_MEMORY;
     }
     if (!s.is_nearest)
