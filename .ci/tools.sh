@@ -147,7 +147,7 @@ need_python() {
 }
 
 need_dgl() {
-    need_conda dgl python=3.11 'dgl=2.3.0=py311*' 'pytorch=2.3.1=cpu*' scipy pandas pydantic pyyaml 'torchdata<0.10' pytest
+    need_conda dgl python=3.11 'dgl=2.3.0=py311*' 'pytorch=2.3.1=cpu*' scipy networkx pandas pydantic pyyaml 'torchdata<0.10' pytest
 }
 
 has_python_headers() {

@@ -31,10 +31,12 @@ extension = python.extension_module(
   install_tag: 'python',
 )
 
-install_subdir('edgewise', install_dir: python.get_install_dir(), install_tag: 'python', exclude_directories: [
-  '__pycache__', '_expr/__pycache__', '_jax/__pycache__', '_torch/__pycache__', 'compat/__pycache__', 'compat/pyg_lib/__pycache__', 'distributed/__pycache__',
-  'pyg/__pycache__',
-])
+caches = ['__pycache__']
+foreach folder : ['_expr', '_jax', '_torch', 'compat', 'compat/_names', 'compat/dgl', 'compat/dgl/dataloading', 'compat/dgl/nn', 'compat/pyg_lib',
+                  'compat/torch_sparse', 'distributed', 'pyg']
+  caches += folder / '__pycache__'
+endforeach
+install_subdir('edgewise', install_dir: python.get_install_dir(), install_tag: 'python', exclude_directories: caches)
 
 subdir('native')
 

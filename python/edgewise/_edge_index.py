@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from edgewise import _frameworks
-from edgewise._arrays import is_torch
+from edgewise._arrays import describe, is_torch
 from edgewise._graph import Graph
 
 
@@ -21,13 +21,20 @@ def cached_graph(edge_index: Any, num_src: int, num_dst: int | None = None) -> G
     return graph
 
 
-def fusing(edge_index: Any, num_src: int, num_dst: int | None = None) -> tuple[Any, Any]:
+def fusing(edge_index: Any, num_src: Any = None, num_dst: int | None = None) -> tuple[Any, Any]:
     """The sources and the destinations, as index tensors that fuse what lies between them.
 
     `x[src]` is then an expression, and `index_add_` or a scatter by `dst` is its one kernel.
+    A Graph needs no counts.
     """
-    if not is_torch(edge_index):
-        raise TypeError(f"edge_index is {type(edge_index).__name__}, but must be a tensor")
+    is_graph = isinstance(edge_index, Graph)
+    if not (
+        describe(edge_index._structure.home)[0] == "torch" if is_graph else is_torch(edge_index)
+    ):
+        kind = type(edge_index).__name__
+        raise TypeError(f"edge_index is {kind}, but must be a tensor, or a Graph made of tensors")
+    if not is_graph and num_src is None:
+        raise TypeError("an edge_index needs num_src")
     ends: tuple[Any, Any] = _frameworks.torch.graphs.fusing(
         edge_index, num_src, num_src if num_dst is None else num_dst
     )

@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 PINNED = Path(__file__).parents[1] / "api/python.txt"
 NEEDS = {
     "edgewise": "numpy",
+    "edgewise.compat": "torch",
     "edgewise.compat.pyg_lib.ops": "torch",
     "edgewise.compat.torch_cluster": "torch",
     "edgewise.compat.torch_scatter": "torch",

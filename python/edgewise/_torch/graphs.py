@@ -78,11 +78,11 @@ def is_eager(device: torch.device) -> bool:
     return not private.is_under_compiler() and direct_place((), device) is not None
 
 
-def fusing(edge_index: Tensor, num_src: int, num_dst: int) -> tuple[Any, Any]:
-    graph = counted(graph_of(edge_index, num_src, num_dst))._structure
-    pairs = plain_index(edge_index).clone()
-    scope = Fusing() if is_eager(pairs.device) else Scope()
+def fusing(edges: Tensor | Graph, num_src: int, num_dst: int) -> tuple[Any, Any]:
+    graph = counted(graph_of(edges, num_src, num_dst))
+    pairs = graph.to_coo() if isinstance(edges, Graph) else plain_index(edges).clone()
+    scope = Fusing() if is_eager(pairs[0].device) else Scope()
     return (
-        scope.announced(End(pairs[0], graph, "src", scope)),
-        scope.announced(End(pairs[1], graph, "dst", scope)),
+        scope.announced(End(pairs[0], graph._structure, "src", scope)),
+        scope.announced(End(pairs[1], graph._structure, "dst", scope)),
     )

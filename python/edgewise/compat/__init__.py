@@ -1,5 +1,6 @@
-"""The functions of other packages under their own signatures, for a one-line change of import."""
+"""Other packages' functions under their own signatures: by a change of import, or by `install`."""
 
 from edgewise.compat import pyg_lib, torch_scatter
+from edgewise.compat._install import install
 
-__all__ = ["pyg_lib", "torch_scatter"]
+__all__ = ["install", "pyg_lib", "torch_scatter"]

@@ -1,5 +1,4 @@
-"""torch_cluster's searches. Where a cap binds, the nearest are kept. `num_workers` and `batch_size`
-change nothing."""
+"""torch_cluster's searches and walks. Where a cap binds, the nearest are kept."""
 
 from __future__ import annotations
 
@@ -10,7 +9,8 @@ from torch import Tensor
 
 import edgewise as ew
 
-__all__ = ["fps", "knn", "knn_graph", "nearest", "radius", "radius_graph"]
+__all__ = ["fps", "knn", "knn_graph", "nearest", "radius", "radius_graph", "random_walk"]
+__version__ = "1.6.3"
 
 
 def _rows(x: Tensor) -> Tensor:
@@ -47,7 +47,10 @@ def knn(
     num_workers: int = 1,
     batch_size: int | None = None,
 ) -> Tensor:
-    """[2, edges]: rows of y, and then their neighbours in x."""
+    """[2, edges]: rows of y, and then their neighbours in x.
+
+    Here and below, `num_workers` and `batch_size` change nothing. PyG looks for the second here.
+    """
     metric: Any = "cosine" if cosine else "euclidean"
     return _edge_index(ew.knn_graph(_rows(x), k, metric=metric, **_between(x, y, batch_x, batch_y)))
 
@@ -123,3 +126,28 @@ def fps(
     counts = (sizes * share).ceil().long()
     taken: Tensor = ew.farthest_points(_rows(src), counts, batch=batch, start=start)
     return taken
+
+
+def walks_on(g: ew.Graph, start: Tensor, length: int, p: float, q: float) -> tuple[Tensor, Tensor]:
+    """A walk stays at a dead end, and its edges are then -1."""
+    nodes, edge_ids = ew.random_walks(g, start, length, p=p, q=q)
+    last = nodes.gather(1, (edge_ids >= 0).sum(1, keepdim=True))
+    return torch.where(nodes < 0, last, nodes), edge_ids
+
+
+def random_walk(
+    row: Tensor,
+    col: Tensor,
+    start: Tensor,
+    walk_length: int,
+    p: float = 1,
+    q: float = 1,
+    coalesced: bool = True,
+    num_nodes: int | None = None,
+    return_edge_indices: bool = False,
+) -> Any:
+    """With `coalesced`, edges are numbered in the order of their rows and columns."""
+    count = int(torch.cat([row, col, start]).max()) + 1 if num_nodes is None else num_nodes
+    order: Any = (row.long() * count + col).argsort(stable=True) if coalesced else ...
+    found = walks_on(ew.Graph.from_coo(row[order], col[order], count), start, walk_length, p, q)
+    return found if return_edge_indices else found[0]

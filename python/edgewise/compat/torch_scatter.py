@@ -4,8 +4,13 @@ Floating-point values go to Edgewise's kernels. Products and other dtypes go to 
 operations, after the index has been checked. Without `dim_size` the largest index is read, which
 waits for the device.
 """
+# TorchScript needs these very forms, which PyTorch has no annotations for.
+# mypy: disable-error-code="attr-defined, no-any-return"
 
 from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -13,6 +18,7 @@ from torch import Tensor
 import edgewise as ew
 from edgewise.compat._groups import ByIndex, ByOffsets, Groups, by_index, widened
 
+__version__ = "2.1.2"
 __all__ = [
     "gather_coo",
     "gather_csr",
@@ -40,6 +46,31 @@ __all__ = [
     "segment_sum_coo",
     "segment_sum_csr",
 ]
+
+
+_library = torch.library.Library("edgewise_scatter", "DEF")
+_TYPES = {
+    "Tensor | None": "Tensor(a!)?",
+    "int | None": "int?",
+    "tuple[Tensor, Tensor]": "(Tensor, Tensor)",
+}
+Function = TypeVar("Function", bound=Callable[..., object])
+
+
+def _operator(function: Function) -> Function:
+    """Defines the operator of its name that TorchScript calls, which is the function again."""
+    types = {name: _TYPES.get(text, text) for name, text in function.__annotations__.items()}
+    result = types.pop("return")
+    parameters = ", ".join(f"{kind} {name}" for name, kind in types.items())
+    name = _library.define(f"{function.__name__}({parameters}) -> {result}")
+    _library.impl(name, function, "CompositeImplicitAutograd")
+    return function
+
+
+def broadcast(src: Tensor, other: Tensor, dim: int) -> Tensor:
+    """Expands an index to `other`. A vector lies along `dim`."""
+    shape = list(src.shape) if src.dim() != 1 else [1] * (dim % other.dim()) + [src.numel()]
+    return src.reshape(shape + [1] * (other.dim() - len(shape))).expand_as(other)
 
 
 def _reduction(reduce: str, *others: str) -> str:
@@ -74,6 +105,7 @@ def _reduce(groups: ByIndex, src: Tensor, reduce: str, out: Tensor | None) -> Te
     return out.copy_(groups.divided(total, groups.counts(total)) if reduce == "mean" else total)
 
 
+@_operator
 def scatter(
     src: Tensor,
     index: Tensor,
@@ -82,6 +114,8 @@ def scatter(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter(src, index, dim, out, dim_size, reduce)
     groups = by_index(src, index, dim, out, dim_size)
     groups.rounding = "floor"
     return _reduce(groups, src, _reduction(reduce, "mul"), out)
@@ -117,6 +151,7 @@ def scatter_mean(
     return scatter(src, index, dim, out, dim_size, "mean")
 
 
+@_operator
 def scatter_min(
     src: Tensor,
     index: Tensor,
@@ -124,9 +159,12 @@ def scatter_min(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_min(src, index, dim, out, dim_size)
     return _extreme(by_index(src, index, dim, out, dim_size), src, "min", out)
 
 
+@_operator
 def scatter_max(
     src: Tensor,
     index: Tensor,
@@ -134,6 +172,8 @@ def scatter_max(
     out: Tensor | None = None,
     dim_size: int | None = None,
 ) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_max(src, index, dim, out, dim_size)
     return _extreme(by_index(src, index, dim, out, dim_size), src, "max", out)
 
 
@@ -142,21 +182,28 @@ def _require_floats(src: Tensor) -> None:
         raise ew.ArgumentError(f"src is {src.dtype}, but must be floating-point")
 
 
+@_operator
 def scatter_softmax(
     src: Tensor, index: Tensor, dim: int = -1, dim_size: int | None = None
 ) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_softmax(src, index, dim, dim_size)
     _require_floats(src)
     return by_index(src, index, dim, None, dim_size).softmax(src, False)
 
 
+@_operator
 def scatter_log_softmax(
     src: Tensor, index: Tensor, dim: int = -1, eps: float = 1e-12, dim_size: int | None = None
 ) -> Tensor:
     """`eps` has no effect: after the shift by its maximum, a group's sum is at least 1."""
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_log_softmax(src, index, dim, eps, dim_size)
     _require_floats(src)
     return by_index(src, index, dim, None, dim_size).softmax(src, True)
 
 
+@_operator
 def scatter_logsumexp(
     src: Tensor,
     index: Tensor,
@@ -166,6 +213,8 @@ def scatter_logsumexp(
     eps: float = 1e-12,
 ) -> Tensor:
     """An empty group gives 0, as in torch_scatter. `eps` has no effect."""
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_logsumexp(src, index, dim, out, dim_size, eps)
     _require_floats(src)
     groups = by_index(src, index, dim, out, dim_size)
     empty = groups.counts(src, least=0) == 0
@@ -176,6 +225,7 @@ def scatter_logsumexp(
     return out.copy_(torch.where(empty, before, torch.logaddexp(result, before)))
 
 
+@_operator
 def scatter_std(
     src: Tensor,
     index: Tensor,
@@ -184,6 +234,8 @@ def scatter_std(
     dim_size: int | None = None,
     unbiased: bool = True,
 ) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.scatter_std(src, index, dim, out, dim_size, unbiased)
     src = src if src.is_floating_point() else src.to(torch.get_default_dtype())
     groups = by_index(src, index, dim, out, dim_size)
     wide = widened(src)
@@ -199,6 +251,7 @@ def scatter_std(
     return variances.masked_fill(flat, 1).sqrt().masked_fill(flat, 0).to(src.dtype)
 
 
+@_operator
 def segment_coo(
     src: Tensor,
     index: Tensor,
@@ -206,6 +259,8 @@ def segment_coo(
     dim_size: int | None = None,
     reduce: str = "sum",
 ) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.segment_coo(src, index, out, dim_size, reduce)
     groups = by_index(src, index, index.dim() - 1, out, dim_size)
     return _reduce(groups, src, _reduction(reduce), out)
 
@@ -240,15 +295,21 @@ def _resized(src: Tensor, dim: int, length: int) -> tuple[int, ...]:
     return (*src.shape[:dim], length, *src.shape[dim + 1 :])
 
 
+@_operator
 def gather_coo(src: Tensor, index: Tensor, out: Tensor | None = None) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.gather_coo(src, index, out)
     dim = index.dim() - 1
     shape = _resized(src, dim, index.shape[-1] if dim >= 0 else 0)
     return _into(out, ByIndex(shape, index, dim, src.shape[dim]).spread(src))
 
 
+@_operator
 def segment_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None, reduce: str = "sum"
 ) -> Tensor:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.segment_csr(src, indptr, out, reduce)
     return _into(out, ByOffsets(tuple(src.shape), indptr).reduce(src, _reduction(reduce)))
 
 
@@ -260,22 +321,31 @@ def segment_mean_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> 
     return segment_csr(src, indptr, out, "mean")
 
 
+@_operator
 def segment_min_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.segment_min_csr(src, indptr, out)
     values, arg = ByOffsets(tuple(src.shape), indptr).extreme(src, "min")
     return _into(out, values), arg
 
 
+@_operator
 def segment_max_csr(
     src: Tensor, indptr: Tensor, out: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.segment_max_csr(src, indptr, out)
     values, arg = ByOffsets(tuple(src.shape), indptr).extreme(src, "max")
     return _into(out, values), arg
 
 
+@_operator
 def gather_csr(src: Tensor, indptr: Tensor, out: Tensor | None = None) -> Tensor:
     """Without `out` the last offset is read. Positions in no segment get 0, or stay as they are."""
+    if torch.jit.is_scripting():
+        return torch.ops.edgewise_scatter.gather_csr(src, indptr, out)
     dim = indptr.dim() - 1
     last = max(int(indptr.flatten()[-1]), 0) if out is None and indptr.numel() else 0
     groups = ByOffsets(_resized(src, dim, last) if out is None else tuple(out.shape), indptr)

@@ -1,0 +1,145 @@
+"""The edges of one relation or one sparse matrix, with what is derived from them on first need."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+import edgewise as ew
+
+
+def kept(make: Callable[[Any], Any]) -> Any:
+    """A cached property whose tensors can be saved for a gradient, in whatever mode it is read."""
+    return functools.cached_property(torch.inference_mode(False)(make))
+
+
+def spans(firsts: Tensor, counts: Tensor) -> Tensor:
+    """So many consecutive numbers from each of the first."""
+    shifts = (firsts + counts - counts.cumsum(0)).repeat_interleave(counts)
+    return shifts + torch.arange(len(shifts), device=shifts.device)
+
+
+def offsets_of(counts: Tensor) -> Tensor:
+    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
+
+
+def check_range(name: str, ids: Tensor, limit: int | None, error: type[Exception]) -> int:
+    """Returns one more than the largest."""
+    low, high = torch.stack(torch.aminmax(ids)).tolist() if ids.numel() else (0, -1)
+    if low < 0 or (limit is not None and high >= limit):
+        allowed = "none may be negative" if limit is None else f"there are {limit}"
+        raise error(f"{name} has {low if low < 0 else high}, but {allowed}")
+    return int(high) + 1
+
+
+class Edges:
+    """Their ends are in range, and never change."""
+
+    def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
+        self.src, self.dst, self.num_src, self.num_dst = src, dst, num_src, num_dst
+        self._typed: tuple[Tensor, ew.Graph] | None = None
+        self._mirror: Edges | None = None
+        self._shares: dict[tuple[str, torch.dtype], Tensor] = {}
+
+    @classmethod
+    def of(cls, graph: ew.Graph, dtype: torch.dtype = torch.int64) -> Edges:
+        src, dst = graph.to_coo()
+        edges = cls(src.to(dtype), dst.to(dtype), graph.num_src, graph.num_dst)
+        edges.graph = graph
+        return edges
+
+    def __len__(self) -> int:
+        return self.src.shape[0]
+
+    @kept
+    def graph(self) -> ew.Graph:
+        if self._mirror is not None:
+            graph: ew.Graph = self._mirror.graph.T
+            return graph
+        return ew.Graph.from_coo(self.src, self.dst, self.num_src, self.num_dst)
+
+    @kept
+    def square(self) -> ew.Graph:
+        """For sampling, which takes no other."""
+        nodes = max(self.num_src, self.num_dst)
+        is_so = self.num_src == self.num_dst
+        return self.graph if is_so else ew.Graph.from_coo(self.src, self.dst, nodes)
+
+    def reversed(self) -> Edges:
+        if self._mirror is not None:
+            return self._mirror
+        edges = Edges(self.dst, self.src, self.num_dst, self.num_src)
+        edges._mirror = self
+        return edges
+
+    def typed(self, types: Tensor, count: int) -> ew.Graph:
+        known = self._typed
+        if known is None or known[1].num_types != count or not torch.equal(known[0], types):
+            with torch.inference_mode(False):
+                self._typed = known = types.clone(), self.graph.with_types(types, count)
+        return known[1]
+
+    @kept
+    def in_degrees(self) -> Any:
+        return self.graph.in_degrees()
+
+    @kept
+    def out_degrees(self) -> Any:
+        return self.graph.out_degrees()
+
+    def shares(self, norm: str, dtype: torch.dtype) -> Tensor:
+        """Each edge's weight: 1 over the out-degree of its source ("left"), the in-degree of its
+        destination ("right"), the root of their product ("both"), or that of both in-degrees."""
+        if (norm, dtype) not in self._shares:
+            with torch.inference_mode(False):
+                first = (self.in_degrees if norm == "in" else self.out_degrees)[self.src]
+                first, last = first.clamp(min=1).double(), self.in_degrees[self.dst].double()
+                total = (
+                    first if norm == "left" else last if norm == "right" else (first * last).sqrt()
+                )
+                self._shares[norm, dtype] = total.reciprocal().to(dtype)
+        return self._shares[norm, dtype]
+
+    @kept
+    def reaches_all(self) -> bool:
+        return bool(self.in_degrees.all())
+
+    @kept
+    def by_dst(self) -> Any:
+        return self.graph.to_csr()
+
+    @kept
+    def by_src(self) -> Any:
+        return self.graph.to_csc()
+
+    def around(self, nodes: Tensor, inward: bool) -> Tensor:
+        """The ids of each node's edges in turn."""
+        offsets, _, ids = self.by_dst if inward else self.by_src
+        firsts = offsets[nodes]
+        found: Tensor = ids[spans(firsts, offsets[nodes + 1] - firsts)]
+        return found
+
+    @kept
+    def by_pair(self) -> Any:
+        """Their keys in rising order, and their ids."""
+        return self.key(self.src, self.dst).sort(stable=True)
+
+    def key(self, src: Tensor, dst: Tensor) -> Tensor:
+        return src.long() * self.num_dst + dst
+
+    def between(self, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each pair's edges start in `by_pair`, and how many it has."""
+        keys = self.key(src, dst)
+        first, end = (torch.searchsorted(self.by_pair[0], keys, right=x) for x in (False, True))
+        return first, end - first
+
+    def some(self, ids: Tensor) -> Edges:
+        return Edges(self.src[ids], self.dst[ids], self.num_src, self.num_dst)
+
+    def to(self, *how: Any, **more: Any) -> Edges:
+        src, dst = self.src.to(*how, **more), self.dst.to(*how, **more)
+        return self if src is self.src else Edges(src, dst, self.num_src, self.num_dst)

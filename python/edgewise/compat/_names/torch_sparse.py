@@ -1,0 +1,3 @@
+from edgewise.compat._install import adopt
+
+adopt(__name__)
