@@ -223,7 +223,7 @@ def case_batches(dgl):
 
 def case_built_in_functions(dgl):
     g, fn, found = town(dgl), dgl.function, []
-    for shapes in ((2, 3), (2, 1)), ((3,), (2, 3)), ((), (3,)), ((), ()):
+    for shapes in ((2, 3), (2, 1)), ((3,), (2, 3)), ((), (3,)), ((), ()), ((3,), (3,)):
         x, w = g.ndata["a"], g.edata["a"] = rand(7, *shapes[0]), rand(25, *shapes[1])
         for name in [n for n in dir(fn) if n[:2] in ("u_", "v_", "e_")]:
             if "dot" in name and shapes[0][-1:] != shapes[1][-1:]:

@@ -127,6 +127,13 @@ def test_a_message_of_ones_own_stores_no_rows(device):
     assert_close(g.ndata["y"], dgl.ops.copy_e_sum(g, ew.evaluate(seen[0])))
 
 
+def test_a_built_in_message_that_broadcasts_stores_no_rows(monkeypatch):
+    g = town(dgl)
+    wanted = dgl.ops.copy_e_max(g, dgl.ops.u_mul_e(g, g.ndata["x"], g.edata["w"]))
+    monkeypatch.setattr(ew.Expression, "_evaluated", None)
+    assert_close(dgl.ops.u_mul_e_max(g, g.ndata["x"], g.edata["w"]), wanted)
+
+
 def test_what_is_kept_follows_its_inputs(device):
     g, layer = town(dgl).to(device), dgl.nn.RelGraphConv(4, 2, 2).to(device)
     x, types = g.ndata["x"], torch.zeros(25, dtype=torch.long, device=device)

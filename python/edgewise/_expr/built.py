@@ -92,6 +92,9 @@ class Built(Pending):
     def dim(self) -> int:
         return self.ndim
 
+    def is_floating_point(self) -> bool:
+        return not self._boolean
+
     def __repr__(self) -> str:
         return f"Expression(shape={self.shape}, dtype={dtype_name(self)})"
 

@@ -52,11 +52,10 @@ class _Relation:
         return lhs, rhs, m.left, m.right
 
     def messages(self, function: Any) -> Any:
-        """By name, and not yet evaluated where that can wait."""
+        """By name. Those of a user's function are not yet evaluated."""
         if isinstance(function, Message):
-            return {
-                function.out_field: ops.message(self.edges, function.op, *self.operands(function))
-            }
+            rows = ops.sddmm_on(self.edges, function.op, *self.operands(function))
+            return {function.out_field: rows}
         try:
             return _named(function(EdgeBatch(self, *ew.fusing(self.edges.graph))))
         except ew.ArgumentError:

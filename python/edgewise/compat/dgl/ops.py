@@ -58,19 +58,37 @@ def gspmm(g: DGLGraph, op: str, reduce_op: Any, lhs_data: Any, rhs_data: Any) ->
     return spmm_on(g._edges_of(), op, reduce_op, lhs_data, rhs_data, "u", "e")
 
 
-def spmm_on(edges: Edges, op: str, reducer: Any, lhs: Any, rhs: Any, left: str, right: str) -> Any:
+def spmm_on(edges: Edges, op: Any, reducer: Any, lhs: Any, rhs: Any, left: str, right: str) -> Any:
     if op == "copy_rhs" and right == "e":
         return reduced(edges, rhs, reducer)
     if op == "copy_lhs" and left == "u" and lhs.is_floating_point():
         return ew.spmm(edges.graph, lhs, reduce=one_of("the reducer", reducer, *REDUCERS))
+    if (left, right) == ("u", "e") and _is_plain(op, lhs, rhs):
+        return ew.spmm(
+            edges.graph, lhs, rhs, op=op, reduce=one_of("the reducer", reducer, *REDUCERS)
+        )
     return reduced(edges, message(edges, op, lhs, rhs, left, right), reducer)
+
+
+def sddmm_on(edges: Edges, op: Any, lhs: Any, rhs: Any, left: str, right: str) -> Any:
+    if left == right or not _is_plain(op, lhs, rhs):
+        return ew.evaluate(message(edges, op, lhs, rhs, left, right))
+    names = {"u": "x_src", "v": "x_dst", "e": "edge_data"}
+    swap = "uve".index(left) > "uve".index(right)
+    return ew.sddmm(edges.graph, **{names[left]: lhs, names[right]: rhs}, op=op, swap=swap)
+
+
+def _is_plain(op: str, a: Any, b: Any) -> bool:
+    """Whether it needs no expression, which takes the host longer."""
+    is_elementwise = op in OPERATORS and op != "dot" and a.is_floating_point()
+    return is_elementwise and (a.shape[1:], a.dtype) == (b.shape[1:], b.dtype)
 
 
 def gsddmm(
     g: DGLGraph, op: str, lhs_data: Any, rhs_data: Any, lhs_target: str = "u", rhs_target: str = "v"
 ) -> Any:
     targets = [one_of("a target", x, *_PLACES) for x in (lhs_target, rhs_target)]
-    return ew.evaluate(message(g._edges_of(), op, lhs_data, rhs_data, *targets))
+    return sddmm_on(g._edges_of(), op, lhs_data, rhs_data, *targets)
 
 
 def edge_softmax(graph: DGLGraph, logits: Any, eids: Any = ALL, norm_by: Any = "dst") -> Any:
