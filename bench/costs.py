@@ -88,6 +88,9 @@ def rewritten() -> None:
             functools.partial(step, forward, rest)
             for forward in (layer, getattr(layer, "_own_forward", stock))
         )
+        # The allocator takes a few steps to settle.
+        for run in (ours, own) * 2:
+            milliseconds(run)
         show(type(layer).__name__, ours, "its own forward", own, 1)
 
 

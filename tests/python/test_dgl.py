@@ -158,6 +158,13 @@ def test_other_modules_agree():
     agree(program)
 
 
+def test_autocast_in_the_pytorch_that_dgl_needs():
+    layer, x = ours.nn.TypedLinear(4, 2, 3), torch.ones(25, 4)
+    with torch.autocast("cpu", torch.bfloat16):
+        found = layer(x, TYPES)
+    assert_close(found, layer.bfloat16()(x.bfloat16(), TYPES))
+
+
 @pytest.mark.parametrize("formats", [None, "csr", "csc", ["csr", "csc", "coo"]])
 def test_files_go_both_ways(formats, tmp_path):
     graphs = [

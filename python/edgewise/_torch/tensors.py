@@ -101,8 +101,15 @@ def wait_for_stream(device: torch.device) -> None:
 
 def autocast_dtype(device: torch.device) -> Any:
     """None where autocast is off."""
-    is_on = private.autocasts() and device.type != "meta" and torch.is_autocast_enabled(device.type)
-    return torch.get_autocast_dtype(device.type) if is_on else None
+    if not private.autocasts() or device.type == "meta":
+        return None
+    if hasattr(torch, "get_autocast_dtype"):
+        is_on = torch.is_autocast_enabled(device.type)
+        return torch.get_autocast_dtype(device.type) if is_on else None
+    # PyTorch 2.3 has no such question, but a product shows the answer.
+    nothing = torch.empty(0, 0, dtype=torch.float32, device=device)
+    dtype = (nothing @ nothing).dtype
+    return None if dtype is torch.float32 else dtype
 
 
 def autocast(operands: tuple[Any, ...], count: int, device: torch.device) -> tuple[Any, ...]:

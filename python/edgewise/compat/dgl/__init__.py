@@ -138,7 +138,7 @@ for _module, _names in (
     (_subgraphs, "edge_subgraph edge_type_subgraph in_subgraph node_type_subgraph out_subgraph"),
     (_subgraphs, "khop_in_subgraph khop_out_subgraph"),
     (_transforms, "add_self_loop line_graph remove_self_loop reverse to_simple"),
-    (_convert, "adj_external to_networkx"),
+    (_convert, "adj_external metagraph to_networkx"),
     (sampling, "global_uniform_negative_sampling sample_neighbors"),
     (sparse, "adj"),
 ):

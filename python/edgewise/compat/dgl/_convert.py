@@ -23,6 +23,10 @@ def _pairs(data: Any) -> tuple[Tensor, Tensor, int, int]:
         data = [pair[0] for pair in data], [pair[1] for pair in data]
     form, parts = data if isinstance(data[0], str) else ("coo", data)
     vectors = [as_vector("the edges", x) for x in parts]
+    # Only tensors choose the idtype.
+    vectors = [
+        x if isinstance(own, Tensor) else x.long() for x, own in zip(vectors, parts, strict=True)
+    ]
     if one_of("the format", form, "coo", "csr", "csc") == "coo":
         src, dst = vectors
         if len(src) != len(dst):
@@ -185,6 +189,14 @@ def to_networkx(g: DGLGraph, node_attrs: Any = None, edge_attrs: Any = None) -> 
         made.add_node(n, **{name: g.ndata[name][n] for name in node_attrs or ()})
     for n, (u, v) in enumerate(torch.stack(g.edges(), 1).tolist()):
         made.add_edge(u, v, id=n, **{name: g.edata[name][n] for name in edge_attrs or ()})
+    return made
+
+
+def metagraph(g: DGLGraph) -> Any:
+    import networkx
+
+    made = networkx.MultiDiGraph()
+    made.add_edges_from((first, last, name) for first, name, last in g.canonical_etypes)
     return made
 
 

@@ -115,10 +115,7 @@ def add_self_loop(
         if fill_data is not None
     }
     nodes = torch.arange(edges.num_src, device=g.device)
-    made = add_edges(g, nodes, nodes, data, etype)
-    # The nodes of a batch's members are still together, and their edges no longer.
-    made._sizes = {of: own for of, own in g._sizes.items() if of == "nodes"}
-    return made
+    return add_edges(g, nodes, nodes, data, etype)
 
 
 def remove_self_loop(g: DGLGraph, etype: Any = None) -> DGLGraph:
@@ -127,12 +124,9 @@ def remove_self_loop(g: DGLGraph, etype: Any = None) -> DGLGraph:
 
 
 def reverse(g: DGLGraph, copy_ndata: bool = True, copy_edata: bool = False) -> DGLGraph:
-    """That of a block is no block, so its node types are told apart by name."""
-    names = g.ntypes
     if g.is_block:
-        names = [("SRC/", "DST/")[n >= len(g.srctypes)] + x for n, x in enumerate(names)]
-    each = zip(g.etypes, g._schema.ends, strict=True)
-    schema = Schema(names, [(names[last], etype, names[first]) for etype, (first, last) in each])
+        raise DGLError("a block cannot be reversed")
+    schema = Schema(g.ntypes, [own[::-1] for own in g.canonical_etypes])
     own = copied(g, copy_ndata, copy_edata)
     return assembled(schema, [x.reversed() for x in g._edges], own._node_frames, own._edge_frames)
 
