@@ -114,17 +114,30 @@ def test_a_mean_over_several_types_counts_edges():
     assert_close(g.ndata["y"], dgl.ops.copy_u_mean(g, g.ndata["x"]))
 
 
-def test_a_message_of_ones_own_stores_no_rows(device):
-    g, seen = town(dgl, 50, 999).to(device), []
+def test_a_message_of_ones_own_is_fused(device, monkeypatch):
+    g, seen, aggregate = town(dgl, 50, 999).to(device), [], ew.aggregate
 
     def message(edges):
-        m = (edges.src["x"] - edges.dst["x"]).sigmoid() * edges.data["w"]
-        seen.append(m)
+        return {"m": (edges.src["x"] - edges.dst["x"]).sigmoid() * edges.data["w"]}
+
+    monkeypatch.setattr(ew, "aggregate", lambda m, **how: seen.append(m) or aggregate(m, **how))
+    g.update_all(message, fn.sum("m", "y"))
+    assert type(seen[0]) is not torch.Tensor
+    g.apply_edges(message)
+    assert_close(g.ndata["y"], dgl.ops.copy_e_sum(g, g.edata["m"]))
+
+
+def test_a_message_with_side_effects_runs_once(device):
+    g = dgl.graph(([0], [0]), device=device)
+    g.ndata["x"], g.edata["w"] = torch.full((2, 1), 3.0, device=device)
+
+    def message(edges):
+        m = edges.src["x"] * edges.data["w"]
+        edges.data["w"].mul_(2)
         return {"m": m}
 
     g.update_all(message, fn.sum("m", "y"))
-    assert type(seen[0]) is not torch.Tensor
-    assert_close(g.ndata["y"], dgl.ops.copy_e_sum(g, ew.evaluate(seen[0])))
+    assert (g.ndata["y"].item(), g.edata["w"].item()) == (9, 6)
 
 
 def test_a_built_in_message_that_broadcasts_stores_no_rows(monkeypatch):

@@ -37,7 +37,7 @@ def test_types_survive_transposes_and_pickles():
         assert (own.num_types, own.edge_types().tolist()) == (2, [1, 0, -1])
         assert ew.relational_conv(own, x, weight).tolist() == [[0], [23]]
         assert ew.relational_conv(own.T, x, weight).tolist() == [[30], [20]]
-    assert "num_types=2" in repr(g) and g.coalesce()[0].num_types is None
+    assert "num_types=2" in repr(g) and g.coalesce()[0].num_types == 2
     with pytest.raises(ValueError, match="no edge types"):
         ew.relational_conv(g.coalesce()[0], x, weight)
     with pytest.raises(ValueError, match="together"):

@@ -13,7 +13,7 @@ LAYERS = {
     "src/graph": ["runtime"],
     "src/ops": ["runtime", "graph"],
     "src/expr": ["runtime", "graph"],
-    "src/operators": ["graph", "expr"],
+    "src/operators": ["runtime", "graph", "expr"],
     "src/hosts": ["runtime"],
     "src/cli": [],
     "python/binding": [],

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch_geometric.nn as pyg
 
-from edgewise.pyg._habits import instructions
+from edgewise._torch.habits import instructions
 from edgewise.pyg._helpers import HELPERS
 from edgewise.pyg._searches import SEARCHES, globals_for
 

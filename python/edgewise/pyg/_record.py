@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from edgewise._torch.deferring import Trust
-from edgewise.pyg._habits import Habits, methods_of
+from edgewise._torch.habits import Habits, methods_of
 
 MESSAGE, EDGE_UPDATE = ("message", "aggregate", "explain_message", "aggr_module"), ("edge_update",)
 

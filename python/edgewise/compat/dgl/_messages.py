@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 import edgewise as ew
+from edgewise._torch.habits import Habits
 from edgewise.compat._edges import Edges
 from edgewise.compat.dgl import ops
 from edgewise.compat.dgl._base import ALL, DGLError, is_all, one_of, per_row
@@ -17,6 +19,7 @@ from edgewise.compat.dgl._graph import DGLGraph, chosen_edges
 from edgewise.compat.dgl.function import Message, Reducer
 
 Function = Callable[[Any], Any]
+_waits: dict[Any, bool] = {}
 
 
 class _Gathered(Mapping[str, Tensor]):
@@ -56,11 +59,9 @@ class _Relation:
         if isinstance(function, Message):
             rows = ops.sddmm_on(self.edges, function.op, *self.operands(function))
             return {function.out_field: rows}
-        try:
-            return _named(function(EdgeBatch(self, *ew.fusing(self.edges.graph))))
-        except ew.ArgumentError:
-            # As where it calls an autograd.Function, or changes an operand in place.
-            return _named(function(EdgeBatch(self, self.edges.src, self.edges.dst)))
+        edges = self.edges
+        ends = ew.fusing(edges.graph) if _can_wait(function) else (edges.src, edges.dst)
+        return _named(function(EdgeBatch(self, *ends)))
 
     def received(self, message: Any, reducer: Any) -> dict[str, Tensor]:
         """For all destinations."""
@@ -76,6 +77,17 @@ class _Relation:
                 f"the reducer reads {reducer.msg_field!r}, but the message has {[*sent]}"
             )
         return {reducer.out_field: ops.reduced(self.edges, sent[reducer.msg_field], reducer.name)}
+
+
+def _can_wait(function: Any) -> bool:
+    """Whether its code shows no need for rows in memory."""
+    kind = type(getattr(function, "__self__", function))
+    inner = getattr(function, "func", function)
+    key = getattr(inner, "__code__", type(inner)), kind
+    if key not in _waits:
+        habits = Habits(SimpleNamespace(step=function), ("step",))  # type: ignore[arg-type]
+        _waits[key] = not (habits.changes or habits.keeps or habits.opaque)
+    return _waits[key]
 
 
 def _named(result: Any) -> Any:

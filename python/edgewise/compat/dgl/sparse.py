@@ -26,7 +26,7 @@ class SparseMatrix:
             raise DGLError(
                 f"val is {list(val.shape)}, but must be [{len(edges)}] or [{len(edges)}, D]"
             )
-        self._edges, self.val, self._is_diagonal = edges, val, is_diagonal
+        self._edges, self.val, self._diagonal = edges, val, is_diagonal
 
     def __reduce__(self) -> tuple[Any, ...]:
         return from_coo, (self.row, self.col, self.val, self.shape)
@@ -63,19 +63,19 @@ class SparseMatrix:
         return zeros.index_put(self.coo(), self.val, accumulate=True)
 
     def transpose(self) -> SparseMatrix:
-        return SparseMatrix(self._edges.reversed(), self.val, self._is_diagonal)
+        return SparseMatrix(self._edges.reversed(), self.val, self._diagonal)
 
     t = transpose
 
     def to(self, device: Any = None, dtype: Any = None) -> SparseMatrix:
         val = self.val.to(device, dtype)
-        return SparseMatrix(self._edges.to(val.device), val, self._is_diagonal)
+        return SparseMatrix(self._edges.to(val.device), val, self._diagonal)
 
     def is_diag(self) -> bool:
-        return self._is_diagonal
+        return self._diagonal
 
     def inv(self) -> SparseMatrix:
-        if not self._is_diagonal or self.shape[0] != self.shape[1]:
+        if not self._diagonal or self.shape[0] != self.shape[1]:
             raise DGLError("only a square diagonal matrix can be inverted")
         return val_like(self, 1 / self.val)
 
@@ -153,7 +153,7 @@ def to_torch_sparse_csr(spmat: SparseMatrix) -> Tensor:
 
 
 def val_like(mat: SparseMatrix, val: Tensor) -> SparseMatrix:
-    return SparseMatrix(mat._edges, val, mat._is_diagonal)
+    return SparseMatrix(mat._edges, val, mat._diagonal)
 
 
 def diag(val: Tensor, shape: Shape = None) -> SparseMatrix:
@@ -201,9 +201,9 @@ def spspmm(A: SparseMatrix, B: SparseMatrix) -> SparseMatrix:
     """A product with a square diagonal matrix keeps the other's entries in their order."""
     if A.shape[1] != B.shape[0]:
         raise DGLError(f"the shapes {A.shape} and {B.shape} do not multiply")
-    if A._is_diagonal and A.shape[0] == A.shape[1]:
+    if A._diagonal and A.shape[0] == A.shape[1]:
         return val_like(B, ew.gather(A.val, B.row) * B.val)
-    if B._is_diagonal and B.shape[0] == B.shape[1]:
+    if B._diagonal and B.shape[0] == B.shape[1]:
         return val_like(A, A.val * ew.gather(B.val, A.col))
     product, val = ew.spgemm(A._edges.graph, B._edges.graph, A.val, B.val)
     return SparseMatrix(Edges.of(product), val)
@@ -256,7 +256,7 @@ def _are_alike(A: SparseMatrix, B: Any) -> bool:
     """Whether they have their entries in the same order."""
     if not isinstance(B, SparseMatrix) or A.shape != B.shape:
         raise DGLError(f"the other operand must be a sparse matrix of shape {A.shape}")
-    return A._is_diagonal and B._is_diagonal
+    return A._diagonal and B._diagonal
 
 
 def add(A: SparseMatrix, B: SparseMatrix) -> SparseMatrix:
