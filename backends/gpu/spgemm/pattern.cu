@@ -106,7 +106,8 @@ GPU_FUNCTION int read_marks(const Team &team, Marks &marks, int words, int first
 GPU_FUNCTION int64_t mark_row(const Team &team, const Pattern &p, Marks &marks, int64_t row)
 {
     int64_t count = 0;
-    for (int first = 0, beyond = 0; beyond >= 0; first = INT32_MAX - beyond) {
+    for (int beyond = INT32_MAX; beyond >= 0;) {
+        const int first = INT32_MAX - beyond;
         beyond = -1;
         walk_products(team, p.a, p.b, row, team_in_block() * team_lanes, marking_threads,
                       [&](bool has, int32_t column) {
