@@ -39,7 +39,7 @@ def test_types_survive_transposes_and_pickles():
         assert ew.relational_conv(own.T, x, weight).tolist() == [[30], [20]]
     assert "num_types=2" in repr(g) and g.coalesce()[0].num_types == 2
     with pytest.raises(ValueError, match="no edge types"):
-        ew.relational_conv(g.coalesce()[0], x, weight)
+        ew.relational_conv(ew.Graph.from_coo([0], [1], 2), x, weight)
     with pytest.raises(ValueError, match="together"):
         ew.Graph.from_coo([0], [0], 1, edge_type=[0])
 
