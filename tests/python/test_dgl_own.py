@@ -180,6 +180,24 @@ def test_samples_have_their_fan_outs_and_negatives(device):
     assert not torch.cat(seen).equal(ids) and torch.cat(seen).sort()[0].equal(ids)
 
 
+def test_a_seed_repeats_samples_and_leaves_pytorchs_alone(monkeypatch):
+    monkeypatch.setattr("edgewise.compat.dgl._base._draws", None)
+    g, sampling, found = town(dgl, 40, 600), dgl.sampling, []
+    state = torch.get_rng_state()
+    for seed in (1, 1, 2):
+        dgl.seed(seed)
+        drawn = [
+            sampling.sample_neighbors(g, g.nodes(), 2).edata[dgl.EID],
+            dgl.dataloading.NeighborSampler([2]).sample(g, g.nodes())[2][0].edata[dgl.EID],
+            sampling.random_walk(g, g.nodes(), length=4, restart_prob=0.2)[0],
+            sampling.node2vec_random_walk(g, g.nodes(), 2, 2, 4),
+            sampling.global_uniform_negative_sampling(g, 30)[0],
+        ]
+        found.append([x.tolist() for x in drawn])
+    assert all(a == b != c for a, b, c in zip(*found, strict=True))
+    assert torch.get_rng_state().equal(state)
+
+
 def test_pickles_name_only_public_modules():
     made = molecules(dgl), dgl.to_block(shop(dgl)), town(dgl).adj(), dgl.nn.GATConv(2, 2, 2)
     text = pickle.dumps(made)

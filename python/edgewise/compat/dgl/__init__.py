@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import torch
-
 from edgewise.compat.dgl import (
     _batching,
     _convert,
@@ -18,7 +16,7 @@ from edgewise.compat.dgl import (
     sampling,
     sparse,
 )
-from edgewise.compat.dgl._base import ALL, EID, ETYPE, NID, NTYPE, DGLError
+from edgewise.compat.dgl._base import ALL, EID, ETYPE, NID, NTYPE, DGLError, seed
 from edgewise.compat.dgl._batching import batch, unbatch
 from edgewise.compat.dgl._convert import (
     bipartite_from_scipy,
@@ -125,11 +123,6 @@ __version__ = "2.3.0"
 DGLHeteroGraph = DGLGraph
 globals().update(_batching.READOUTS)
 __all__ += _batching.READOUTS
-
-
-def seed(val: int) -> None:
-    """Samples draw from PyTorch's generator."""
-    torch.manual_seed(val)
 
 
 for _module, _names in (

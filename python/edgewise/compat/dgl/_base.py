@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 from typing import Any
 
 import torch
@@ -17,6 +18,21 @@ ALL = "__ALL__"
 
 class DGLError(ew.Error):
     pass
+
+
+_draws: random.Random | None = None
+
+
+def seed(val: int) -> None:
+    """Of samples and walks. As in DGL, PyTorch's generator stays as it is."""
+    global _draws
+    _draws = random.Random(int(val))
+
+
+def next_seed() -> int | None:
+    """None leaves it to PyTorch's generator, which differs in each worker and epoch."""
+    is_own = torch.utils.data.get_worker_info() is None
+    return _draws.getrandbits(62) if _draws and is_own else None
 
 
 def is_all(given: Any) -> bool:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 import edgewise as ew
 from edgewise.compat._edges import Edges
-from edgewise.compat.dgl._base import DGLError, first_seen, one_of
+from edgewise.compat.dgl._base import DGLError, first_seen, next_seed, one_of
 from edgewise.compat.dgl._convert import joined
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl._subgraphs import by_type, copied, with_edges
@@ -62,6 +62,7 @@ def sample_neighbors(
             [int(counts[kind])],
             replace=replace,
             weight=weights_of(g, kind, prob),
+            rng_seed=next_seed(),
             disjoint=True,
             exclude=barred[kind],
         ).all_edge_ids
@@ -99,18 +100,24 @@ def random_walk(
     starts = g._ids("nodes", nodes, g._node_frames[types[0]].count)
     weights = [weights_of(g, kind, prob) for kind in range(len(g._edges))]
     if g.is_homogeneous:
-        traces, ids = ew.random_walks(g._edges[0].graph, starts, len(path), weight=weights[0])
+        traces, ids = ew.random_walks(
+            g._edges[0].graph, starts, len(path), weight=weights[0], rng_seed=next_seed()
+        )
     else:
         graph, firsts = _typed(g)
         each = zip(weights, g._edges, strict=True)
         even = [torch.ones(len(x), device=g.device) if w is None else w for w, x in each if prob]
         options: Any = {"weight": torch.cat(even) if prob else None, "types": path or None}
-        traces, ids = ew.random_walks(graph, starts + firsts[types[0]], len(path), **options)
+        traces, ids = ew.random_walks(
+            graph, starts + firsts[types[0]], len(path), rng_seed=next_seed(), **options
+        )
         before = [0, *itertools.accumulate(map(len, g._edges))]
         traces = (traces - traces.new_tensor([firsts[n] for n in types])).clamp_(min=-1)
         ids = (ids - ids.new_tensor([before[kind] for kind in path])).clamp_(min=-1)
     if restart_prob is not None:
-        draws = torch.rand(ids.shape, device=g.device)
+        seed = next_seed()
+        generator = None if seed is None else torch.Generator(g.device).manual_seed(seed)
+        draws = torch.rand(ids.shape, generator=generator, device=g.device)
         stopped = (draws < torch.as_tensor(restart_prob, device=g.device)).cumsum(1) > 0
         traces[:, 1:].masked_fill_(stopped, -1)
         ids.masked_fill_(stopped, -1)
@@ -128,7 +135,9 @@ def node2vec_random_walk(
     return_eids: bool = False,
 ) -> Any:
     starts, weight = g._ids("nodes", nodes, g._nodes_of(None).count), weights_of(g, 0, prob)
-    found = ew.random_walks(g._edges_of().graph, starts, walk_length, p=p, q=q, weight=weight)
+    found = ew.random_walks(
+        g._edges_of().graph, starts, walk_length, p=p, q=q, weight=weight, rng_seed=next_seed()
+    )
     return tuple([x.to(g.idtype) for x in found]) if return_eids else found[0].to(g.idtype)
 
 
@@ -152,7 +161,11 @@ def global_uniform_negative_sampling(
     pairs = edges.num_src * edges.num_dst
     is_full = len(edges) >= pairs and len(edges.by_pair[0].unique_consecutive()) == pairs
     draws = 0 if is_full else int(num_samples * (2 if redundancy is None else 1 + redundancy)) + 16
-    src, dst = ew.sample_negatives(edges.graph, draws) if draws else (edges.src[:0], edges.dst[:0])
+    src, dst = (
+        ew.sample_negatives(edges.graph, draws, rng_seed=next_seed())
+        if draws
+        else (edges.src[:0], edges.dst[:0])
+    )
     keys = edges.key(src, dst)
     keys = keys[src != dst] if exclude_self_loops and is_square else keys
     keys = (keys if replace else first_seen([keys])[0])[:num_samples]

@@ -10,7 +10,7 @@ import torch
 
 import edgewise as ew
 from edgewise.compat._edges import Edges
-from edgewise.compat.dgl._base import EID, NID, DGLError, one_of
+from edgewise.compat.dgl._base import EID, NID, DGLError, next_seed, one_of
 from edgewise.compat.dgl._convert import heterograph
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl._subgraphs import (
@@ -69,7 +69,12 @@ class NeighborSampler(BlockSampler):
         if g.is_homogeneous and not any(isinstance(x, Mapping) for x in (seeds, fanout, exclude)):
             options: Any = {"replace": self.replace, "weight": weights_of(g, 0, self.prob)}
             found = ew.sample_neighbors(
-                g._edges[0].graph, seeds, [int(fanout)], exclude=exclude, **options
+                g._edges[0].graph,
+                seeds,
+                [int(fanout)],
+                exclude=exclude,
+                rng_seed=next_seed(),
+                **options,
             )
             edges = Edges.of(found.blocks[0], g.idtype)
             return block_of(
