@@ -54,10 +54,15 @@ static ew_tensor by_heads(ew_tensor matrix)
                     (int64_t[]){matrix.shape[0], HEADS, matrix.shape[1] / HEADS});
 }
 
+/* Of the sum, and of each kind forward and backward. */
+typedef struct times {
+    double sum, forward[KINDS], backward[KINDS], prepared[KINDS];
+} times;
+
 /* The suite's graphs are square. */
-static void measure_width(const settings *s, const workload *w, int64_t given, ratios *results)
+static times times_at(const settings *s, const workload *w, int64_t head_width)
 {
-    const int64_t width = (given + HEADS - 1) / HEADS * HEADS;
+    const int64_t width = HEADS * head_width;
     const ew_tensor x = random_matrix(s, w->rows, width, 1);
     const ew_tensor out = device_matrix(s, s->dtype, w->rows, width);
     attention_job j = {
@@ -77,28 +82,61 @@ static void measure_width(const settings *s, const workload *w, int64_t given, r
         j.scores[i] = random_matrix(s, w->rows, HEADS, 5 + (uint64_t)i);
         j.grad_scores[i] = device_matrix(s, s->dtype, w->rows, HEADS);
     }
-    const double sum = measure(s, run_sum, &j);
-    printf("%9.4f", sum);
+    times t = {.sum = measure(s, run_sum, &j)};
     for (; j.kind < KINDS; j.kind++) {
-        j.backward = false;
-        const double forward = measure(s, run_attention, &j);
-        j.backward = true;
-        const double backward = measure(s, run_attention, &j);
         j.graph = w->prepared;
         j.backward = false;
-        ratios_add(&results[KINDS + 1], forward / measure(s, run_attention, &j));
+        t.prepared[j.kind] = measure(s, run_attention, &j);
         j.graph = w->graph;
-        printf(" %7.2f %5.2f", forward / sum, backward / forward);
-        ratios_add(&results[j.kind], forward / sum);
-        ratios_add(&results[KINDS], backward / forward);
+        t.forward[j.kind] = measure(s, run_attention, &j);
+        j.backward = true;
+        t.backward[j.kind] = measure(s, run_attention, &j);
     }
-    printf("  %s\n", ew_context_last_kernel(s->context));
     const ew_tensor all[] = {
         j.rows[0],      j.rows[1],   j.rows[2],   j.grad_rows[0],   j.grad_rows[1],
         j.grad_rows[2], j.scores[0], j.scores[1], j.grad_scores[0], j.grad_scores[1],
         j.att,          j.grad_att,  j.out,       j.log_sums};
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         ew_free(s->context, all[i].data);
+    return t;
+}
+
+static void measure_width(const settings *s, const workload *w, int64_t width, ratios *results)
+{
+    const times t = times_at(s, w, (width + HEADS - 1) / HEADS);
+    printf("%9.4f", t.sum);
+    for (int kind = 0; kind < KINDS; kind++) {
+        printf(" %7.2f %5.2f", t.forward[kind] / t.sum, t.backward[kind] / t.forward[kind]);
+        ratios_add(&results[kind], t.forward[kind] / t.sum);
+        ratios_add(&results[KINDS], t.backward[kind] / t.forward[kind]);
+        ratios_add(&results[KINDS + 1], t.forward[kind] / t.prepared[kind]);
+    }
+    printf("  %s\n", ew_context_last_kernel(s->context));
+}
+
+/* Beside the next multiple of 16 bytes, or for each element beside heads of 256. */
+static void measure_head(const settings *s, const workload *w, int64_t width, ratios *results)
+{
+    const int64_t vector = 16 / (int64_t)ew_dtype_size(s->dtype);
+    const int64_t usual = width > 256 ? 256 : (width + vector - 1) / vector * vector;
+    const times own = times_at(s, w, width);
+    const times near = times_at(s, w, usual);
+    for (int kind = 0; kind < KINDS; kind++) {
+        const double ratio = (own.forward[kind] + own.backward[kind]) /
+                             (near.forward[kind] + near.backward[kind]) /
+                             (width > 256 ? (double)width / 256 : 1);
+        printf(" %7.2f", ratio);
+        ratios_add(&results[width > 256], ratio);
+    }
+    printf("\n");
+}
+
+void bench_heads(const settings *s)
+{
+    ratios results[2] = {0};
+    for_each_case(s, "    gat   gatv2     dot", measure_head, results);
+    ratios_print(&results[0], "forward and backward, over the next multiple of 16 bytes");
+    ratios_print(&results[1], "the same for each element, over heads of 256");
 }
 
 void bench_attention(const settings *s)

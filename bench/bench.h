@@ -11,7 +11,7 @@ enum { MOST_WIDTHS = 16 };
 typedef struct settings {
     ew_context *context;
     ew_context *host;
-    const char *graphs; /* names between commas, "small", or NULL for all */
+    const char *graphs; /* names or families between commas; NULL for "small,large" */
     int width_count;
     int64_t widths[MOST_WIDTHS];
     ew_dtype dtype;
@@ -95,5 +95,6 @@ void bench_prepare(const settings *s);
 void bench_tools(const settings *s);
 void bench_matmul(const settings *s);
 void bench_attention(const settings *s);
+void bench_heads(const settings *s);
 
 #endif

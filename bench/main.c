@@ -8,18 +8,18 @@
 static const struct {
     const char *name;
     void (*run)(const settings *s);
-} benchmarks[] = {{"spmm", bench_spmm},         {"sddmm", bench_sddmm},
-                  {"backward", bench_backward}, {"forms", bench_forms},
-                  {"segments", bench_segments}, {"graph", bench_graph},
-                  {"prepare", bench_prepare},   {"tools", bench_tools},
-                  {"matmul", bench_matmul},     {"attention", bench_attention}};
+} benchmarks[] = {
+    {"spmm", bench_spmm},           {"sddmm", bench_sddmm},       {"backward", bench_backward},
+    {"forms", bench_forms},         {"segments", bench_segments}, {"graph", bench_graph},
+    {"prepare", bench_prepare},     {"tools", bench_tools},       {"matmul", bench_matmul},
+    {"attention", bench_attention}, {"heads", bench_heads}};
 
 static int usage(void)
 {
-    fputs(
-        "Usage: edgewise-bench BENCHMARK [--device D] [--graphs small|NAME,...] [--widths N,...]\n"
-        "                      [--dtype f32|f64|f16|bf16] [--order row|random]\nBenchmarks:",
-        stderr);
+    fputs("Usage: edgewise-bench BENCHMARK [--device D] [--graphs NAME,...] [--widths N,...]\n"
+          "                      [--dtype f32|f64|f16|bf16] [--order row|random]\n"
+          "A graph's name may be that of a family: small, large or shapes.\nBenchmarks:",
+          stderr);
     for (size_t i = 0; i < sizeof benchmarks / sizeof *benchmarks; i++)
         fprintf(stderr, " %s", benchmarks[i].name);
     fputs("\n", stderr);

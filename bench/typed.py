@@ -6,6 +6,7 @@ Usage: typed.py pyg-lib|rgcn|rank|plain [--one-thread]
 from __future__ import annotations
 
 import copy
+import functools
 import logging
 import os
 import statistics
@@ -35,6 +36,8 @@ CONVOLUTIONS = (
     (14_541, 544_230, 474, 128),
     (1_885_136, 5_668_682, 108, 32),
 )
+#: The blocks of an entity and of a relation, and their width, as PyKEEN has it by default.
+MODELS = {"AutoSF": ((4, 4), 256), "TransE": ((1, 1), 50), "RotatE": ((2, 1), 200)}
 
 
 def skewed_offsets(rows: int, types: int) -> Tensor:
@@ -151,16 +154,18 @@ def compare_convolution(nodes: int, count: int, types: int, width: int) -> None:
         compare_compositions(edges, kinds.to(DEVICE), nodes, types, width)
 
 
-def time_pykeen(data: dict[str, Tensor], tables: Sequence[Tensor]) -> float:
+def time_pykeen(data: dict[str, Tensor], name: str, sizes: Sequence[int], width: int) -> float:
     """Seconds for the whole test set at its best batch size, from the slope between two parts."""
+    from pykeen import models
     from pykeen.evaluation import RankBasedEvaluator
-    from pykeen.models import AutoSF
     from pykeen.triples import CoreTriplesFactory
 
-    for name in ("pykeen", "torch_max_mem"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    factory = CoreTriplesFactory(data["train"], len(tables[0]), len(tables[1]))
-    theirs, ours = AutoSF(triples_factory=factory), ew.pykeen.AutoSF(triples_factory=factory)
+    for logger in ("pykeen", "torch_max_mem"):
+        logging.getLogger(logger).setLevel(logging.ERROR)
+    factory = CoreTriplesFactory(data["train"], *sizes)
+    theirs, ours = (
+        getattr(x, name)(triples_factory=factory, embedding_dim=width) for x in (models, ew.pykeen)
+    )
     ours.load_state_dict(theirs.state_dict())
     known = list(data.values())
 
@@ -188,24 +193,27 @@ def compare_ranks() -> None:
         name: torch.from_numpy(arrays[name]).long().to(DEVICE)
         for name in ("train", "valid", "test")
     }
-    tables = [
-        torch.randn(int(arrays[f"num_{name}"]), 4, 256, device=DEVICE)
-        for name in ("entities", "relations")
-    ]
+    sizes = [int(arrays[f"num_{name}"]) for name in ("entities", "relations")]
     known = torch.cat(list(data.values()))
 
-    def evaluate() -> None:
-        ew.triple_rank(data["test"], tables[0], tables[1], "autosf", side="head", known=known)
-        ew.triple_rank(data["test"], tables[0], tables[1], "autosf", side="tail", known=known)
+    def evaluate(terms: str, entity: Tensor, relation: Tensor) -> None:
+        ew.triple_rank(data["test"], entity, relation, terms, side="head", known=known)
+        ew.triple_rank(data["test"], entity, relation, terms, side="tail", known=known)
 
-    print(f"FB15k-237, {len(data['test'])} triples, both sides, filtered, 4 blocks of 256:")
-    if DEVICE == "cuda":
-        print(f"  {peak_gib(evaluate) * 2**30 / 1e6:.0f} MB, {milliseconds(evaluate):.1f} ms")
-        return
-    start = time.perf_counter()
-    evaluate()
-    ours, theirs = time.perf_counter() - start, time_pykeen(data, tables)
-    print(f"  ours {ours:.1f} s, PyKEEN {theirs:.0f} s: {theirs / ours:.0f} times as fast")
+    print(f"FB15k-237, {len(data['test'])} triples, both sides, filtered:")
+    for name, (blocks, width) in MODELS.items():
+        tables = [
+            torch.randn(*own, width, device=DEVICE) for own in zip(sizes, blocks, strict=True)
+        ]
+        run = functools.partial(evaluate, name.lower(), *tables)
+        print(f"  {name}, {blocks[0]} x {width}: ", end="")
+        if DEVICE == "cuda":
+            print(f"{peak_gib(run) * 2**30 / 1e6:.0f} MB, {milliseconds(run):.1f} ms")
+            continue
+        start = time.perf_counter()
+        run()
+        ours, theirs = time.perf_counter() - start, time_pykeen(data, name, sizes, width)
+        print(f"ours {ours:.1f} s, PyKEEN {theirs:.0f} s: {theirs / ours:.0f} times as fast")
 
 
 def compare_step(

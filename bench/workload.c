@@ -1,41 +1,102 @@
-/* The suite: eight real graphs from EDGEWISE_DATA and four stand-ins. */
+/* The suite: eight real graphs from EDGEWISE_DATA and four stand-ins; and three of other shapes. */
 #include "bench.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+typedef enum family { SMALL, LARGE, SHAPES, BY_NAME } family;
+
+static ew_graph *nearest_points(const settings *s);
+static ew_graph *roads(const settings *s);
+
 static const struct {
     const char *name;
-    standin spec; /* all zero for a file */
+    family family;
+    standin spec;                         /* or */
+    ew_graph *(*make)(const settings *s); /* or else a file */
 } suite[] = {
-    {"cora", {0}},
-    {"pubmed", {0}},
-    {"nci1", {0}},
-    {"cit_hepph", {0}},
-    {"github", {0}},
-    {"tolokers", {0}},
-    {"ogbl_ddi", {0}},
-    {"ego_twitter", {0}},
-    {"arxiv-like", {169343, 2315598, 1.5, 40, false}},
-    {"proteins-like", {132534, 79122504, 0.7, 8, false}},
-    {"reddit-like", {232965, 114615892, 1.0, 41, false}},
-    {"products-like", {2449029, 123718280, 1.2, 400, false}},
-    /* Only by name. */
-    {"arxiv-sorted", {169343, 2315598, 1.5, 40, true}},
-    {"products-sorted", {2449029, 123718280, 1.2, 400, true}},
+    {"cora", .family = SMALL},
+    {"pubmed", .family = SMALL},
+    {"nci1", .family = SMALL},
+    {"cit_hepph", .family = SMALL},
+    {"github", .family = SMALL},
+    {"tolokers", .family = SMALL},
+    {"ogbl_ddi", .family = SMALL},
+    {"ego_twitter", .family = SMALL},
+    {"arxiv-like", SMALL, .spec = {169343, 2315598, 1.5, 40, false}},
+    {"proteins-like", LARGE, .spec = {132534, 79122504, 0.7, 8, false}},
+    {"reddit-like", LARGE, .spec = {232965, 114615892, 1.0, 41, false}},
+    {"products-like", LARGE, .spec = {2449029, 123718280, 1.2, 400, false}},
+    {"uniform", SHAPES, .spec = {200000, 3200000, 0, 1, false}},
+    {"nearest", SHAPES, .make = nearest_points},
+    {"roads", SHAPES, .make = roads},
+    {"arxiv-sorted", BY_NAME, .spec = {169343, 2315598, 1.5, 40, true}},
+    {"products-sorted", BY_NAME, .spec = {2449029, 123718280, 1.2, 400, true}},
 };
 
-/* Through the transpose, so that the sources of a row rise, which the peers prefer. */
-static void load_file(const settings *s, const char *path, pattern *p)
+/* Uniform in a cube, and numbered at random. */
+static ew_graph *nearest_points(const settings *s)
 {
+    enum { POINTS = 100000, AXES = 3, NEIGHBOURS = 24 };
+    double *points = must_allocate(sizeof *points * POINTS * AXES);
+    for (int i = 0; i < POINTS * AXES; i++)
+        points[i] = random_unit(1, (uint64_t)i);
+    const ew_tensor pos = ew_matrix(points, ew_cpu(), EW_F64, POINTS, AXES);
+    ew_neighbor_args args = EW_NEIGHBOR_ARGS_INIT;
+    args.pos = &pos;
+    args.max_neighbors = NEIGHBOURS;
+    ew_graph *graph = NULL;
+    must(ew_knn_graph(s->host, &args, &graph));
+    free(points);
+    return graph;
+}
+
+/* A square grid, numbered row by row, with 70% of its two-way streets. */
+static ew_graph *roads(const settings *s)
+{
+    enum { SIDE = 700, NODES = SIDE * SIDE };
+    int32_t *ends = must_allocate(sizeof *ends * 8 * NODES);
+    int32_t *others = ends + (ptrdiff_t)4 * NODES;
+    int64_t count = 0;
+    for (int32_t street = 0; street < 2 * NODES; street++) {
+        const int32_t from = street / 2;
+        const int32_t to = from + (street % 2 ? SIDE : 1);
+        if (to >= NODES || (street % 2 == 0 && to % SIDE == 0) ||
+            random_unit(2, (uint64_t)street) > 0.7)
+            continue;
+        ends[count] = others[count + 1] = from;
+        others[count] = ends[count + 1] = to;
+        count += 2;
+    }
+    const ew_tensor src = ew_vector(ends, ew_cpu(), EW_I32, count);
+    const ew_tensor dst = ew_vector(others, ew_cpu(), EW_I32, count);
+    ew_graph *graph = NULL;
+    must(ew_graph_from_coo(
+        s->host, &(ew_graph_args){sizeof(ew_graph_args), NODES, NODES, &src, .dst = &dst}, &graph));
+    free(ends);
+    return graph;
+}
+
+static ew_graph *from_file(const settings *s, const char *folder, const char *name)
+{
+    char path[4096];
     ew_edges *edges = NULL;
     ew_graph *graph = NULL;
+    snprintf(path, sizeof path, "%s/graphs/%s.mtx.gz", folder, name);
     must(ew_edges_read(path, NULL, &edges));
     must(ew_graph_from_edges(s->host, edges, &graph));
-    *p = (pattern){(int32_t)edges->num_dst, (int32_t)edges->num_src, edges->num_edges,
-                   must_allocate((size_t)(edges->num_dst + edges->num_src + 1) * sizeof(int64_t)),
-                   must_allocate((size_t)edges->num_edges * sizeof(int32_t))};
+    ew_edges_free(edges);
+    return graph;
+}
+
+/* Through the transpose, so that the sources of a row rise, which the peers prefer. */
+static void take_pattern(const settings *s, ew_graph *graph, pattern *p)
+{
+    *p = (pattern){(int32_t)ew_graph_num_dst(graph), (int32_t)ew_graph_num_src(graph),
+                   .edges = ew_graph_num_edges(graph)};
+    p->offsets = must_allocate((size_t)(p->rows + p->cols + 1) * sizeof(int64_t));
+    p->indices = must_allocate((size_t)p->edges * sizeof(int32_t));
     ew_tensor offsets = ew_vector(p->offsets, ew_cpu(), EW_I64, p->cols + 1);
     const ew_tensor indices = ew_vector(p->indices, ew_cpu(), EW_I32, p->edges);
     must(ew_graph_to_csc(s->host, graph, &offsets, &indices, NULL));
@@ -49,15 +110,15 @@ static void load_file(const settings *s, const char *path, pattern *p)
     offsets.shape[0] = p->rows + 1;
     must(ew_graph_to_csr(s->host, graph, &offsets, &indices, NULL));
     ew_graph_free(graph);
-    ew_edges_free(edges);
 }
 
 static bool is_chosen(const settings *s, int index)
 {
     if (!s->graphs)
-        return !suite[index].spec.sorted;
-    if (strcmp(s->graphs, "small") == 0)
-        return !suite[index].spec.sorted && suite[index].spec.draws < 10000000;
+        return suite[index].family <= LARGE;
+    if (suite[index].family <= SHAPES &&
+        strstr(s->graphs, (const char *[]){"small", "large", "shapes"}[suite[index].family]))
+        return true;
     return strstr(s->graphs, suite[index].name) != NULL;
 }
 
@@ -73,10 +134,10 @@ const char *next_workload(const settings *s, int *next, pattern *p)
                 return suite[index].name;
             free_pattern(p);
             printf("%s: skipped, out of memory\n", suite[index].name);
-        } else if (data) {
-            char path[4096];
-            snprintf(path, sizeof path, "%s/graphs/%s.mtx.gz", data, suite[index].name);
-            load_file(s, path, p);
+        } else if (data || suite[index].make) {
+            take_pattern(
+                s, suite[index].make ? suite[index].make(s) : from_file(s, data, suite[index].name),
+                p);
             return suite[index].name;
         } else {
             printf("%s: skipped, EDGEWISE_DATA is not set\n", suite[index].name);

@@ -73,6 +73,7 @@ core_sources = files(
   'ops/softmax.c',
   'ops/spgemm.c',
   'ops/spmm.c',
+  'ops/triple_gradients.c',
   'ops/triples.c',
   'ops/values.c',
   'ops/walks.c',

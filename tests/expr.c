@@ -270,7 +270,8 @@ START_TEST(heavy_kernels_match_on_long_rows)
         edges.src[e] = e % 11 == 3 ? -1 : e % 3 / 2;
         edges.dst[e] = e % 5 / 4;
     }
-    check(exact_context(&(ew_tuning){.compiling = 2}), &edges, _i == 1 ? 9 : 1, EW_F32, shapes[_i]);
+    check(exact_context(&(ew_tuning){.compiling = 2, .piece_edges = _i == 2 ? 0 : 4 << 4 * _i}),
+          &edges, _i == 1 ? 9 : 1, EW_F32, shapes[_i]);
 }
 END_TEST
 

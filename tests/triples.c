@@ -43,15 +43,16 @@ static array *random_triples(const problem *p, int64_t count)
     return array_upload(triples);
 }
 
-/* A block may have several terms, or none. */
-static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entities, int64_t count,
-                            int64_t width, flavour taste)
+/* `model` is a distance model's sign. With 0, a block may have several terms, or none. */
+static problem make_model(ew_context *context, int32_t model, ew_dtype dtype, int64_t entities,
+                          int64_t count, int64_t width, flavour taste)
 {
     problem p = {context, .entities = entities, .relations = 3};
-    const int64_t blocks = 1 + random_below(4);
-    const int64_t relation_blocks = 1 + random_below(4);
+    const int64_t blocks = model ? 1 + (model == EW_ROTATE) : 1 + random_below(4);
+    const int64_t relation_blocks = model ? 1 : 1 + random_below(4);
     ew_score_term *terms = test_memory(6, sizeof *terms);
-    for (int i = 0; i < 6; i++)
+    terms->sign = model;
+    for (int i = 0; !model && i < 6; i++)
         terms[i] =
             (ew_score_term){(int32_t)random_below(blocks), (int32_t)random_below(relation_blocks),
                             (int32_t)random_below(blocks), random_below(2) ? 1 : -1};
@@ -61,7 +62,7 @@ static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entitie
     p.relation = array_randomize(
         random_array(context, dtype, SHAPE(p.relations, relation_blocks, width)), taste);
     p.scorer = (ew_scorer){table_of(p.entity, p.split), table_of(p.relation, p.split), terms,
-                           1 + random_below(6)};
+                           model ? 1 : 1 + random_below(6)};
     p.plain = (reference_scorer){p.entity->values, p.relation->values, terms, p.scorer.num_terms,
                                  blocks,           relation_blocks,    width};
     p.triples = random_triples(&p, count);
@@ -69,6 +70,14 @@ static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entitie
              count, entities, blocks, width, ew_dtype_name(dtype), p.split, (int)p.side);
     return p;
 }
+
+static problem make_problem(ew_context *context, ew_dtype dtype, int64_t entities, int64_t count,
+                            int64_t width, flavour taste)
+{
+    return make_model(context, 0, dtype, entities, count, width, taste);
+}
+
+static const int32_t models[] = {0, EW_TRANSE, EW_TRANSE_L2, EW_ROTATE};
 
 static void add_outputs(problem *p, bool all)
 {
@@ -124,6 +133,12 @@ static void expect_scores(const problem *p, int64_t skipped)
         if (row != skipped)
             reference_triple(&p->plain, triple, &scores, i, p->upstream->values[i], gradients);
     }
+    /* The rounding of a difference follows its operands, which are about 1, and not itself. */
+    const reference_result *results[] = {&scores, &gradients[0], &gradients[1]};
+    const int64_t counts[] = {p->out->count, p->entity->count, p->relation->count};
+    for (int k = 0; p->scorer.terms->sign > 1 && k < 3; k++)
+        for (int64_t i = 0; i < counts[k]; i++)
+            results[k]->slack[i] += k ? 8 : 2;
     forward(p);
     backward(p);
     expect_sums(p->out, &scores, 0);
@@ -155,11 +170,42 @@ START_TEST(scores_and_gradients_match_the_reference)
 }
 END_TEST
 
+/* TransE's values are small integers, whose differences are exact and often 0. */
+START_TEST(distances_and_gradients_match_the_reference)
+{
+    const ew_tuning *tuning = strategy(_i);
+    SKIP_IF(!tuning, "this processor lacks the instructions");
+    ew_context *context = exact_context(tuning);
+    for (int round = 0; round < (tested.small_tier ? 6 : 30); round++) {
+        const int scope = scope_open();
+        const int32_t model = models[1 + round % 3];
+        const int64_t entities = 1 + random_below(tested.small_tier ? 25 : 100);
+        const int64_t count = random_below(tested.small_tier ? 20 : 100);
+        const int64_t width = random_block_width();
+        problem p = make_model(context, model, PICK(float_dtypes), entities, count, width,
+                               model == EW_ROTATE ? SMOOTH : COARSE);
+        add_outputs(&p, round % 2);
+        expect_scores(&p, -1);
+        scope_close(scope);
+    }
+}
+END_TEST
+
+START_TEST(a_product_with_many_entities_is_cut_along_them)
+{
+    for (int64_t entities = 300; entities < 302; entities++) {
+        problem p = make_problem(plain_context(), EW_F32, entities, 5, 3, SMOOTH);
+        add_outputs(&p, true);
+        expect_scores(&p, -1);
+    }
+}
+END_TEST
+
 START_TEST(gradients_match_finite_differences)
 {
-    for (int all = 0; all < 2; all++) {
-        problem p = make_problem(plain_context(), EW_F64, 4, 6, 2, SMOOTH);
-        add_outputs(&p, all);
+    for (int round = 0; round < 2 * COUNT_OF(models); round++) {
+        problem p = make_model(plain_context(), models[round / 2], EW_F64, 4, 6, 2, SMOOTH);
+        add_outputs(&p, round % 2);
         backward(&p);
         expect_slopes(forward, &p, p.entity, p.out, p.upstream, p.gradients[0]);
         expect_slopes(forward, &p, p.relation, p.out, p.upstream, p.gradients[1]);
@@ -229,7 +275,8 @@ START_TEST(filtered_ranks_match_the_reference)
         const int64_t entities = 1 + random_below(tested.small_tier ? 50 : 160);
         const int64_t count = random_below(tested.small_tier ? 80 : 200);
         const int64_t width = random_block_width();
-        const problem p = make_problem(context, PICK(float_dtypes), entities, count, width, COARSE);
+        const problem p = make_model(context, round % 2 ? 0 : models[(_i + round / 2) % 3],
+                                     PICK(float_dtypes), entities, count, width, COARSE);
         expect_ranks(&p, round % 4 == 1
                              ? NULL
                              : random_triples(&p, entities * (tested.small_tier ? 8 : entities)));
@@ -245,8 +292,8 @@ START_TEST(equal_entities_tie_exactly)
     SKIP_IF(!tuning, "this processor lacks the instructions");
     const int64_t entities = tested.small_tier ? 75 : 333;
     const problem p =
-        make_problem(exact_context(tuning), float_dtypes[_i % 4], entities,
-                     tested.small_tier ? 5 : 150, tested.small_tier ? 9 : 150, SMOOTH);
+        make_model(exact_context(tuning), _i % 2 ? models[1 + _i / 2 % 3] : 0, float_dtypes[_i % 4],
+                   entities, tested.small_tier ? 5 : 150, tested.small_tier ? 9 : 150, SMOOTH);
     for (int64_t i = 0; i < p.entity->count; i++)
         p.entity->values[i] = p.entity->values[i % (p.entity->count / entities)];
     array_upload(p.entity);
@@ -282,8 +329,10 @@ END_TEST
 
 START_TEST(a_deferred_bad_id_costs_its_own_triple)
 {
-    for (int all = 0; all < 2; all++) {
-        problem p = make_problem(context_on(NULL, EW_CHECK_DEFERRED), EW_F32, 5, 6, 4, SMOOTH);
+    for (int round = 0; round < 2 * COUNT_OF(models); round++) {
+        const bool all = round % 2;
+        problem p = make_model(context_on(NULL, EW_CHECK_DEFERRED), models[round / 2], EW_F32, 5, 6,
+                               4, SMOOTH);
         p.triples->values[3 * 2 + 1] = 3;
         array_upload(p.triples);
         add_outputs(&p, all);
@@ -318,7 +367,14 @@ START_TEST(bad_terms_and_tables_are_ordinary_errors)
     args = good;
     args.side = (ew_side)2;
     FAILS(ew_triple_score_all(p.context, &args), EW_ERROR_ARGUMENT, "side is 2");
-    FAILS(ew_scorer_preset(&args.scorer, "transe"), EW_ERROR_ARGUMENT, "transe", "autosf");
+    FAILS(ew_scorer_preset(&args.scorer, "transh"), EW_ERROR_ARGUMENT, "transh", "autosf");
+    problem moved = make_model(p.context, EW_TRANSE, EW_F32, 5, 6, 4, SMOOTH);
+    args.scorer = moved.scorer;
+    OK(ew_scorer_preset(&args.scorer, "RotatE"));
+    FAILS(ew_triple_score(p.context, &args), EW_ERROR_ARGUMENT, "entity has 1 blocks", "angles");
+    args.scorer.terms = (ew_score_term[]){{0, 0, 0, 1}, {0, 0, 0, EW_TRANSE}};
+    args.scorer.num_terms = 2;
+    FAILS(ew_triple_score(p.context, &args), EW_ERROR_ARGUMENT, "one term, but there are 2");
     expect_scores(&p, -1);
 }
 END_TEST
@@ -354,6 +410,8 @@ const test_entry triple_tests[] = {
     {&a_few_triples_of_a_large_table_in_any_layout, NULL, NULL},
     {&known_triples_may_share_an_entity_and_repeat, NULL, NULL},
     {&scores_and_gradients_match_the_reference, strategy_count, strategy_name},
+    {&distances_and_gradients_match_the_reference, strategy_count, strategy_name},
+    {&a_product_with_many_entities_is_cut_along_them, NULL, NULL},
     {&gradients_match_finite_differences, NULL, NULL},
     {&filtered_ranks_match_the_reference, strategy_count, strategy_name},
     {&equal_entities_tie_exactly, strategy_count, strategy_name},

@@ -4,6 +4,8 @@
 
 #include "common/matmul.h"
 
+#include <math.h> // NOLINT(*-deprecated-headers): C reads this too
+
 PORTABLE_FUNCTION int64_t factor_row(const ew_factor *f, int64_t triple)
 {
     return f->ids ? f->ids[triple] : triple;
@@ -14,6 +16,29 @@ PORTABLE_FUNCTION ew_rows factor_block(const ew_factor *f, int64_t row, int bloc
 {
     const ew_rows part = f->parts[f->part_count > 1 ? block : 0];
     return rows_from(part, row * part.stride + (f->part_count > 1 ? 0 : block * width));
+}
+
+PORTABLE_FUNCTION void put_real(ew_rows rows, int64_t at, double value)
+{
+    if (rows.dtype == EW_F64)
+        ((double *)rows.data)[at] = value;
+    else
+        ((float *)rows.data)[at] = (float)value;
+}
+
+/* One element of EW_TURN or EW_WEIGH. */
+PORTABLE_FUNCTION void map_distance(const ew_distance_job *job, int64_t row, int64_t column)
+{
+    const double a = load_element(job->a.data, job->a.dtype, row * job->a.stride + column);
+    const int64_t at = row * job->out.stride + column;
+    if (job->step == EW_TURN) {
+        put_real(job->out, at, cos(a));
+        put_real(job->out, at + job->width, sin(a));
+        return;
+    }
+    const double b =
+        job->b.data ? -load_element(job->b.data, job->b.dtype, row * job->b.stride + column) : 1;
+    put_real(job->out, at, b == 0 || (job->ids[0][row] | job->ids[1][row]) < 0 ? 0 : a / b);
 }
 
 /* A signalling NaN, which no arithmetic gives, marks the score of an entity that is no rival. */

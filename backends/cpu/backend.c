@@ -17,6 +17,7 @@ const ew_backend *ew_backend_table(void)
         .matmul = cpu_matmul,
         .weight_gradient = cpu_weight_gradient,
         .triples = cpu_triples,
+        .distances = cpu_distances,
         .rank = cpu_rank,
         .attention = cpu_attention,
         .hop = cpu_hop,

@@ -103,6 +103,7 @@ ew_status cpu_gather(ew_exec *exec, const ew_gather_job *job);
 ew_status cpu_matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status cpu_weight_gradient(ew_exec *exec, const ew_matmul_job *job);
 ew_status cpu_triples(ew_exec *exec, const ew_triple_job *job);
+ew_status cpu_distances(ew_exec *exec, const ew_distance_job *job);
 ew_status cpu_rank(ew_exec *exec, const ew_rank_job *job);
 ew_status cpu_attention(ew_exec *exec, const ew_attention_job *job);
 ew_status cpu_hop(ew_exec *exec, ew_hop_job *job, ew_hop_step step);

@@ -78,7 +78,11 @@ typedef struct band {
     int32_t tile_vectors;   /* 0 for as many as fit the registers */
     bool is_near;           /* x is small enough to stay in the caches */
     bool stream;            /* out is too large for the cache, and its rows are whole cache lines */
+    const ew_products *products; /* if not NULL, weights are the message's own */
 } band;
+
+/* The most vectors in a row of a sum with products. */
+enum { PRODUCT_VECTORS = 256 };
 
 /* Each reduces a span of a band. */
 typedef struct spmm_kernels {
@@ -108,6 +112,11 @@ typedef struct triple_kernels {
     range_body triples;
     range_body rank;
 } triple_kernels;
+
+/* On a range of the rows of an ew_distance_job. Those of EW_ALL_SLOPES fill a vector. */
+typedef struct distance_kernels {
+    range_body rows;
+} distance_kernels;
 
 typedef struct attending {
     const ew_attention_job *job;

@@ -52,13 +52,15 @@ foreach isa, settings : cpu_isas
   # Products and general messages always take the widest vectors, so their other variants run only
   # when they are forced, and a low optimisation level will do.
   widest_only = files('matmul/matmul_tmpl.c', 'message/message_tmpl.c')
-  by_width = files('attention/attention_tmpl.c', 'message/sddmm_tmpl.c', 'message/spmm_tmpl.c', 'triples/triples_tmpl.c')
+  by_width = files('attention/attention_tmpl.c', 'triples/triples_tmpl.c')
+  by_width += files('message/products_tmpl.c', 'message/sddmm_tmpl.c', 'message/spmm_tmpl.c')
   levels = is_narrow ? {'1': widest_only, '3': by_width} : {'3': by_width + widest_only}
   foreach dtype : ['f32', 'f64', 'f16', 'bf16']
     foreach level, templates : levels
       # These have reals of their own, and others convert what they load.
       if dtype in ['f32', 'f64'] and level == (is_narrow ? '1' : '3')
         templates += files('expr/program_tmpl.c', 'points/farthest_tmpl.c', 'points/search_tmpl.c', 'spgemm/spgemm_tmpl.c')
+        templates += files('triples/distances_tmpl.c')
       endif
       cpu_variants += static_library(
         f'@isa@_@dtype@_O@level@',

@@ -10,6 +10,8 @@ enum {
     /* Likewise: points that are placed or ordered, and queries. */
     POINT_GRAIN = 1 << 12,
     QUERY_GRAIN = 128,
+    /* Rows that share a pass over all others, for the slopes of their distances. */
+    SLOPE_GRAIN = 16,
     /* Up to so many points, testing all takes no longer than finding the bins or boxes. */
     SMALL_SYSTEM = 256,
     /* Columns of a sparse product that a thread has a byte or a real for. */

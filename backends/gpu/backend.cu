@@ -19,6 +19,7 @@ const ew_backend *ew_backend_table(void)
         t.matmul = gpu::matmul;
         t.weight_gradient = gpu::weight_gradient;
         t.triples = gpu::triples;
+        t.distances = gpu::distances;
         t.rank = gpu::rank;
         t.attention = gpu::attention;
         t.hop = gpu::hop;

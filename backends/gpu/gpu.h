@@ -65,6 +65,12 @@ Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count,
 
 } // namespace vendor
 
+#include <cstdlib>
+inline int knob(const char *name, long usual)
+{
+    const char *v = getenv(name);
+    return v ? atoi(v) : static_cast<int>(usual);
+} // KNOB
 namespace gpu {
 
 // A runtime remembers a failure, and the next sort would take it for its own.
@@ -178,6 +184,7 @@ ew_status gather(ew_exec *exec, const ew_gather_job *job);
 ew_status matmul(ew_exec *exec, const ew_matmul_job *job);
 ew_status weight_gradient(ew_exec *exec, const ew_matmul_job *job);
 ew_status triples(ew_exec *exec, const ew_triple_job *job);
+ew_status distances(ew_exec *exec, const ew_distance_job *job);
 ew_status rank(ew_exec *exec, const ew_rank_job *job);
 ew_status attention(ew_exec *exec, const ew_attention_job *job);
 ew_status hop(ew_exec *exec, ew_hop_job *job, ew_hop_step step);

@@ -19,6 +19,7 @@ gpu_sources = files(
   'matmul/matmul_fma.cu',
   'message/map.cu',
   'message/message.cu',
+  'message/products.cu',
   'message/reduce.cu',
   'message/sddmm.cu',
   'message/softmax.cu',
@@ -31,6 +32,7 @@ gpu_sources = files(
   'sample/walks.cu',
   'spgemm/pattern.cu',
   'spgemm/values.cu',
+  'triples/distances.cu',
   'triples/triples.cu',
 )
 

@@ -12,7 +12,8 @@ constexpr int stride_blocks = 32;
 // Elements that a thread of a long loop takes: enough to hide the start of its block.
 constexpr int run_rounds = 4;
 
-// Up to this many pairs are sorted by counting, in one launch instead of about eight.
+// Up to this many pairs are sorted by counting, in one launch instead of about eight. Half as many
+// where the keys are bytes, which a radix sort takes in one pass.
 constexpr int64_t ranked_pairs = 1 << 14;
 // A graph is built in one launch up to so many edges and rows. Each block of it reads every edge,
 // so their product is bounded too, at about the time of the launches that it saves.
@@ -80,6 +81,8 @@ constexpr int high_degree = 32;
 // cache so many times: popular rows stay in it anyway.
 constexpr int pass_degree = 64;
 constexpr int pass_caches = 3;
+// From so many vectors in a row on, a lane that finds both gradients of a sum takes two.
+constexpr int deep_vectors = 16;
 // Heads that one team takes in turn: their results fill a sector.
 constexpr int tile_heads = 8;
 // A lane walks at most one edge for so many bytes of the whole job, or it would finish last.
@@ -110,8 +113,16 @@ constexpr int loading_words = 56;
 constexpr int unrolled_steps = 320;
 // Where that leaves few loads in flight, a team of so many lanes or more stages its edges.
 constexpr int staging_lanes = 8;
-// It then takes two edges at a time, if those and what it holds need no more registers than this.
-constexpr int pairing_words = 150;
+// It then takes as many edges at a time as need, with what it holds, no more registers than this.
+constexpr int staging_words = 150;
+// Loads that are the same in all lanes go through shared memory, from so many up to so many bytes.
+constexpr int fewest_narrow_loads = 4;
+constexpr int narrow_bytes = 176;
+// A staging team takes up to so many pieces in turn, while there are so many teams for each
+// multiprocessor. They lie a window apart, since long ones come first.
+constexpr int piece_turns = 8;
+constexpr int64_t turning_teams = 96;
+constexpr int turn_window_log2 = 11;
 // From so many steps and words of state on, and where it sums, arithmetic counts for more than a
 // tile's bytes, and a team takes a whole warp if it can.
 constexpr int heavy_steps = 48;

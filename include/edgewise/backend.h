@@ -39,6 +39,7 @@ typedef struct ew_backend {
     ew_status (*matmul)(ew_exec *exec, const ew_matmul_job *job);
     ew_status (*weight_gradient)(ew_exec *exec, const ew_matmul_job *job);
     ew_status (*triples)(ew_exec *exec, const ew_triple_job *job);
+    ew_status (*distances)(ew_exec *exec, const ew_distance_job *job);
     ew_status (*rank)(ew_exec *exec, const ew_rank_job *job);
     ew_status (*attention)(ew_exec *exec, const ew_attention_job *job);
     ew_status (*hop)(ew_exec *exec, ew_hop_job *job, ew_hop_step step);

@@ -1,4 +1,4 @@
-/* Scores and ranks of knowledge-graph triples under bilinear models.
+/* Scores and ranks of knowledge-graph triples under bilinear and distance models.
  *
  * Triples are [count, 3] of i32 or i64, as (head, relation, tail). They are checked in each call,
  * which on a GPU waits once and fails with EW_ERROR_INDEX. With deferred checks, a triple with a
@@ -21,6 +21,14 @@ typedef struct ew_score_term {
     int32_t sign; /* 1 or -1 */
 } ew_score_term;
 
+/* A distance model is one term, with blocks 0 and one of these in place of its sign. Its score is
+ * minus the distance from the moved head to the tail. */
+enum {
+    EW_TRANSE = 16, /* by the L1 norm of head + relation - tail, each of one block */
+    EW_TRANSE_L2,   /* by its L2 norm */
+    EW_ROTATE /* by the L2 norm of head * exp(i relation) - tail: two blocks, and one of angles */
+};
+
 /* Embeddings: one tensor, [rows, blocks, D], or up to EW_MAX_PARTS of [rows, D], one a block. */
 typedef struct ew_table {
     const ew_tensor *parts;
@@ -38,8 +46,8 @@ typedef struct ew_scorer {
 #define EW_SCORER_INIT {{NULL, 0}, {NULL, 0}, NULL, 0}
 
 /* Sets the terms to those of "distmult" (1 block), "complex" (2: real, imaginary), "simple" (2: as
- * head, as tail; forward, inverse; the sum of both directions) or "autosf" (4; PyKEEN's default).
- */
+ * head, as tail; forward, inverse; the sum of both directions), "autosf" (4; PyKEEN's default),
+ * "transe", "transe_l2" or "rotate". */
 EW_API EW_MUST_USE ew_status ew_scorer_preset(ew_scorer *scorer, const char *name);
 
 /* The entity of a triple that all others are tried in place of. */

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from edgewise import _core
-from edgewise._arrays import as_array, as_edge_data, beside, home_of, rows_of
+from edgewise import _core, _frameworks
+from edgewise._arrays import as_array, as_edge_data, beside, home_of, is_torch, rows_of
 from edgewise._dispatch import apply
 from edgewise._errors import ArgumentError
 from edgewise._graph import Graph
@@ -59,14 +59,15 @@ def grouped_matmul(
     if not len(inputs) == len(weights) == len(added):
         counts = f"{len(inputs)} inputs, {len(weights)} weights and {len(added)} biases"
         raise ArgumentError(f"there are {counts}, but they must be as many")
-    outputs = []
-    for i in range(len(inputs)):
-        x, weight = as_array(inputs[i]), as_array(weights[i])
+    given = [as_array(x) for own in zip(inputs, weights, added, strict=True) for x in own]
+    each = [
+        (Structure(None, NONE, (rows_of("an input", given[i]),)), *given[i : i + 3])
+        for i in range(0, len(given), 3)
+    ]
+    for weight in given[1::3]:
         rows_of("a weight", weight)
-        outputs.append(
-            _product(Structure(None, NONE, (rows_of("an input", x),)), x, weight, added[i])
-        )
-    return outputs
+    found = _frameworks.torch.products(given) if len(each) > 1 and is_torch(given[0]) else None
+    return found or [_product(*own) for own in each]
 
 
 def relational_conv(

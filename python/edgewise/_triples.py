@@ -3,6 +3,8 @@
 A table is one array, [rows, blocks, D], or a list with [rows, D] for each of up to 8 blocks. A
 score is a sum of terms (head block, relation block, tail block, sign), each the signed sum over D
 of head * relation * tail. "distmult", "complex", "simple" and "autosf" name the usual ones.
+"transe", "transe_l2" and "rotate" score by minus a distance. RotatE's entities have two blocks,
+real and imaginary, and its relations one of angles.
 """
 
 from __future__ import annotations
@@ -25,8 +27,10 @@ Side = Literal["tail", "head"]
 PARTS = 8
 _MOST_TERMS = 256
 _LISTS = (list, tuple)
-_NAMES = ("distmult", "complex", "simple", "autosf")
+_NAMES = ("distmult", "complex", "simple", "autosf", "transe", "transe_l2", "rotate")
 _PRESETS = tuple(tuple(_core.preset_terms(name)) for name in _NAMES)
+#: By the sign of their one term.
+DISTANCES = {terms[0][3]: name for name, terms in zip(_NAMES[4:], _PRESETS[4:], strict=True)}
 
 
 def _parts(name: str, table: Any) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""PyKEEN's AutoSF on Edgewise's kernels: pass `model=edgewise.pykeen.AutoSF` to a pipeline."""
+"""PyKEEN's models on Edgewise's kernels: pass `model=edgewise.pykeen.TransE` to a pipeline."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import pykeen.models
 import torch
 from pykeen.evaluation import RankBasedEvaluator
 from pykeen.nn import Embedding
-from pykeen.nn.modules import AutoSFInteraction
+from pykeen.nn.modules import AutoSFInteraction, RotatEInteraction, TransEInteraction
 from torch import Tensor
 
 import edgewise as ew
@@ -18,7 +18,7 @@ from edgewise._torch.private import is_hooked
 from edgewise._torch.stock import is_stock, patched
 from edgewise._triples import PARTS
 
-__all__ = ["AutoSF", "BadIdError", "evaluate"]
+__all__ = ["AutoSF", "BadIdError", "RotatE", "TransE", "evaluate"]
 
 _INTERACTING = ("forward", "score", "score_hrt", "score_h", "score_t")
 _SCORING = ("score_h", "score_t")
@@ -42,15 +42,17 @@ def _table(blocks: Sequence[Any]) -> Any:
     return parts if len(parts) <= PARTS else torch.stack(parts, 1)
 
 
-class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
+class _Served(pykeen.models.ERModel):  # type: ignore[misc]
     """The arguments, parameters and scores of PyKEEN's own, without a row for each triple.
 
     A normaliser, a regulariser, active dropout and hooks depend on the rows looked up, so PyKEEN's
     code scores a model that has one, after the ids have been checked.
     """
 
-    def _is_plain(self) -> bool:
-        if not is_stock(self.interaction, AutoSFInteraction, "pykeen.", _INTERACTING):
+    _stock_interaction: type
+
+    def _scores_plainly(self) -> bool:
+        if not is_stock(self.interaction, self._stock_interaction, "pykeen.", _INTERACTING):
             return False
         return all(
             is_stock(block, Embedding, "pykeen.", ("forward", "_plain_forward"))
@@ -64,11 +66,19 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
 
     def _scorer(self) -> tuple[Any, Any, Any]:
         """The tables and the terms."""
-        entity, relation = (
-            _table(self.entity_representations),
-            _table(self.relation_representations),
-        )
-        return entity, relation, self.interaction.coefficients
+        raise NotImplementedError
+
+    def _can_rank(self) -> bool:
+        return self._scores_plainly()
+
+    def _score_all(self, side: Literal["head", "tail"], pairs: Tensor) -> Tensor:
+        scores: Tensor = ew.triple_score_all(pairs, *self._scorer(), side=side)
+        return scores
+
+    def _score_each(self, triples: Tensor) -> Tensor | None:
+        """None leaves them to PyKEEN."""
+        scores: Tensor = ew.triple_score(triples, *self._scorer())
+        return scores
 
     def _checker(self) -> tuple[Any, Any, Any]:
         """The same with blocks of no width, whose scores are all 0."""
@@ -79,26 +89,30 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
         return entity, relation, "distmult"
 
     def score_hrt(self, hrt_batch: Tensor, *, mode: Any = None) -> Tensor:
-        plain = self._is_plain() and mode is None
+        scores = self._score_listed(hrt_batch, mode)
+        return super().score_hrt(hrt_batch, mode=mode) if scores is None else scores[:, None]
+
+    def _score_listed(self, triples: Tensor, mode: Any) -> Tensor | None:
         with _ending_one_trial():
-            scores: Tensor = ew.triple_score(
-                hrt_batch, *(self._scorer() if plain else self._checker())
-            )
-        return scores[:, None] if plain else super().score_hrt(hrt_batch, mode=mode)
+            scores = self._score_each(triples) if self._scores_plainly() and mode is None else None
+            if scores is None:
+                ew.triple_score(triples, *self._checker())
+        return scores
 
     def _score_side(
-        self, side: Literal["head", "tail"], pairs: Tensor, ids: Tensor | None, plain: bool
-    ) -> Tensor:
-        scorer = self._scorer() if plain else self._checker()
-        with _ending_one_trial():
-            if ids is None:
-                scores: Tensor = ew.triple_score_all(pairs, *scorer, side=side)
-                return scores
+        self, side: Literal["head", "tail"], pairs: Tensor, ids: Tensor | None, mode: Any
+    ) -> Tensor | None:
+        if ids is not None:
             columns = [pairs[:, :1], pairs[:, 1:]]
             columns.insert(0 if side == "head" else 2, ids.to(pairs.device))
             triples = torch.stack(torch.broadcast_tensors(*columns), -1)
-            listed: Tensor = ew.triple_score(triples.view(-1, 3), *scorer)
-            return listed.view(triples.shape[:2])
+            listed = self._score_listed(triples.view(-1, 3), mode)
+            return None if listed is None else listed.view(triples.shape[:2])
+        with _ending_one_trial():
+            if self._scores_plainly() and mode is None:
+                return self._score_all(side, pairs)
+            ew.triple_score_all(pairs, *self._checker(), side=side)
+        return None
 
     def score_t(
         self,
@@ -108,11 +122,10 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
         mode: Any = None,
         tails: Tensor | None = None,
     ) -> Tensor:
-        plain = self._is_plain() and mode is None
-        scores = self._score_side("tail", hr_batch, tails, plain)
+        scores = self._score_side("tail", hr_batch, tails, mode)
         return (
             scores
-            if plain
+            if scores is not None
             else super().score_t(hr_batch, slice_size=slice_size, mode=mode, tails=tails)
         )
 
@@ -124,11 +137,10 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
         mode: Any = None,
         heads: Tensor | None = None,
     ) -> Tensor:
-        plain = self._is_plain() and mode is None
-        scores = self._score_side("head", rt_batch, heads, plain)
+        scores = self._score_side("head", rt_batch, heads, mode)
         return (
             scores
-            if plain
+            if scores is not None
             else super().score_h(rt_batch, slice_size=slice_size, mode=mode, heads=heads)
         )
 
@@ -152,8 +164,71 @@ class AutoSF(pykeen.models.AutoSF):  # type: ignore[misc]
         return scores
 
 
+class AutoSF(_Served, pykeen.models.AutoSF):  # type: ignore[misc]
+    """PyKEEN's AutoSF, without a row for each triple."""
+
+    _stock_interaction = AutoSFInteraction
+
+    def _scorer(self) -> tuple[Any, Any, Any]:
+        tables = self.entity_representations, self.relation_representations
+        return _table(tables[0]), _table(tables[1]), self.interaction.coefficients
+
+
+class TransE(_Served, pykeen.models.TransE):  # type: ignore[misc]
+    """PyKEEN's TransE, without a row for each pair of a query and an entity."""
+
+    _stock_interaction = TransEInteraction
+
+    def _scores_plainly(self) -> bool:
+        how = self.interaction
+        return super()._scores_plainly() and (how.p == 1 or (how.p == 2 and not how.power_norm))
+
+    def _scorer(self) -> tuple[Any, Any, Any]:
+        tables = self.entity_representations[0](), self.relation_representations[0]()
+        return *tables, "transe" if self.interaction.p == 1 else "transe_l2"
+
+
+class RotatE(_Served, pykeen.models.RotatE):  # type: ignore[misc]
+    """PyKEEN's RotatE, without a row for each pair of a query and an entity.
+
+    Its relations are complex numbers, and their gradients have a part along their moduli. So angles
+    stand for them only in ranks.
+    """
+
+    _stock_interaction = RotatEInteraction
+
+    def _can_rank(self) -> bool:
+        return self._scores_plainly() and bool(
+            ((self.relation_representations[0]().abs() - 1).abs() < 1e-6).all()
+        )
+
+    def _scorer(self) -> tuple[Any, Any, Any]:
+        entity, relation = self.entity_representations[0](), self.relation_representations[0]()
+        return torch.view_as_real(entity).mT, relation.angle(), "rotate"
+
+    def _score_all(self, side: Literal["head", "tail"], pairs: Tensor) -> Tensor:
+        """As TransE, with a relation for each query that moves its entity as the rotation does."""
+        entity, relation = (
+            torch.view_as_real(blocks[0]())
+            for blocks in (self.entity_representations, self.relation_representations)
+        )
+        ids, kinds = pairs.to(entity.device).T[[0, 1] if side == "tail" else [1, 0]]
+        start, turn = (
+            torch.view_as_complex(ew.gather(*own)) for own in ((entity, ids), (relation, kinds))
+        )
+        step = torch.view_as_real(start * (turn if side == "tail" else turn.conj()) - start)
+        queries = torch.stack([ids, torch.arange(len(ids), device=ids.device)], 1)
+        scores: Tensor = ew.triple_score_all(
+            queries, entity.flatten(1), step.flatten(1), "transe_l2"
+        )
+        return scores
+
+    def _score_each(self, triples: Tensor) -> Tensor | None:
+        return None
+
+
 def _ranks(
-    model: AutoSF, scorer: tuple[Any, Any, Any], side: Any, triples: Tensor, known: Tensor
+    model: _Served, scorer: tuple[Any, Any, Any], side: Any, triples: Tensor, known: Tensor
 ) -> tuple[Tensor, Tensor]:
     """A model with inverse relations predicts a head as the tail of the inverse."""
     triples, known = (model._prepare_batch(ids, 1) for ids in (triples, known))
@@ -166,9 +241,9 @@ def _ranks(
 
 def _predicts_raw_scores(model: Any) -> bool:
     return (
-        isinstance(model, AutoSF)
+        isinstance(model, _Served)
         and not model.predict_with_sigmoid
-        and model._is_plain()
+        and model._can_rank()
         and not patched(type(model), _SCORING, "edgewise.")
         and not patched(type(model), _PREDICTING, "pykeen.")
         and not any(name in vars(model) for name in (*_SCORING, *_PREDICTING))
@@ -176,7 +251,9 @@ def _predicts_raw_scores(model: Any) -> bool:
 
 
 def evaluate(
-    model: AutoSF, mapped_triples: Tensor, additional_filter_triples: Tensor | Sequence[Tensor] = ()
+    model: _Served,
+    mapped_triples: Tensor,
+    additional_filter_triples: Tensor | Sequence[Tensor] = (),
 ) -> Any:
     """The filtered metrics of PyKEEN's RankBasedEvaluator, without holding any scores.
 

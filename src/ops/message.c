@@ -274,7 +274,7 @@ ew_status combination_gradient(call *c, const ew_graph *graph, const combination
     if (!grad || tensor_elements(grad) == 0)
         return EW_OK;
     ew_layout layout;
-    ew_reduce_job job = {.layout = &layout};
+    ew_reduce_job job = {.layout = &layout, .products = up->products};
     ew_message *m = &job.message;
     TRY(graph_layout(c, graph, BY_DESTINATION, &layout));
     TRY(derivative(c, k, &up->grad, k->operands[0].site != site, m));

@@ -47,6 +47,7 @@ typedef struct upstream {
     sited grad; /* of that output */
     ew_term winners;
     bool mean;
+    ew_products *products; /* for the sum into the sources; or NULL */
 } upstream;
 
 /* Binds a declared arg, or NULL. Ids below `count` go into 32 bits if they fit, since every edge

@@ -40,18 +40,6 @@ static ew_status sort_known(call *c, int32_t *const *ids, int64_t count, ranking
     return EW_OK;
 }
 
-/* Gathers the answers of queries as rows of reals, by folding with terms that only copy. */
-static ew_status gather_answers(call *c, const ranking *r, int64_t first, int64_t count)
-{
-    ew_triple_job job = triple_job(&r->s, (role)((r->answer + 2) % 3), first, count);
-    job.factors[2].part_count = 0;
-    job.fold = job.term_count = r->s.entity.blocks;
-    for (int block = 0; block < job.fold; block++)
-        job.terms[block] = (ew_packed_term){{(uint8_t)block, (uint8_t)block, 0}, 1};
-    job.out = r->room;
-    return r->s.width > 0 ? c->backend->triples(&c->exec, &job) : EW_OK;
-}
-
 static ew_status score_diagonals(call *c, const ranking *r, int64_t first, int64_t at, int64_t side,
                                  int64_t batches)
 {
@@ -78,7 +66,7 @@ static ew_status score_answers(call *c, const ranking *r)
         const memory_block *mark = c->scratch;
         const int64_t count = smaller(r->queries, r->s.count - first);
         TRY(fold_triples(c, &r->s, r->answer, first, count, r->folded));
-        TRY(gather_answers(c, r, first, count));
+        TRY(gather_answers(c, &r->s, first, count, r->room));
         TRY(score_diagonals(c, r, first, 0, DIAGONAL, count / DIAGONAL));
         TRY(score_diagonals(c, r, first, count - count % DIAGONAL, count % DIAGONAL, 1));
         call_release_to(c, mark);
@@ -143,6 +131,7 @@ static ew_status rank(call *c, const ew_triple_rank_args *given)
     TRY(role_of_side(a.side, &r.answer));
     TRY(scoring_declare(c, &a.scorer, a.triples, NO_ROLE, &r.s));
     r.s.allow_tf32 = a.allow_tf32;
+    r.s.answer = r.answer;
     TRY(a.known ? declare_triples(c, "known", a.known, false) : EW_OK);
     TRY(declare_indices(c, "optimistic", a.optimistic, r.s.count, "one for each triple", 0));
     TRY(declare_indices(c, "pessimistic", a.pessimistic, r.s.count, "one for each triple", 0));

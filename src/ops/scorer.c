@@ -9,22 +9,27 @@
 
 enum { TILE_BYTES = 32 << 20 };
 
+static const ew_score_term complex[] = {{0, 0, 0, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 0, -1}};
+
 #define PRESET(name, terms) {name, terms, sizeof(terms) / sizeof *(terms)}
 
 ew_status ew_scorer_preset(ew_scorer *scorer, const char *name)
 {
     static const ew_score_term distmult[] = {{0, 0, 0, 1}};
-    static const ew_score_term complex[] = {
-        {0, 0, 0, 1}, {1, 0, 1, 1}, {0, 1, 1, 1}, {1, 1, 0, -1}};
     static const ew_score_term simple[] = {{0, 0, 1, 1}, {1, 1, 0, 1}};
     static const ew_score_term autosf[] = {{0, 0, 0, 1}, {1, 1, 1, 1},  {2, 2, 2, 1},
                                            {3, 3, 3, 1}, {1, 2, 3, -1}, {3, 1, 1, -1}};
+    static const ew_score_term transe[] = {{0, 0, 0, EW_TRANSE}};
+    static const ew_score_term transe_l2[] = {{0, 0, 0, EW_TRANSE_L2}};
+    static const ew_score_term rotate[] = {{0, 0, 0, EW_ROTATE}};
     static const struct {
         const char *name;
         const ew_score_term *terms;
         int64_t count;
     } presets[] = {PRESET("distmult", distmult), PRESET("complex", complex),
-                   PRESET("simple", simple), PRESET("autosf", autosf)};
+                   PRESET("simple", simple),     PRESET("autosf", autosf),
+                   PRESET("transe", transe),     PRESET("transe_l2", transe_l2),
+                   PRESET("rotate", rotate)};
     if (!scorer || !name)
         return error_prefix(error_null(scorer ? "name" : "scorer"), "scorer_preset");
     for (size_t i = 0; i < sizeof presets / sizeof *presets; i++)
@@ -34,7 +39,9 @@ ew_status ew_scorer_preset(ew_scorer *scorer, const char *name)
             return EW_OK;
         }
     return FAIL(EW_ERROR_ARGUMENT,
-                "scorer_preset: \"%.64s\" is none of distmult, complex, simple and autosf", name);
+                "scorer_preset: \"%.64s\" is none of distmult, complex, simple, autosf, transe, "
+                "transe_l2 and rotate",
+                name);
 }
 
 /* `like` is the first part of the entities, or NULL for that one. */
@@ -64,7 +71,22 @@ static ew_status declare_table(call *c, const char *name, const ew_table *given,
     return EW_OK;
 }
 
-static ew_status check_terms(const scoring *s)
+static ew_status check_distance(scoring *s, int32_t model)
+{
+    s->turns = model == EW_ROTATE;
+    s->measure = model == EW_TRANSE ? EW_L1 : EW_L2;
+    if (s->scorer->num_terms > 1)
+        return FAIL(EW_ERROR_ARGUMENT, "a distance model is one term, but there are %" PRId64,
+                    s->scorer->num_terms);
+    if (s->entity.blocks == 1 + s->turns && s->relation.blocks == 1)
+        return EW_OK;
+    return FAIL(EW_ERROR_ARGUMENT, "entity has %d blocks and relation %d, but %s", s->entity.blocks,
+                s->relation.blocks,
+                s->turns ? "RotatE takes real and imaginary parts, and one block of angles"
+                         : "TransE takes one of each");
+}
+
+static ew_status check_terms(scoring *s)
 {
     const ew_scorer *scorer = s->scorer;
     if (scorer->num_terms < 1 || scorer->num_terms > EW_MAX_TERMS)
@@ -82,6 +104,8 @@ static ew_status check_terms(const scoring *s)
                             i, (const char *[]){"head", "relation", "tail"}[at], named[at],
                             at == RELATION ? "relation" : "entity", blocks);
         }
+        if (term.sign >= EW_TRANSE && term.sign <= EW_ROTATE)
+            return check_distance(s, term.sign);
         if (term.sign != 1 && term.sign != -1)
             return FAIL(EW_ERROR_ARGUMENT, "terms[%d] has the sign %d, but must have 1 or -1", i,
                         term.sign);
@@ -108,7 +132,7 @@ static int64_t block_width(const table *t)
 ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *triples, role unread,
                           scoring *s)
 {
-    *s = (scoring){.scorer = scorer};
+    *s = (scoring){.scorer = scorer, .answer = unread == HEAD ? HEAD : TAIL};
     TRY(declare_table(c, "entity", &scorer->entity, NULL, &s->entity));
     TRY(declare_table(c, "relation", &scorer->relation, scorer->entity.parts, &s->relation));
     s->width = block_width(&s->entity);
@@ -124,6 +148,13 @@ ew_status scoring_declare(call *c, const ew_scorer *scorer, const ew_tensor *tri
     TRY(declare_triples(c, "triples", triples, unread != NO_ROLE));
     s->count = triples->shape[0];
     return EW_OK;
+}
+
+ew_status declare_scores(call *c, const scoring *s, const char *name, const ew_tensor *t, int use,
+                         bool all)
+{
+    return declare_shaped(c, name, t, use, all ? 2 : 1, (int64_t[]){s->count, s->entity.rows},
+                          s->scorer->entity.parts);
 }
 
 ew_status check_triples(call *c, const scoring *s, const char *name, const ew_tensor *triples,
@@ -154,10 +185,23 @@ static ew_status bind_table(call *c, table *t)
     return EW_OK;
 }
 
+static ew_status turn_relations(call *c, scoring *s)
+{
+    ew_rows *rows = s->relation.factor.parts;
+    ew_distance_job job = {EW_TURN, .count = s->relation.rows, .width = s->width};
+    TRY(rows_allocate(c, s->real, job.count, 2 * s->width, &job.out));
+    job.a = rows_at(job.out, 0, s->width);
+    TRY(rows_copy(c, job.a, *rows, job.count, s->width));
+    *rows = job.out;
+    s->relation.blocks = 2;
+    return c->backend->distances(&c->exec, &job);
+}
+
 ew_status scoring_bind(call *c, const ew_tensor *triples, role unread, scoring *s)
 {
     TRY(bind_table(c, &s->entity));
     TRY(bind_table(c, &s->relation));
+    TRY(s->turns ? turn_relations(c, s) : EW_OK);
     return check_triples(c, s, "triples", triples, unread, s->ids);
 }
 
@@ -171,7 +215,15 @@ ew_status role_of_side(ew_side side, role *answer)
 
 ew_triple_job triple_job(const scoring *s, role lead, int64_t first, int64_t count)
 {
-    ew_triple_job job = {.term_count = (int32_t)s->scorer->num_terms,
+    static const ew_score_term to_tail[] = {{0, -1, 0, 1}, {-1, 0, 0, 1}};
+    static const ew_score_term to_head[] = {{0, -1, 0, 1}, {0, 0, -1, -1}};
+    const ew_score_term *terms = s->measure == EW_DOT ? s->scorer->terms
+                                 : s->turns           ? complex
+                                 : s->answer == TAIL  ? to_tail
+                                                      : to_head;
+    ew_triple_job job = {.term_count = s->measure == EW_DOT ? (int32_t)s->scorer->num_terms
+                                       : s->turns           ? 4
+                                                            : 2,
                          .dtype = s->dtype,
                          .count = count,
                          .width = s->width};
@@ -180,11 +232,11 @@ ew_triple_job triple_job(const scoring *s, role lead, int64_t first, int64_t cou
         job.factors[f] = at == RELATION ? s->relation.factor : s->entity.factor;
         job.factors[f].ids = s->ids[at] ? s->ids[at] + first : NULL;
         for (int i = 0; i < job.term_count; i++) {
-            const ew_score_term *term = &s->scorer->terms[i];
-            job.terms[i].blocks[f] = (uint8_t)(at == HEAD   ? term->head
+            const ew_score_term *term = &terms[i];
+            job.terms[i].blocks[f] = (int16_t)(at == HEAD   ? term->head
                                                : at == TAIL ? term->tail
                                                             : term->relation);
-            job.terms[i].sign = (int8_t)term->sign;
+            job.terms[i].sign = (int16_t)term->sign;
         }
     }
     return job;
@@ -197,6 +249,23 @@ ew_status fold_triples(call *c, const scoring *s, role into, int64_t first, int6
     job.fold = s->entity.blocks;
     job.out = out;
     return s->width > 0 ? c->backend->triples(&c->exec, &job) : EW_OK;
+}
+
+/* By folding with terms that only copy. */
+ew_status gather_answers(call *c, const scoring *s, int64_t first, int64_t count, ew_rows out)
+{
+    ew_triple_job job = triple_job(s, (role)((s->answer + 2) % 3), first, count);
+    job.fold = job.term_count = s->entity.blocks;
+    for (int block = 0; block < job.fold; block++)
+        job.terms[block] = (ew_packed_term){{(int16_t)block, (int16_t)block, -1}, 1};
+    job.out = out;
+    return s->width > 0 ? c->backend->triples(&c->exec, &job) : EW_OK;
+}
+
+ew_distance_job distance_job(const scoring *s, ew_distance_step step, int64_t first, int64_t count)
+{
+    return (ew_distance_job){step, s->measure, count, s->depth,
+                             .ids = {s->ids[RELATION] + first, s->ids[TAIL - s->answer] + first}};
 }
 
 bool entities_need_room(const scoring *s)
@@ -236,5 +305,6 @@ ew_matmul_job score_job(const scoring *s, ew_rows queries, int64_t count, ew_row
                            .x.rows = queries,
                            .y.rows = out,
                            .weight = {.rows = rows, .transposed = true},
-                           .allow_tf32 = s->allow_tf32};
+                           .allow_tf32 = s->allow_tf32,
+                           .measure = s->measure};
 }

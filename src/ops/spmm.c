@@ -44,8 +44,17 @@ static ew_status spmm_backward(call *c, const ew_graph *graph, const ew_spmm_bac
     upstream up = {.grad = {"grad_out", args.grad_out, EW_AT_ROW},
                    .mean = args.reduce == EW_REDUCE_MEAN};
     TRY(bind_winners(c, args.arg, ew_graph_num_edges(graph), &up.winners));
+    ew_products products = {0};
+    if (args.grad_x && args.grad_edge_data && !args.arg && k.op == EW_OP_MUL &&
+        tensor_width(args.edge_data) == 1 && tensor_elements(args.edge_data) > 0) {
+        TRY(call_rows(c, args.x, &products.by_row));
+        TRY(call_rows(c, args.grad_edge_data, &products.out));
+        up.products = &products;
+    }
     TRY(combination_gradient(c, graph, &k, &up, EW_AT_COLUMN, args.grad_x));
-    return combination_gradient(c, graph, &k, &up, EW_AT_EDGE, args.grad_edge_data);
+    return products.is_done
+               ? EW_OK
+               : combination_gradient(c, graph, &k, &up, EW_AT_EDGE, args.grad_edge_data);
 }
 
 ew_status ew_spmm(ew_context *context, const ew_graph *graph, const ew_spmm_args *args)

@@ -184,6 +184,17 @@ def all_scores(entity, relation, terms=TERMS):
     )
 
 
+def all_distances(entity, relation, model):
+    """[heads, relations, tails]"""
+    if model == "rotate":
+        (re, im), cos, sin = entity[:, None].unbind(2), relation[:, 0].cos(), relation[:, 0].sin()
+        moved = torch.stack([re * cos - im * sin, re * sin + im * cos], 2)
+    else:
+        moved = entity[:, None] + relation
+    gaps = (moved[:, :, None] - entity).flatten(3)
+    return -gaps.abs().sum(3) if model == "transe" else -gaps.square().sum(3).sqrt()
+
+
 def typed():
     yield Problem(
         "segment_matmul",
@@ -235,6 +246,19 @@ def typed():
         lambda _, e, w: ew.triple_score_all(on(e, TRIPLES)[:, 1:], e, w, TERMS, side="head"),
         lambda e, w: all_scores(e, w)[:, r, t].T,
     )
+    yield Problem(
+        "triple_score of RotatE",
+        [(3, 2, 2), (2, 1, 2)],
+        lambda _, e, w: ew.triple_score(on(e, TRIPLES), e, w, "rotate"),
+        lambda e, w: all_distances(e, w, "rotate")[h, r, t],
+    )
+    for model, blocks in ("transe", 1), ("rotate", 2):
+        yield Problem(
+            f"triple_score_all of heads by {model}",
+            [(3, blocks, 2), (2, 1, 2)],
+            lambda _, e, w, m=model: ew.triple_score_all(on(e, TRIPLES), e, w, m, side="head"),
+            lambda e, w, m=model: all_distances(e, w, m)[:, r, t].T,
+        )
 
 
 def attended(scores, values):

@@ -478,3 +478,24 @@ def test_a_mask_of_few_edges_is_one_subscript():
     x, table = torch.tensor([-1.0, 1]), torch.tensor([[1.0, 2], [3, 4]])
     mask = ew.at_src(g, x) > 0
     assert table[mask].tolist() == [[3, 4]] and len(mask) == 2
+
+
+def test_only_awaited_gradients_are_computed(device, monkeypatch):
+    g = ew.Graph.from_edge_index(torch.randint(5, (2, 20), device=device), 5)
+    x, w = (torch.randn(n, 3, device=device, requires_grad=True) for n in (5, 20))
+    texts, backward = [], ew._expr.texts.backward
+
+    def gradients():
+        y = ew.aggregate((ew.at_src(g, x) * w).sin()) + ew.spmm(g, x, w)
+        texts.clear()
+        (first,) = torch.autograd.grad(y.square().sum(), x, create_graph=True)
+        return sum(texts[0]), first, torch.autograd.grad(first.square().sum(), w)
+
+    monkeypatch.setattr(
+        "edgewise._expr.texts.backward", lambda *a: texts.append(a[1]) or backward(*a)
+    )
+    count, *wanted = gradients()
+    monkeypatch.setattr("edgewise._torch.autograd.ASKING_SIZE", 0)
+    fewer, *found = gradients()
+    assert (count, fewer) == (2, 1)
+    torch.testing.assert_close(found, wanted)

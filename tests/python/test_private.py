@@ -183,3 +183,14 @@ def test_a_tensor_without_memory():
     module = torch.nn.Identity()
     module.register_forward_pre_hook(print)
     assert private.has_hook(module, print) and not private.has_hook(module, repr)
+
+
+def test_which_gradients_a_backward_pass_awaits():
+    leaves, answers = [torch.ones(1, requires_grad=True) for _ in range(3)], []
+    y = torch.addcmul(leaves[0], leaves[1], leaves[2] * 2)
+    nodes = [node for node, _ in y.grad_fn.next_functions]
+    y.register_hook(lambda _: answers.append([*map(private.is_awaited, nodes)]))
+    for inputs in leaves[:1], leaves[2:]:
+        torch.autograd.grad(y, inputs, retain_graph=True)
+    y.backward()
+    assert answers == [[True, False, False], [False, False, True], [True] * 3]

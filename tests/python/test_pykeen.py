@@ -1,4 +1,4 @@
-"""AutoSF beside PyKEEN's own."""
+"""The models beside PyKEEN's own."""
 
 import pytest
 
@@ -7,19 +7,19 @@ import edgewise as ew
 torch = pytest.importorskip("torch")
 pytest.importorskip("pykeen")
 
+from pykeen import models  # noqa: E402
 from pykeen.datasets import Nations  # noqa: E402
 from pykeen.evaluation import RankBasedEvaluator  # noqa: E402
-from pykeen.models import AutoSF  # noqa: E402
 from torch.testing import assert_close  # noqa: E402
 
 
-def twins(device, inverse=False, **options):
+def twins(device, inverse=False, name="AutoSF", **options):
     nations = Nations(create_inverse_triples=inverse)
     ours, theirs = (
         kind(triples_factory=nations.training, embedding_dim=12, random_seed=0, **options).to(
             device, torch.float64
         )
-        for kind in (ew.pykeen.AutoSF, AutoSF)
+        for kind in (getattr(ew.pykeen, name), getattr(models, name))
     )
     ours.load_state_dict(theirs.state_dict())
     return ours, theirs, nations
@@ -32,8 +32,12 @@ def twins(device, inverse=False, **options):
         {"num_components": 9, "coefficients": [(8, 0, 1, -1), (2, 8, 2, 1)]},
         {"embedding_kwargs": {"normalizer": torch.nn.functional.normalize}},
         {"embedding_kwargs": {"regularizer": "lp"}},
+        {"name": "TransE"},
+        {"name": "TransE", "scoring_fct_norm": 2},
+        {"name": "TransE", "scoring_fct_norm": 2, "power_norm": True},
+        {"name": "RotatE"},
     ],
-    ids=["default", "nine blocks", "normaliser", "regulariser"],
+    ids=["default", "nine blocks", "normaliser", "regulariser", "L1", "L2", "squared", "RotatE"],
 )
 def test_scores_and_gradients(options, device):
     ours, theirs, nations = twins(device, **options)
@@ -62,9 +66,10 @@ def test_scores_and_gradients(options, device):
     assert_close(ours.score_hrt(triples), theirs.score_hrt(triples))
 
 
+@pytest.mark.parametrize("name", ["AutoSF", "TransE", "RotatE"])
 @pytest.mark.parametrize("inverse", [False, True])
-def test_metrics(inverse, device):
-    ours, theirs, nations = twins(device, inverse)
+def test_metrics(name, inverse, device):
+    ours, theirs, nations = twins(device, inverse, name)
     test, known = (
         nations.testing.mapped_triples,
         [nations.training.mapped_triples, nations.validation.mapped_triples],
@@ -93,6 +98,7 @@ def replace_a_method(model):
     [
         ({"predict_with_sigmoid": True}, None),
         ({"embedding_kwargs": {"normalizer": torch.nn.functional.normalize}}, None),
+        ({"name": "RotatE"}, None),
         ({}, hook_the_interaction),
         ({}, replace_a_method),
     ],
@@ -112,8 +118,9 @@ def test_metrics_follow_what_the_model_predicts(options, change):
     assert found.to_flat_dict() == pytest.approx(wanted.to_flat_dict(), rel=1e-5)
 
 
-def test_a_plain_model_is_ranked_without_its_scores(monkeypatch):
-    ours, _, nations = twins("cpu")
+@pytest.mark.parametrize("name", ["AutoSF", "TransE", "RotatE"])
+def test_a_plain_model_is_ranked_without_its_scores(name, monkeypatch):
+    ours, _, nations = twins("cpu", name=name)
     monkeypatch.delattr(ew, "triple_score_all")
     metrics = ew.pykeen.evaluate(ours, nations.testing.mapped_triples)
     assert 0 < metrics.get_metric("hits@10") <= 1

@@ -67,7 +67,7 @@ def test_presets_are_the_published_models():
         ew.triple_score(triples, entity, relation, [(0, 0, 2**32, 1)])
     with pytest.raises(ValueError, match="300 terms"):
         ew.triple_score(triples, entity, relation, np.ones((300, 4), int))
-    for terms in "transe", [(0, 0, 0)], []:
+    for terms in "transh", [(0, 0, 0)], []:
         with pytest.raises(ValueError, match="term"):
             ew.triple_score(triples, entity, relation, terms)
 
@@ -129,3 +129,19 @@ def test_matmuls_match_pyg_lib(dtype):
     assert ops.segment_matmul(x, ptr, w, b).equal(theirs.segment_matmul(x, ptr, w, b))
     lists = [x[:5], x[5:, :3].contiguous()], [w[0], w[1, :3]], [b[0], b[1]]
     torch.testing.assert_close(ops.grouped_matmul(*lists), list(theirs.grouped_matmul(*lists)))
+
+
+def test_grouped_products_have_every_derivative(device):
+    import torch
+
+    def products(a, b, v, w, bias):
+        fixed = a.detach().round()
+        return ew.grouped_matmul([a, b, fixed, a], [v, w, fixed.T, v], [None, bias, None, None])
+
+    shapes = (3, 2), (1, 4), (2, 5), (4, 3), (3,)
+    inputs = [torch.randn(s, dtype=torch.float64, device=device).requires_grad_() for s in shapes]
+    found = products(*inputs)
+    torch.testing.assert_close(found[1], inputs[1] @ inputs[3] + inputs[4])
+    assert [y.requires_grad for y in found] == [True, True, False, True]
+    assert torch.autograd.gradcheck(lambda *x: tuple(products(*x)[:2]), inputs)
+    assert torch.autograd.gradgradcheck(lambda *x: tuple(products(*x)[:2]), inputs)

@@ -133,6 +133,22 @@ ALWAYS_INLINE vec vec_select(ivec mask, vec yes, vec no)
     return yes;
 }
 
+ALWAYS_INLINE vec vec_abs(vec v)
+{
+    const ivec bits = vec_bits(v) & ~vec_bits(vec_all((real)-0.0));
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
+/* -1, 0 or 1; a NaN stays. */
+ALWAYS_INLINE vec vec_sign(vec v)
+{
+    const ivec one = vec_bits(vec_all(1)) | (vec_bits(v) & vec_bits(vec_all((real)-0.0)));
+    const ivec bits = (one & MASK(v != 0)) | MASK(v != v);
+    memcpy(&v, &bits, sizeof v);
+    return v;
+}
+
 ALWAYS_INLINE vec vec_load(const stored *from)
 {
     vec v;

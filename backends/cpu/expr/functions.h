@@ -20,11 +20,6 @@ ALWAYS_INLINE vec vec_from_bits(ivec bits)
     return v;
 }
 
-ALWAYS_INLINE vec vec_abs(vec x)
-{
-    return vec_from_bits(vec_bits(x) & ~vec_bits(vec_all((real)-0.0)));
-}
-
 ALWAYS_INLINE vec vec_truth(ivec mask)
 {
     return vec_from_bits(mask & vec_bits(vec_all(1)));

@@ -39,7 +39,8 @@ static block_product product_of(const ew_matmul_job *job, const stretch *s, int6
         .depth = is_rest ? 0 : job->depth,
         .right_transposed = job->weight.transposed,
         .accumulate = job->accumulate,
-        .relu = job->relu};
+        .relu = job->relu,
+        .measure = job->measure};
     if (job->bias.data && !is_rest)
         p.bias = rows_from(job->bias, s->segment * job->bias.stride + column);
     return p;

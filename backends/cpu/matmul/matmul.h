@@ -23,6 +23,7 @@ typedef struct block_product {
     ew_rows bias;
     int64_t rows, columns, depth;
     bool left_transposed, right_transposed, accumulate, relu;
+    ew_measure measure;
 } block_product;
 
 /* One thread's reals. */

@@ -91,7 +91,7 @@ static void finish_row(const block_product *p, int64_t at, int64_t column, const
 }
 
 ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real *right,
-                             int64_t column, const int vectors)
+                             int64_t column, const int vectors, const ew_measure measure)
 {
     vec sums[PATCH_ROWS][PATCH_VECTORS];
     UNROLLED
@@ -109,11 +109,18 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
         for (int i = 0; i < PATCH_ROWS; i++) {
             const vec factor = vec_all(t->left[i][at]);
             UNROLLED
-            for (int64_t v = 0; v < vectors; v++)
-                sums[i][v] += factor * reals_load(right + k * SLIVER + v * LANES);
+            for (int64_t v = 0; v < vectors; v++) {
+                const vec other = reals_load(right + k * SLIVER + v * LANES);
+                if (measure == EW_DOT)
+                    sums[i][v] += factor * other;
+                else if (measure == EW_L1)
+                    sums[i][v] -= vec_abs(factor - other);
+                else
+                    sums[i][v] = vec_fma(factor - other, factor - other, sums[i][v]);
+            }
         }
     }
-    const bool is_plain = !p->bias.data && !p->accumulate && !p->relu &&
+    const bool is_plain = !p->bias.data && !p->accumulate && !p->relu && measure != EW_L2 &&
                           dtype_bytes(p->out.rows.dtype) == sizeof(stored) &&
                           column + (int64_t)vectors * LANES <= p->columns;
     real passing[PATCH_ROWS][SLIVER];
@@ -131,8 +138,23 @@ ALWAYS_INLINE void sum_patch(const block_product *p, const patch *t, const real 
                 reals_store(passing[i] + v * LANES, sums[i][v]);
         }
     }
-    for (int64_t i = 0; t->is_last && !is_plain && i < t->rows; i++)
+    for (int64_t i = 0; t->is_last && !is_plain && i < t->rows; i++) {
+        for (int j = 0; measure == EW_L2 && j < SLIVER; j++)
+            passing[i][j] = 0 - _Generic((real)0, float: sqrtf, double: sqrt)(passing[i][j]);
         finish_row(p, t->out[i], column, passing[i]);
+    }
+}
+
+/* A function of its own, so that it takes none of the products' registers. */
+static __attribute__((noinline)) void measure_slivers(const block_product *p, const patch *t,
+                                                      const real *slivers)
+{
+    for (int64_t column = 0; sizeof(stored) == sizeof(real) && column < p->columns;
+         column += SLIVER)
+        if (p->measure == EW_L1)
+            sum_patch(p, t, slivers + column * t->depth, column, PATCH_VECTORS, EW_L1);
+        else
+            sum_patch(p, t, slivers + column * t->depth, column, PATCH_VECTORS, EW_L2);
 }
 
 static void sum_slivers(const block_product *p, const patch *t, const real *slivers)
@@ -141,11 +163,11 @@ static void sum_slivers(const block_product *p, const patch *t, const real *sliv
         const int64_t vectors = divide_up(p->columns - column, LANES);
         const real *right = slivers + column * t->depth;
         if (vectors == 1)
-            sum_patch(p, t, right, column, 1);
+            sum_patch(p, t, right, column, 1, EW_DOT);
         else if (vectors == 2 || PATCH_VECTORS == 2)
-            sum_patch(p, t, right, column, 2);
+            sum_patch(p, t, right, column, 2, EW_DOT);
         else
-            sum_patch(p, t, right, column, PATCH_VECTORS);
+            sum_patch(p, t, right, column, PATCH_VECTORS, EW_DOT);
     }
 }
 
@@ -189,7 +211,10 @@ static void multiply(const block_product *p, workspace *w)
         for (t.row = 0; t.row < p->rows; t.row += PATCH_ROWS) {
             t.sums = (real *)w->sums + t.row * BLOCK_COLUMNS;
             aim_patch(p, w->left, done, &t);
-            sum_slivers(p, &t, w->right);
+            if (p->measure == EW_DOT)
+                sum_slivers(p, &t, w->right);
+            else
+                measure_slivers(p, &t, w->right);
         }
     }
 }

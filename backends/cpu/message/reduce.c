@@ -4,6 +4,7 @@
 #include "cpu/tuning.h"
 
 DECLARE_VARIANTS(spmm_kernels, spmm);
+DECLARE_VARIANTS(spmm_kernels, products);
 DECLARE_VARIANTS(message_kernels, message);
 
 typedef struct reduction {
@@ -147,10 +148,15 @@ static void run_band(ew_exec *exec, reduction *r, int64_t column, int64_t width)
         !p->sources && follows_schedule(exec, p->layout, gathered_bytes_of(p->message, width),
                                         SCHEDULED_REDUCE_BYTES);
     for_each_span(exec, p->layout, width * p->message->fold * dtype_bytes(dtype), scheduled,
-                  r->weighted_rows ? spmm_variants[isa][dtype]->reduce : r->general->reduce, p);
+                  p->products        ? products_variants[isa][dtype]->reduce
+                  : r->weighted_rows ? spmm_variants[isa][dtype]->reduce
+                                     : r->general->reduce,
+                  p);
     parallel_for(exec, pieces, max64(1, STREAM_GRAIN / width), merge_task, r);
     if (column == 0)
-        exec->kernel = (ew_kernel_note){r->weighted_rows ? "spmm" : "reduce",
+        exec->kernel = (ew_kernel_note){p->products        ? "spmm_products"
+                                        : r->weighted_rows ? "spmm"
+                                                           : "reduce",
                                         isa_name(isa),
                                         {"hub_pieces", "streaming", "scheduled"},
                                         {(int32_t)pieces, p->stream, scheduled}};
@@ -170,6 +176,16 @@ static bool takes_weighted_rows(reduction *r)
     return as_weighted_rows(&product, &r->form) && product.out.dtype == m->dtype;
 }
 
+static bool takes_products(const ew_exec *exec, const reduction *r)
+{
+    const ew_reduce_job *job = r->job;
+    const int64_t bytes = job->width * real_bytes(job->message.dtype);
+    const cpu_isa isa = isa_choose(exec, bytes);
+    return job->products && r->weighted_rows && r->band_width == job->width &&
+           !job->layout->wide_edge_ids && isa != ISA_SCALAR &&
+           bytes <= PRODUCT_VECTORS * (INT64_C(8) << isa);
+}
+
 static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise)
 {
     reduction r = {.job = job,
@@ -181,9 +197,15 @@ static ew_status reduce(ew_exec *exec, const ew_reduce_job *job, bool specialise
     const int64_t heads = r.weighted_rows ? r.form.heads : 1;
     const int64_t head_width = job->width / heads;
     r.band_width = head_width;
-    if (prepare_partials(exec, &r) != EW_OK ||
-        (r.weighted_rows && prepare_weighted_rows(exec, &r) != EW_OK))
+    if (prepare_partials(exec, &r) != EW_OK)
         return EW_ERROR_MEMORY;
+    if (takes_products(exec, &r)) {
+        r.band.products = job->products;
+        job->products->is_done = true;
+        clear_padding(exec, job->layout, job->products->out, 1);
+    } else if (r.weighted_rows && prepare_weighted_rows(exec, &r) != EW_OK) {
+        return EW_ERROR_MEMORY;
+    }
     for (; r.head < heads; r.head++) {
         if (r.ordered)
             parallel_for(exec, job->layout->num_edges, STREAM_GRAIN, order_weights, &r);

@@ -4,6 +4,7 @@
 #include "cpu/tuning.h"
 
 DECLARE_VARIANTS(triple_kernels, triples);
+DECLARE_REAL_VARIANTS(distance_kernels, distances);
 
 ew_status cpu_triples(ew_exec *exec, const ew_triple_job *job)
 {
@@ -12,6 +13,15 @@ ew_status cpu_triples(ew_exec *exec, const ew_triple_job *job)
                  divide_up(STREAM_GRAIN, (job->width + 8) * (job->term_count + 1)),
                  triples_variants[isa][job->dtype]->triples, job);
     exec->kernel = (ew_kernel_note){.name = "triples", .variant = isa_name(isa)};
+    return EW_OK;
+}
+
+ew_status cpu_distances(ew_exec *exec, const ew_distance_job *job)
+{
+    const cpu_isa isa = isa_choose(exec, job->width * real_bytes(job->a.dtype));
+    parallel_for(exec, job->count,
+                 job->step == EW_ALL_SLOPES ? SLOPE_GRAIN : divide_up(STREAM_GRAIN, job->width + 8),
+                 distances_variants[isa][job->a.dtype == EW_F64]->rows, job);
     return EW_OK;
 }
 

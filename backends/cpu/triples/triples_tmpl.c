@@ -49,8 +49,8 @@ static void fold_block(const ew_triple_job *job, const int64_t *rows, int terms,
     for (int term = 0; term < terms; term++) {
         if (job->terms[term].blocks[0] != block)
             continue;
-        const ew_rows b = job->factors[1].part_count ? block_of(job, 1, rows, term) : absent;
-        const ew_rows c = job->factors[2].part_count ? block_of(job, 2, rows, term) : absent;
+        const ew_rows b = job->terms[term].blocks[1] >= 0 ? block_of(job, 1, rows, term) : absent;
+        const ew_rows c = job->terms[term].blocks[2] >= 0 ? block_of(job, 2, rows, term) : absent;
         const real factor = scale * (real)job->terms[term].sign;
         int64_t at = 0;
         for (; at + LANES <= width; at += LANES) {

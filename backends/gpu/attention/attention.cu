@@ -1,6 +1,7 @@
 // Attention: the choice of a kernel and of its teams' shape.
 #include "gpu/attention/attention.h"
 
+#include "gpu/message/padding.h"
 #include "gpu/message/reduce.h"
 
 namespace gpu {
@@ -13,6 +14,8 @@ constexpr int attending_blocks()
 {
     if (!V::aligned)
         return V::forward && sizeof(typename V::R) == 4 ? 5 : 3;
+    if (V::width == 16)
+        return V::gat ? 4 - !V::forward : V::gatv2 && V::forward ? 3 : 2;
     if (V::width == 4)
         return V::forward ? (V::gat ? 8 : V::gatv2 ? 7 : 6) : V::gat ? 7 : 5;
     return V::forward ? (V::gat ? 6 : V::gatv2 ? 5 : 4) : V::gat ? 5 : 4;
@@ -67,15 +70,18 @@ int64_t most_lanes(const ew_exec *exec)
     return forced ? min64(max64(forced, together), exec->traits->lanes) : exec->traits->lanes;
 }
 
-template <class T>
-bool is_aligned(const ew_exec *exec, const ew_attention_job &job)
+bool are_near(const ew_attention_job &job)
 {
     for (const ew_rows &rows :
          {job.values, job.keys, job.queries, job.out, job.grad_out, job.summaries})
         if (rows.stride < 0 || rows.stride > INT32_MAX / 2)
             return false;
-    if (max64(job.key_width, job.value_width) > most_lanes(exec) * 8)
-        return false;
+    return true;
+}
+
+template <class T>
+bool is_aligned(const ew_exec *exec, const ew_attention_job &job)
+{
     int width = widest_vector<T>(exec);
     for (const ew_rows &rows : {job.values, job.out, job.grad_out, job.grad_other})
         width = aligned_elements(rows, job.value_width, width);
@@ -85,18 +91,52 @@ bool is_aligned(const ew_exec *exec, const ew_attention_job &job)
     return width * sizeof(T) == 16;
 }
 
+bool wants_padding(const ew_exec *exec, const ew_attention_job &job)
+{
+    const ew_layout &layout = *job.layout;
+    if (exec->tuning.vector_bytes || job.heads > 1 << 20)
+        return false;
+    const int64_t elements =
+        layout.num_edges * min64(int64_t{job.heads} * job.value_width, 1 << 20);
+    const bool pays = job.value_width > together && elements >= tuning::padding_elements &&
+                      layout.num_edges >= layout.num_columns * tuning::cached_padding_degree;
+    return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
+}
+
+template <class T>
+ew_status pad_far_ends(ew_exec *exec, Attention &a)
+{
+    const ew_attention_job &job = a.job;
+    const int64_t count = job.layout->num_columns;
+    a.is_ragged = true;
+    if (!a.ends.needs_edges)
+        return EW_OK;
+    TRY(pad_rows<T>(exec, count, job.heads, a.far_value_width, a.ends.far_values));
+    if (job.scoring == EW_SCORE_DOT ||
+        (job.scoring == EW_SCORE_GATV2 && job.pass == EW_PASS_SOURCES))
+        TRY(pad_rows<T>(exec, count, job.heads, a.far_key_width, a.ends.far_keys));
+    return EW_OK;
+}
+
 // Eight elements a lane halve what an edge's scalars cost, if a head has enough for four lanes.
 // Doubles are too rare for kernels of their own.
 template <class T>
-AttentionKernel choose_kernel(const ew_exec *exec, const ew_attention_job &job)
+ew_status choose_kernel(ew_exec *exec, Attention &a, AttentionKernel &kernel)
 {
+    const ew_attention_job &job = a.job;
+    const int64_t width = max64(job.key_width, job.value_width);
+    kernel = kernel_of<T, 0>(job);
     if constexpr (sizeof(T) < 8) {
-        if (is_aligned<T>(exec, job))
-            return max64(job.key_width, job.value_width) <= int64_t{4} * together
-                       ? kernel_of<T, 1>(job)
-                       : kernel_of<T, sizeof(T) / 2>(job);
+        const bool aligned = is_aligned<T>(exec, job);
+        if (!are_near(job) || width > most_lanes(exec) * 16 ||
+            (!aligned && !wants_padding(exec, job)))
+            return EW_OK;
+        TRY(aligned ? EW_OK : pad_far_ends<T>(exec, a));
+        kernel = width <= int64_t{4} * together  ? kernel_of<T, 1>(job)
+                 : width <= most_lanes(exec) * 8 ? kernel_of<T, sizeof(T) / 2>(job)
+                                                 : kernel_of<T, sizeof(T)>(job);
     }
-    return kernel_of<T, 0>(job);
+    return EW_OK;
 }
 
 // A tile twice as wide halves what its indices and scores cost. Dot attention gathers two rows
@@ -138,14 +178,19 @@ ew_status attention(ew_exec *exec, const ew_attention_job *job)
     const char *name = names[job->scoring];
     return with_type(job->dtype, [&](auto type) {
         using T = typename decltype(type)::type;
-        const AttentionKernel kernel = choose_kernel<T>(exec, *job);
-        const int64_t shares = divide_up(max64(job->key_width, job->value_width), kernel.width);
         Attention a = {*job,
                        ends_of(job, job->pass),
-                       log2_up(max64(min64(shares, most_lanes(exec)), together)),
+                       0,
                        0,
                        static_cast<float>(job->factor),
-                       static_cast<float>(job->dropout.scale)};
+                       static_cast<float>(job->dropout.scale),
+                       false,
+                       job->key_width,
+                       job->value_width};
+        AttentionKernel kernel = {};
+        TRY(choose_kernel<T>(exec, a, kernel));
+        const int64_t shares = divide_up(max64(job->key_width, job->value_width), kernel.width);
+        a.lanes_log2 = log2_up(max64(min64(shares, most_lanes(exec)), together));
         a.tiles = static_cast<int>(max64(divide_up(shares, 1 << a.lanes_log2), 1));
         Reduction r = {};
         r.layout = *job->layout;

@@ -15,6 +15,10 @@ struct Attention {
     attention_ends ends;
     int lanes_log2, tiles; // of a head
     float single_factor, single_keep;
+    // If set, the rows at far ends are copies with heads of whole vectors, and all others move an
+    // element at a time.
+    bool is_ragged;
+    int far_key_width, far_value_width;
 
     template <class R>
     GPU_FUNCTION R factor() const
@@ -78,7 +82,7 @@ public:
     using Rows = Column<T, V::aligned>;
 
     GPU_FUNCTION Share(const Attention &a, int head, int tile)
-        : head_(head), apart_(1 << a.lanes_log2)
+        : head_(head), apart_(1 << a.lanes_log2), is_ragged_(V::aligned && a.is_ragged)
     {
         const int lane = static_cast<int>(threadIdx.x) & (apart_ - 1);
         first_ = vendor::computed_once(tile * apart_ * V::width + lane * chunk);
@@ -106,6 +110,8 @@ public:
 
     GPU_FUNCTION Reals load_own(const ew_rows &rows, int32_t row, int width) const
     {
+        if (is_ragged_)
+            return load_elements(rows, row * rows.stride + int64_t{head_} * width, width);
         const Stored loaded = load(in(rows, width), row, width);
         Reals reals;
         GPU_UNROLL
@@ -117,6 +123,8 @@ public:
     // From a matrix with a row for each head, which may be f32 beside halves.
     GPU_FUNCTION Reals load_by_head(const ew_rows &rows, int width) const
     {
+        if (is_ragged_)
+            return load_elements(rows, head_ * rows.stride, width);
         Reals reals = {};
         GPU_UNROLL
         for (int i = 0; i < V::width; i += chunk)
@@ -129,6 +137,14 @@ public:
     GPU_FUNCTION void store(const ew_rows &rows, int64_t row, int width, const Reals &sums,
                             typename V::R factor) const
     {
+        if (is_ragged_) {
+            const int64_t start = row * rows.stride + int64_t{head_} * width;
+            GPU_UNROLL
+            for (int i = 0; i < V::width; i++)
+                if (rows.data && element(i) < width)
+                    store_reals<T, 1>(rows, start + element(i), {sums.at[i] * factor});
+            return;
+        }
         GPU_UNROLL
         for (int i = 0; i < V::width; i += chunk) {
             Vector<typename V::R, chunk> part;
@@ -144,6 +160,21 @@ public:
 private:
     GPU_FUNCTION bool has(int i, int width) const { return first_ < width - i * apart_; }
 
+    GPU_FUNCTION int element(int i) const
+    {
+        return first_ + i / chunk * chunk * apart_ + i % chunk;
+    }
+
+    GPU_FUNCTION Reals load_elements(const ew_rows &rows, int64_t start, int width) const
+    {
+        Reals reals = {};
+        GPU_UNROLL
+        for (int i = 0; i < V::width; i++)
+            if (element(i) < width)
+                reals.at[i] = load_reals<T, 1>(rows, start + element(i)).at[0];
+        return reals;
+    }
+
     template <class E>
     static GPU_FUNCTION void put(Vector<E, V::width> &to, int at, const Vector<E, chunk> &part)
     {
@@ -153,6 +184,7 @@ private:
     }
 
     int head_, apart_, first_;
+    bool is_ragged_;
 };
 
 // That share of a row's own operands, and where to find it in the rows at the far ends.
@@ -169,8 +201,8 @@ public:
     };
 
     GPU_FUNCTION Slice(const Attention &a, int32_t row, int head, int tile)
-        : a_(&a), share_(a, head, tile), far_keys_(share_.in(a.ends.far_keys, a.job.key_width)),
-          far_values_(share_.in(a.ends.far_values, a.job.value_width))
+        : a_(&a), share_(a, head, tile), far_keys_(share_.in(a.ends.far_keys, a.far_key_width)),
+          far_values_(share_.in(a.ends.far_values, a.far_value_width))
     {
         if constexpr (!V::gat)
             key_ = share_.load_own(a.ends.own_keys, row, a.job.key_width);

@@ -13,15 +13,13 @@ namespace {
 
 class Generator {
 public:
-    Generator(const ew_program_job &job, const Geometry &g) : job_(job), p_(*job.program), g_(g)
+    Generator(const ew_program_job &job, const Geometry &g)
+        : job_(job), p_(*job.program), g_(g), pace_(pace_of(p_, g))
     {
-        for (auto *part :
-             {&members_, &fields_, &loads_, &hints_, &body_, &skips_, &states_, &finish_})
+        for (auto *part : {&members_, &starts_, &binds_, &fields_, &looks_, &loads_, &hints_,
+                           &body_, &skips_, &states_, &finish_})
             part->imbue(std::locale::classic());
         for (const ew_step *s = p_.steps; s < p_.steps + p_.num_steps; s++) {
-            const bool reads = s->op == EW_DO_LOAD || s->op == EW_DO_WON;
-            (s->varies & EW_BY_EDGE ? loaded_ : lasting_) += reads ? length(*s) : 0;
-            lasting_ += EW_STATE_WORDS(s->op) * length(*s);
             if (s->op == EW_DO_LOAD && !(s->varies & (EW_BY_GROUP | EW_BY_COLUMN)))
                 quads_[quad_of(*s)].second++;
             const bool has_site =
@@ -36,24 +34,22 @@ public:
     std::string source()
     {
         steps();
-        const int words = static_cast<int>(dtype_bytes(p_.real) / 4);
-        const int room = std::max(tuning::loading_words - lasting_ * words / 2, 0);
-        int batch = tuning::loads_in_flight;
-        while (batch > 1 &&
-               (batch * loaded_ * words > room || batch * p_.num_steps > tuning::unrolled_steps))
-            batch /= 2;
-        const bool stages =
-            batch < tuning::loads_in_flight && 1 << g_.team_log2 >= tuning::staging_lanes;
-        if (stages && (lasting_ + 2 * loaded_) * words <= tuning::pairing_words &&
-            2 * p_.num_steps <= tuning::unrolled_steps)
-            batch = 2;
+        // An odd number of 16 bytes keeps the lanes' stores in different banks.
+        const int quad = static_cast<int>(16 / dtype_bytes(p_.real));
         std::ostringstream out;
         out.imbue(std::locale::classic());
-        out << "\nusing namespace gpu;\nnamespace {\nstruct Program {\nusing R = "
-            << type_of(p_.real) << ";\nstatic constexpr int batch = " << batch
-            << ", sites = " << (stages ? sites_ : 0)
+        out << "\nusing namespace gpu;\nnamespace {\nusing Number = " << type_of(p_.real) << ";\n";
+        if (looked_)
+            out << "GPU_SHARED Vector<Number, " << (divide_up(looked_, quad) | 1) * quad
+                << "> narrow_rows[" << tuning::reduce_threads << "];\n";
+        out << "struct Program {\nusing R = Number;\nstatic constexpr int batch = " << pace_.batch
+            << ", sites = " << (pace_.stages ? sites_ | 1 << EW_SITES : 0)
+            << ", looks = " << (looked_ > 0)
             << ";\nconst Launch &l;\nconst Lane &lane;\nint32_t row;\n"
-            << members_.str() << "struct Loaded {\n"
+            << members_.str() << "GPU_FUNCTION void start() {\n"
+            << starts_.str() << "}\nGPU_FUNCTION void bind(int32_t own) {\nrow = own;\n"
+            << binds_.str() << "}\nGPU_FUNCTION void look(const Edge &e) const {\n"
+            << looks_.str() << "}\nstruct Loaded {\n"
             << fields_.str() << "};\nGPU_FUNCTION Loaded load(const Edge &e) const {\nLoaded in;\n"
             << loads_.str()
             << "return in;\n}\nGPU_FUNCTION void take(const Edge &e, const Loaded &in) {\n"
@@ -63,13 +59,12 @@ public:
             << "}\ntemplate <class Body> GPU_FUNCTION void each_state(Body body) {\n"
             << states_.str() << "}\nGPU_FUNCTION void finish(int64_t degree) const {\n"
             << finish_.str() << "}\n};\n}\nextern \"C\" GPU_KERNEL GPU_BOUNDS("
-            << tuning::reduce_threads << ", "
-            << ((lasting_ + loaded_) * words > 64 || p_.num_steps > 256 ? 2 : 4)
+            << tuning::reduce_threads << ", " << pace_.blocks
             << ") void program(const Launch l) {\nrun_pieces(l, Geometry{" << g_.groups << ", "
             << g_.columns << ", " << g_.vector << ", " << g_.chunks << ", " << g_.threads << ", "
             << g_.threads_log2 << ", " << g_.team_log2 << ", " << g_.is_far << "}, "
             << p_.num_lookups << ", " << (p_.state_words > 0 ? "true" : "false")
-            << ",\n[&](const Lane &lane, int32_t row) { return Program{l, lane, row}; });\n}\n";
+            << ",\n[&](const Lane &lane) { return Program{l, lane}; });\n}\n";
         return out.str();
     }
 
@@ -99,10 +94,7 @@ private:
         return s.op == EW_DO_GROUP_SUM || s.op == EW_DO_ROW_SUM;
     }
 
-    int length(const ew_step &s) const
-    {
-        return s.varies & EW_BY_COLUMN ? g_.vector * g_.chunks : 1;
-    }
+    int length(const ew_step &s) const { return length_of(s, g_); }
 
     std::string type(const char *element, int count) const
     {
@@ -110,11 +102,12 @@ private:
     }
 
     // A function's first arguments.
-    static std::string operands(const ew_step &s, const ew_access &at)
+    static std::string operands(const ew_step &s, const ew_access &at, bool is_bound = true)
     {
         const std::string row = s.site == EW_AT_SHARED ? "0"
-                                : s.site == EW_AT_ROW  ? "row"
-                                                       : "e.at[" + std::to_string(s.site) + "]";
+                                : s.site == EW_AT_ROW && is_bound
+                                    ? "row"
+                                    : "e.at[" + std::to_string(s.site) + "]";
         return "(l.ports[" + std::to_string(s.port) + "], " + row + ", {" +
                std::to_string(at.first) + ", " + std::to_string(at.group_step) + ", " +
                std::to_string(at.column_step) + "}";
@@ -152,24 +145,30 @@ private:
                       vector * dtype_bytes(port.dtype) <= 16 && moves_in_vectors(s, port, vector));
     }
 
+    // A value that lasts through a piece, or through all.
+    void member(int i, const std::string &type, const std::string &own, const std::string &text)
+    {
+        members_ << type << " " << own << ";\n";
+        (is_shared_[i] ? starts_ : binds_) << own << " = " << text << ";\n";
+    }
+
     // Returns the name of what is read. Loads go ahead of the work on an edge while they are few.
-    std::string read(int i, const char *as, int count, const std::string &where)
+    std::string read(int i, const char *as, int count, const std::string &where, bool looks = false)
     {
         const ew_step &s = p_.steps[i];
         std::string own = "r" + std::to_string(i);
-        const std::string call = std::string(" = (lane.read<") + type_of(job_.ports[s.port].dtype) +
-                                 ", " + as + ", " + where + "));\n";
-        const bool is_lasting = !(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW;
-        if (!is_lasting && hinted_.insert(line_of(s)).second)
+        const std::string call = std::string("lane.read<") + type_of(job_.ports[s.port].dtype) +
+                                 ", " + as + ", " + where + ")";
+        if (s.site != EW_AT_SHARED && hinted_.insert(line_of(s)).second)
             hints_ << "lane.prefetch<" << type_of(job_.ports[s.port].dtype) << ", " << span(s)
-                   << ">" << operands(s, s.at) << ");\n";
-        if (is_lasting)
-            members_ << type(as, count) << " " << own << call;
-        else if (loaded_ > tuning::loading_words)
-            body_ << "const auto " << own << call;
-        else {
+                   << ">" << operands(s, s.at, false) << ");\n";
+        if (!(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW) {
+            member(i, type(as, count), own, call);
+        } else if (looks || !pace_.loads_ahead) {
+            (looks ? looks_ : body_) << "const auto " << own << " = " << call << ";\n";
+        } else {
             fields_ << type(as, count) << " " << own << ";\n";
-            loads_ << "in." << own << call;
+            loads_ << "in." << own << " = " << call << ";\n";
             return "in." + own;
         }
         return own;
@@ -179,13 +178,21 @@ private:
     {
         const ew_step &s = p_.steps[i];
         const ew_rows &port = job_.ports[s.port];
-        auto &[quad, members] = quads_[quad_of(s)];
-        if ((s.varies & (EW_BY_GROUP | EW_BY_COLUMN)) || members < 4 ||
-            dtype_bytes(port.dtype) > 4 || aligned_elements(port, 0, 4) < 4)
+        if (s.varies & (EW_BY_GROUP | EW_BY_COLUMN))
             return read(i, "R", length(s), access(s));
-        if (quad.empty())
-            quad = read(i, "R", 4, access(s, {s.at.first / 4 * 4, 0, 0}, 4, 4, true));
-        return "{" + quad + ".at[" + std::to_string(s.at.first % 4) + "]}";
+        const bool looks = pace_.looks && is_narrow(s);
+        auto &[quad, members] = quads_[quad_of(s)];
+        const bool in_quad =
+            members >= 4 && dtype_bytes(port.dtype) <= 4 && aligned_elements(port, 0, 4) == 4;
+        if (in_quad && quad.empty())
+            quad = read(i, "R", 4, access(s, {s.at.first / 4 * 4, 0, 0}, 4, 4, true), looks);
+        const std::string element = in_quad ? quad + ".at[" + std::to_string(s.at.first % 4) + "]"
+                                            : read(i, "R", 1, access(s), looks) + ".at[0]";
+        if (!looks)
+            return "{" + element + "}";
+        const std::string place = "].at[" + std::to_string(looked_++) + "]";
+        looks_ << "narrow_rows[threadIdx.x" << place << " = " << element << ";\n";
+        return "{narrow_rows[e.holder" + place + "}";
     }
 
     std::string share(const ew_step &sum) const
@@ -227,20 +234,23 @@ private:
         }
     }
 
-    // In a member's initialiser, NVRTC needs brackets around a template's commas.
     void value(int i)
     {
         const ew_step &s = p_.steps[i];
         if (is_done_[i])
             return;
         is_done_[i] = true;
+        is_shared_[i] = s.op < EW_DO_LOAD || s.op > EW_DO_RANDOM || s.site == EW_AT_SHARED;
         for (const int operand : s.of)
-            if (operand >= 0)
+            if (operand >= 0) {
                 value(operand);
+                is_shared_[i] = is_shared_[i] && is_shared_[operand];
+            }
         const std::string text = computed(i);
-        (s.varies & EW_BY_EDGE ? body_ : members_)
-            << "const " << type("R", length(s)) << " " << name(i) << " = "
-            << (text[0] == '{' ? text : "(" + text + ")") << ";\n";
+        if (s.varies & EW_BY_EDGE)
+            body_ << "const " << type("R", length(s)) << " " << name(i) << " = " << text << ";\n";
+        else
+            member(i, type("R", length(s)), name(i), text);
     }
 
     // The store that is the one use of a step, or -1.
@@ -309,6 +319,7 @@ private:
         std::vector<int> depths(static_cast<size_t>(p_.num_steps));
         std::map<std::array<int, 3>, std::vector<int>> batches;
         is_done_.resize(depths.size());
+        is_shared_.resize(depths.size());
         for (int i = 0; i < p_.num_steps; i++) {
             const ew_step &s = p_.steps[i];
             for (const int operand : s.of)
@@ -355,13 +366,14 @@ private:
     const ew_program_job &job_;
     const ew_program &p_;
     Geometry g_;
-    int loaded_ = 0, lasting_ = 0; // reals for each edge, and through a piece
-    int brought_ = 0;
+    Pace pace_;
+    int brought_ = 0, looked_ = 0;
     int sites_ = 0;
-    std::vector<bool> is_done_; // by step
+    std::vector<bool> is_done_, is_shared_; // by step
     std::set<int64_t> hinted_;
     std::map<int64_t, std::pair<std::string, int>> quads_; // their names, and how many are read
-    std::ostringstream members_, fields_, loads_, hints_, body_, skips_, states_, finish_;
+    std::ostringstream members_, starts_, binds_, fields_, looks_, loads_, hints_, body_, skips_,
+        states_, finish_;
 };
 
 } // namespace

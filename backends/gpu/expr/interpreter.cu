@@ -1,5 +1,5 @@
 // The kernel that runs any program, for where there is no compiler. Every register has all of a
-// thread's columns.
+// thread's columns, for a few edges: those share the decoding of a step, and their loads overlap.
 #include "gpu/expr/program.h"
 
 #include <algorithm>
@@ -10,36 +10,61 @@ namespace {
 
 // A larger frame would make the driver set memory aside for every thread that the device can hold.
 constexpr int own_bytes = 768;
+constexpr int edges_together = 4;
 
 template <class Real, int U>
 struct Interpreter {
     using R = Real;
     using V = Values<R, U>;
     using Held = Vector<R, U>;
-    static constexpr int batch = 1, sites = 0;
+    using Loaded = void;
+    static constexpr int batch = edges_together, sites = 0;
     static constexpr int own_count = own_bytes / sizeof(Held);
-    struct Loaded {};
+
+    // A register's vectors, by edge.
+    struct Register {
+        Held *first;
+        int64_t step;
+
+        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[n * step]); }
+        GPU_FUNCTION void set(int n, const V &value) const
+        {
+            first[n * step] = same_bits<Held>(value);
+        }
+    };
 
     const Launch &l;
     const Interpreted &what;
     const Lane &lane;
-    int32_t row;
     Held *own;
+    int32_t row;
 
-    GPU_FUNCTION Held *place(int slot, int chunk) const
+    GPU_FUNCTION void start() const {}
+    GPU_FUNCTION void bind(int32_t number) { row = number; }
+
+    GPU_FUNCTION Register memory_at(int at) const
     {
-        const int at = slot * what.geometry.chunks + chunk;
         if (at < own_count)
-            return own + at;
-        return static_cast<Held *>(what.spilled) +
-               ((at - own_count) * int64_t{gridDim.y} + blockIdx.y) * global_threads() +
-               global_thread();
+            return {own + at, 1};
+        const int64_t threads = global_threads() * gridDim.y;
+        return {static_cast<Held *>(what.spilled) + (at - own_count) * threads +
+                    blockIdx.y * global_threads() + global_thread(),
+                threads};
     }
 
-    // Registers follow the words of state.
-    GPU_FUNCTION V get(int slot, int chunk) const
+    // Words of state follow the registers.
+    GPU_FUNCTION Held *place(int word, int chunk) const
     {
-        return same_bits<V>(*place(what.program.state_words + slot, chunk));
+        return memory_at((what.program.registers * batch + word) * what.geometry.chunks + chunk)
+            .first;
+    }
+
+    // The steps on the device name twice their operands' slots, plus 1 if those vary by edge.
+    GPU_FUNCTION Register operand(int code, int chunk) const
+    {
+        Register found = memory_at(((code >> 1) * what.geometry.chunks + chunk) * batch);
+        found.step *= code & 1;
+        return found;
     }
 
     template <int Op, class Body>
@@ -121,16 +146,15 @@ struct Interpreter {
             write_as<int32_t>(s, at, values, chunk);
     }
 
-    GPU_FUNCTION V summed(const ew_step &s, int slot) const
+    GPU_FUNCTION V summed(const ew_step &s, int n) const
     {
         R share = 0;
         for (int chunk = 0; chunk < what.geometry.chunks; chunk++)
-            share += lane.share<U, U>(get(slot, chunk), chunk);
+            share += lane.share<U, U>(operand(s.of[0], chunk)[n], chunk);
         return same_bits<V>(filled<R, U>(lane.sum(share, s.op == EW_DO_ROW_SUM)[0]));
     }
 
-    // The steps on the device name their operands' slots.
-    GPU_FUNCTION V value_of(const ew_step &s, const Edge &e, int chunk) const
+    GPU_FUNCTION V value_of(const ew_step &s, const Edge &e, int n, int chunk) const
     {
         if (s.op == EW_DO_LOAD)
             return read(s, e.at[s.site], chunk);
@@ -142,10 +166,10 @@ struct Interpreter {
         if (s.op == EW_DO_RANDOM)
             return lane.draw<R, U, U>(l.ports[s.port], e.at[s.site], s.at, chunk);
         if (s.op <= EW_DO_ROW_SUM)
-            return chunk ? get(s.slot, 0) : summed(s, s.of[0]);
-        const V a = get(s.of[0], chunk);
-        const V b = s.op >= EW_DO_ADD ? get(s.of[1], chunk) : a;
-        const V c = s.op >= EW_DO_WHERE ? get(s.of[2], chunk) : a;
+            return chunk ? operand(2 * s.slot + 1, 0)[n] : summed(s, n);
+        const V a = operand(s.of[0], chunk)[n];
+        const V b = s.op >= EW_DO_ADD ? operand(s.of[1], chunk)[n] : a;
+        const V c = s.op >= EW_DO_WHERE ? operand(s.of[2], chunk)[n] : a;
 #define FUNCTION(name) \
     case EW_DO_##name: \
         return apply<EW_DO_##name, U>(a, b, c);
@@ -168,23 +192,104 @@ struct Interpreter {
         }
     }
 
-    GPU_FUNCTION Loaded load(const Edge & /*e*/) const { return {}; }
+    template <class Value>
+    static GPU_FUNCTION void fill(const Register &to, Value value)
+    {
+        V values[batch];
+        GPU_UNROLL
+        for (int n = 0; n < batch; n++)
+            values[n] = value(n);
+        GPU_UNROLL
+        for (int n = 0; n < batch; n++)
+            to.set(n, values[n]);
+    }
 
-    GPU_FUNCTION void take(const Edge &e, Loaded /*loaded*/) const
+    // The commonest steps, for all edges at once. Says whether this is one.
+    GPU_FUNCTION bool fill_quickly(const ew_step &s, const Edge *edges, int chunk,
+                                   const Register &to) const
+    {
+        if (s.op == EW_DO_LOAD && l.ports[s.port].dtype == dtype_of<R>) {
+            const ew_rows &port = l.ports[s.port];
+            if (s.reserved)
+                fill(to, [&](int n) {
+                    return lane.read<R, R, U, U, true>(port, edges[n].at[s.site], s.at, chunk);
+                });
+            else
+                fill(to, [&](int n) {
+                    return lane.read<R, R, U, U, false>(port, edges[n].at[s.site], s.at, chunk);
+                });
+            return true;
+        }
+        if (s.op != EW_DO_FMA && (s.op < EW_DO_ADD || s.op > EW_DO_MUL))
+            return false;
+        const Register a = operand(s.of[0], chunk);
+        const Register b = operand(s.of[1], chunk);
+        const Register c = operand(s.of[s.op == EW_DO_FMA ? 2 : 0], chunk);
+#define ARITHMETIC(name)      \
+    if (s.op == EW_DO_##name) \
+        fill(to, [&](int n) { return apply<EW_DO_##name, U>(a[n], b[n], c[n]); });
+        ARITHMETIC(ADD)
+        ARITHMETIC(SUB)
+        ARITHMETIC(MUL)
+        ARITHMETIC(FMA)
+        return true;
+    }
+
+    GPU_FUNCTION void sink(const ew_step &s, const Edge *edges, int count, int chunk) const
+    {
+        const Register x = operand(s.of[0], chunk);
+        const Register other = operand(s.of[s.of[1] < 0 ? 0 : 1], chunk);
+        GPU_NO_UNROLL
+        for (int n = 0; s.op == EW_DO_STORE && n < count; n++)
+            write(s, edges[n].at[EW_AT_EDGE], x[n], chunk);
+        with_reduction(s, chunk, [&](auto &state) {
+            GPU_NO_UNROLL
+            for (int n = 0; n < count; n++) {
+                const V second = other[n];
+                const bool scales = s.op == EW_DO_SUM && s.of[1] >= 0;
+                state.add(scales ? apply<EW_DO_MUL, U>(x[n], second, second) : x[n], second,
+                          edges[n].at[EW_AT_EDGE]);
+            }
+        });
+    }
+
+    // Any edges past the count repeat the first.
+    GPU_FUNCTION void take(const Edge *edges, int count) const
     {
         each_step(0, [&](const ew_step &s, int chunk) {
-            if (s.op < EW_DO_STORE) {
-                *place(what.program.state_words + s.slot, chunk) =
-                    same_bits<Held>(value_of(s, e, chunk));
+            if (s.op >= EW_DO_STORE)
+                return sink(s, edges, count, chunk);
+            const Register to = operand(2 * s.slot + 1, chunk);
+            const bool varies = s.varies & EW_BY_EDGE;
+            if (varies && fill_quickly(s, edges, chunk, to))
                 return;
-            }
-            V x = get(s.of[0], chunk);
-            const V other = s.of[1] < 0 ? x : get(s.of[1], chunk);
-            x = s.op == EW_DO_SUM && s.of[1] >= 0 ? apply<EW_DO_MUL, U>(x, other, x) : x;
-            if (s.op == EW_DO_STORE)
-                write(s, e.at[EW_AT_EDGE], x, chunk);
-            with_reduction(s, chunk, [&](auto &state) { state.add(x, other, e.at[EW_AT_EDGE]); });
+            GPU_NO_UNROLL
+            for (int n = 0; n < (varies ? count : 1); n++)
+                to.set(n, value_of(s, edges[n], n, chunk));
         });
+    }
+
+    GPU_FUNCTION void walk(const Piece &piece) const
+    {
+        GPU_NO_UNROLL
+        for (int first = 0; first < piece.length(); first += batch) {
+            Edge edges[batch];
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                edges[n] = edge_of(l, piece, first + n, what.program.num_lookups);
+            int count = 0;
+            GPU_NO_UNROLL
+            for (int n = 0; n < batch && first + n < piece.length(); n++)
+                if (edges[n].least < 0)
+                    skip(edges[n]);
+                else if (count++ < n)
+                    edges[count - 1] = edges[n];
+            GPU_NO_UNROLL
+            for (int n = count; n < batch; n++)
+                edges[n] = edges[0];
+            if (count)
+                take(edges, count);
+        }
     }
 
     GPU_FUNCTION void skip(const Edge &e) const
@@ -213,13 +318,13 @@ struct Interpreter {
 
 template <class R, int U>
 GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
-                      6) void interpreter_kernel(const GPU_IN_PLACE Launch l,
+                      4) void interpreter_kernel(const GPU_IN_PLACE Launch l,
                                                  const GPU_IN_PLACE Interpreted what)
 {
     using Program = Interpreter<R, U>;
     typename Program::Held own[Program::own_count];
     run_pieces(l, what.geometry, what.program.num_lookups, what.program.state_words > 0,
-               [&](const Lane &lane, int32_t row) { return Program{l, what, lane, row, own}; });
+               [&](const Lane &lane) { return Program{l, what, lane, own, 0}; });
 }
 
 // Steps travel as a kernel's arguments, which needs no wait and can be captured.
@@ -251,12 +356,15 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
             ew_step &s = parcel.steps[i] = p.steps[first + i];
             s.reserved = s.at.column_step && moves_in_vectors(s, job.ports[s.port], g.vector);
             for (int16_t &operand : s.of)
-                operand = operand < 0 ? operand : p.steps[operand].slot;
+                if (operand >= 0)
+                    operand = static_cast<int16_t>(2 * p.steps[operand].slot +
+                                                   (p.steps[operand].varies & EW_BY_EDGE ? 1 : 0));
         }
         TRY(launch(exec, deliver_kernel, dim3(1), Parcel::room, steps + first, count, parcel));
     }
     const int64_t size = g.vector * dtype_bytes(p.real);
-    const int64_t spilled = int64_t{p.state_words + p.registers} * g.chunks * size - own_bytes;
+    const int64_t spilled =
+        int64_t{p.state_words + p.registers * edges_together} * g.chunks * size - own_bytes;
     if (spilled <= 0)
         return EW_OK;
     const int64_t block_bytes = spilled * tuning::reduce_threads * tiles;

@@ -62,7 +62,8 @@ int64_t cut_pieces(const ew_exec *exec, const ew_program &p, const Geometry &g, 
         return slot_count(layout);
     }
     const int64_t threads = int64_t{g.groups} * g.threads;
-    const int64_t teams = max64(exec->traits->processors * tuning::summing_threads / threads, 1);
+    const int64_t teams =
+        max64(exec->traits->processors * knob("SUMMING", tuning::summing_threads) / threads, 1);
     const int64_t run = p.state_words
                             ? max64(divide_up(layout.num_edges, teams), tuning::short_edges)
                         : threads < 8 ? 1
@@ -71,6 +72,20 @@ int64_t cut_pieces(const ew_exec *exec, const ew_program &p, const Geometry &g, 
         exec->tuning.piece_edges ? exec->tuning.piece_edges : 1 << min64(log2_up(run), 30);
     l.pieces = max64(divide_up(layout.num_edges, layout.piece_edges), 1);
     return l.pieces > 1 ? l.pieces : 0;
+}
+
+// Tests force turns on small graphs, along with the length of pieces.
+void share_pieces(const ew_exec *exec, bool stages, int64_t tiles, Launch &l)
+{
+    static_assert(tuning::piece_turns <= tuning::staging_lanes);
+    const bool is_forced = exec->tuning.piece_edges;
+    const int64_t turns =
+        is_forced ? 3 : l.pieces * tiles / (exec->traits->processors * tuning::turning_teams);
+    l.turns =
+        stages ? static_cast<int>(min64(max64(turns, 1), knob("TURNS", tuning::piece_turns))) : 1;
+    l.window_log2 = is_forced ? 1 : tuning::turn_window_log2;
+    const int64_t window = int64_t{1} << l.window_log2;
+    l.units = l.turns > 1 ? divide_up(l.pieces, window * l.turns) * window : l.pieces;
 }
 
 ew_status run_tiles(ew_exec *exec, const ew_program_job &job, const Geometry &g, void *kernel)
@@ -99,7 +114,8 @@ ew_status run_tiles(ew_exec *exec, const ew_program_job &job, const Geometry &g,
         if (!l.arrivals)
             return EW_ERROR_MEMORY;
     }
-    int64_t blocks = min64(divide_up(l.pieces << g.team_log2, tuning::reduce_threads),
+    share_pieces(exec, kernel && pace_of(p, g).stages, tiles, l);
+    int64_t blocks = min64(divide_up(l.units << g.team_log2, tuning::reduce_threads),
                            forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
     Interpreted interpreted = {};
     TRY(kernel ? EW_OK : prepare_interpreter(exec, job, g, at_once, blocks, interpreted));
@@ -137,6 +153,41 @@ ew_status run_program(ew_exec *exec, const ew_program_job &job)
 }
 
 } // namespace
+
+Pace pace_of(const ew_program &p, const Geometry &g)
+{
+    const int words = static_cast<int>(dtype_bytes(p.real) / 4);
+    int loaded = 0;
+    int lasting = 0;
+    int narrow = 0;
+    for (const ew_step *s = p.steps; s < p.steps + p.num_steps; s++) {
+        const int own = length_of(*s, g) * words;
+        const bool reads = s->op == EW_DO_LOAD || s->op == EW_DO_WON;
+        (s->varies & EW_BY_EDGE ? loaded : lasting) += reads ? own : 0;
+        lasting += EW_STATE_WORDS(s->op) * own;
+        narrow += is_narrow(*s) ? words : 0;
+    }
+    const auto batch_within = [&](int room) {
+        int batch = tuning::loads_in_flight;
+        while (batch > 1 && (batch * loaded > room ||
+                             batch * p.num_steps > knob("UNROLLED", tuning::unrolled_steps)))
+            batch /= 2;
+        return batch;
+    };
+    Pace pace = {batch_within(tuning::loading_words - lasting / 2),
+                 lasting + loaded > 64 || p.num_steps > 256 ? 2 : 4, true, false, false};
+    if (lasting + loaded > 64 && lasting + loaded < knob("THREE", 0))
+        pace.blocks = 3;
+    pace.stages = pace.batch < tuning::loads_in_flight && 1 << g.team_log2 >= tuning::staging_lanes;
+    pace.looks = pace.stages && narrow >= knob("NARROW", tuning::fewest_narrow_loads) * words &&
+                 4 * narrow <= tuning::narrow_bytes;
+    loaded -= pace.looks ? narrow : 0;
+    if (pace.stages)
+        pace.batch = std::min(batch_within(knob("WORDS", tuning::staging_words) - lasting),
+                              pace.looks ? 4 : 2);
+    pace.loads_ahead = loaded <= tuning::loading_words;
+    return pace;
+}
 
 ew_status run(ew_exec *exec, const ew_program_job *job)
 {

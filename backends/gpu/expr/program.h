@@ -43,6 +43,28 @@ inline bool is_brought(const ew_step &s)
     return s.op == EW_DO_CONSTANT && !(fabs(s.value) <= 2 && 2 * s.value == floor(2 * s.value));
 }
 
+inline int length_of(const ew_step &s, const Geometry &g)
+{
+    return s.varies & EW_BY_COLUMN ? g.vector * g.chunks : 1;
+}
+
+// Whether it loads one number for each edge.
+inline bool is_narrow(const ew_step &s)
+{
+    return s.op == EW_DO_LOAD && s.varies == EW_BY_EDGE && s.site != EW_AT_ROW;
+}
+
+// ---- program.cu ----
+
+// How a generated program goes through its edges.
+struct Pace {
+    int batch;
+    int blocks; // of a multiprocessor
+    bool loads_ahead, stages, looks;
+};
+
+Pace pace_of(const ew_program &p, const Geometry &g);
+
 // ---- generate.cu ----
 
 // A kernel called `program`, to follow the engine. It holds numbers alone, and nothing of the

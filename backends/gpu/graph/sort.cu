@@ -51,7 +51,7 @@ ew_status radix_sort(ew_exec *exec, vendor::Buffers<uint32_t> &keys,
     TRY(keys.spare ? EW_OK : scratch(exec, count, keys.spare));
     TRY(values.spare ? EW_OK : scratch(exec, count, values.spare));
     const bool ranks = vendor::launches_are_costly || exec->tuning.row_order == 2;
-    if (!ranks || count > tuning::ranked_pairs || exec->tuning.wide_edge_ids)
+    if (!ranks || count > tuning::ranked_pairs >> (bits <= 8) || exec->tuning.wide_edge_ids)
         return with_space(exec, "a sort", [&](void *space, size_t &bytes) {
             return vendor::sort_pairs(space, bytes, keys, values, count, bits, exec->stream);
         });

@@ -79,6 +79,8 @@ Tiling tiling_of(const ew_matmul_job &job, Form form, const MatmulKernel &kernel
 MatmulKernel choose_kernel(const ew_exec *exec, const ew_matmul_job &job, Form form)
 {
     const int forced = exec->tuning.matmul_tile;
+    if (job.measure != EW_DOT)
+        return distance_kernel(job.x.rows.dtype, job.measure);
     if constexpr (vendor::has_tensor_cores) {
         if (!forced && can_stream(exec, job, form)) {
             const MatmulKernel kernel =

@@ -44,6 +44,7 @@ struct MatmulKernel {
 
 // matmul_fma.cu, and on NVIDIA cards matmul_mma.cu and matmul_stream.cu.
 MatmulKernel fma_kernel(ew_dtype dtype, Form form, TileKind kind);
+MatmulKernel distance_kernel(ew_dtype dtype, ew_measure measure);
 MatmulKernel mma_kernel(ew_dtype dtype, Form form, TileKind kind);
 MatmulKernel streaming_kernel(ew_dtype dtype, Form form, int64_t depth, int64_t width);
 

@@ -75,7 +75,13 @@ private:
     Chunk chunks_[Source::chunks];
 };
 
-template <class T, Form F, class S>
+template <ew_measure M, class R>
+GPU_FUNCTION R measured(R sum, R a, R b)
+{
+    return M == EW_DOT ? sum + a * b : M == EW_L1 ? sum - fabs(a - b) : sum + (a - b) * (a - b);
+}
+
+template <class T, Form F, class S, ew_measure M>
 GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling tiling)
 {
     using Left = Operand<T, S::rows, S, F != Form::gradient>;
@@ -124,9 +130,11 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling ti
             GPU_UNROLL
             for (int i = 0; i < S::patch_rows; i++) {
                 GPU_UNROLL
-                for (int j = 0; j < S::patch_columns; j++)
-                    sums[i][j / square].at[j % square] +=
-                        a[i / square].at[i % square] * b[j / square].at[j % square];
+                for (int j = 0; j < S::patch_columns; j++) {
+                    Real<T> &sum = sums[i][j / square].at[j % square];
+                    sum = measured<M>(sum, a[i / square].at[i % square],
+                                      b[j / square].at[j % square]);
+                }
             }
         }
     }
@@ -141,16 +149,19 @@ GPU_KERNEL GPU_BOUNDS(S::threads, S::resident_blocks) void tile_kernel(Tiling ti
         GPU_UNROLL
         for (int j = 0; j < across; j++) {
             const int own_column = column + j * S::columns / across;
+            GPU_UNROLL
+            for (Real<T> &sum : sums[i][j].at)
+                sum = M == EW_L2 ? 0 - sqrt(sum) : sum;
             tile.template store<T>(out, start + own_column, own_column, sums[i][j]);
         }
     }
 }
 
-template <class T, Form F, class S>
+template <class T, Form F, class S, ew_measure M = EW_DOT>
 MatmulKernel kernel_of()
 {
-    return {tile_kernel<T, F, S>, "fma",  S::rows, S::columns, S::threads,
-            chunk_elements<T>,    square, 0};
+    return {tile_kernel<T, F, S, M>, "fma",  S::rows, S::columns, S::threads,
+            chunk_elements<T>,       square, 0};
 }
 
 template <Form F>
@@ -173,7 +184,20 @@ MatmulKernel kernel_for(ew_dtype dtype, TileKind kind)
         return kernel_of<float, F, Shape<16, 128, 4, 4, 4>>();
 }
 
+template <ew_measure M>
+MatmulKernel kernel_measuring(ew_dtype dtype)
+{
+    return dtype == EW_F64
+               ? kernel_of<double, Form::transposed_product, Shape<64, 64, 4, 4, 2>, M>()
+               : kernel_of<float, Form::transposed_product, Shape<64, 64, 8, 4, 4>, M>();
+}
+
 } // namespace
+
+MatmulKernel distance_kernel(ew_dtype dtype, ew_measure measure)
+{
+    return measure == EW_L1 ? kernel_measuring<EW_L1>(dtype) : kernel_measuring<EW_L2>(dtype);
+}
 
 MatmulKernel fma_kernel(ew_dtype dtype, Form form, TileKind kind)
 {

@@ -4,6 +4,8 @@
 
 #include "gpu/message/reduce_piece.h"
 
+#include "common/message.h"
+
 namespace gpu {
 
 // The bytes of each column's row that the L2 cache holds. Each of its halves keeps its own copy of
@@ -30,6 +32,8 @@ void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int 
 // What `reduce` hands over to.
 ew_status reduce_any(ew_exec *exec, const ew_reduce_job &job);
 ew_status reduce_logsumexp(ew_exec *exec, const ew_reduce_job &job);
+// Does nothing unless it can do both.
+ew_status reduce_with_products(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form);
 
 // Covers the pieces and the vectors with as few calls of `start` as grids and scratch allow.
 // A map has no state.
@@ -41,7 +45,7 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
 // and for the pointers of a large message.
 template <class Message, class State, bool Staged>
 constexpr int resident_blocks = Message::batch < tuning::loads_in_flight || sizeof(State) > 48 ? 4
-                                : follows<Message> || sizeof(Message) > 80                     ? 7
+                                : follows<Message> || sizeof(Message) > 96                     ? 7
                                 : sizeof(State) <= 16 && sizeof(State::value.at[0]) == 4 &&
                                         !State::has_arg
                                     ? (Staged ? 9 : 12)

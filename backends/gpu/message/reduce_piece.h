@@ -5,6 +5,7 @@
 //   Edge edge(position)     what identifies an edge's operands
 //   shared_edge(position)   the same where lanes share edges, if they can
 //   settle(Edge &)          optional: arithmetic on an edge, which would wait for its loads
+//   share_late(...)         optional: lanes share an Edge's source first, and this after the loads
 //   batch                   edges whose loads a lane has in flight
 //   bind(row, column)       says which vector of which row this lane handles
 //   Loaded load(Edge)       the operands, still in their stored type
@@ -28,6 +29,11 @@ template <class Message, class = void>
 constexpr bool settles = false;
 template <class Message>
 constexpr bool settles<Message, std::void_t<decltype(&Message::settle)>> = true;
+
+template <class Message, class = void>
+constexpr bool shares_late = false;
+template <class Message>
+constexpr bool shares_late<Message, std::void_t<decltype(&Message::share_late)>> = true;
 
 template <class Message, class = void>
 constexpr bool pads = false;
@@ -95,13 +101,27 @@ public:
             for (int first = 0; first < count; first += batch * slots_) {
                 const int i = first + slot_;
                 Edge edges[batch];
-                GPU_UNROLL
-                for (int n = 0; n < batch; n++)
-                    edges[n] = team.from(i + n * slots_, mine);
-                if (first + batch * slots_ <= left)
-                    consume<batch, true>(edges, i, left, piece_.begin + done);
-                else
-                    consume<batch, false>(edges, i, left, piece_.begin + done);
+                if constexpr (shares_late<Message>) {
+                    typename Message::Loaded loaded[batch] = {};
+                    GPU_UNROLL
+                    for (int n = 0; n < batch; n++) {
+                        edges[n].source = team.from(i + n * slots_, mine.source);
+                        if (i + n * slots_ < left)
+                            loaded[n] = message_.load(edges[n]);
+                    }
+                    GPU_UNROLL
+                    for (int n = 0; n < batch; n++)
+                        Message::share_late(team, i + n * slots_, mine, edges[n]);
+                    add<batch, false>(edges, loaded, i, left, piece_.begin + done);
+                } else {
+                    GPU_UNROLL
+                    for (int n = 0; n < batch; n++)
+                        edges[n] = team.from(i + n * slots_, mine);
+                    if (first + batch * slots_ <= left)
+                        consume<batch, true>(edges, i, left, piece_.begin + done);
+                    else
+                        consume<batch, false>(edges, i, left, piece_.begin + done);
+                }
             }
         }
     }
@@ -146,9 +166,17 @@ private:
                 if (present(n))
                     message_.follow(edges[n], loaded[n]);
         }
+        add<Count, Full>(edges, loaded, first, limit, base);
+    }
+
+    template <int Count, bool Full>
+    GPU_FUNCTION void add(const Edge (&edges)[batch],
+                          const typename Message::Loaded (&loaded)[Count], int first, int limit,
+                          int64_t base)
+    {
         GPU_UNROLL
         for (int n = 0; n < Count; n++)
-            if (present(n)) {
+            if (Full || first + n * slots_ < limit) {
                 GPU_UNROLL
                 for (int i = 0; i < width; i++)
                     state_.add(i, message_.value(edges[n], loaded[n], i),

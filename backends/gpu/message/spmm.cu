@@ -1,4 +1,5 @@
 // Weighted rows on the reduction engine: SpMM, scatter, segments, and most of their gradients.
+#include "gpu/message/padding.h"
 #include "gpu/message/reduce.h"
 #include "gpu/message/strips.h"
 
@@ -8,10 +9,15 @@ namespace gpu {
 
 namespace {
 
-// The same with weights in any form. In a small graph, that is quicker than a launch to order them.
+// The same with weights in any form, which spares a launch to order them. An edge's weight is
+// fetched along with its row.
 template <class T, int Width>
 struct LooselyWeightedRow : WeightedRow<T, Width> {
-    using Edge = typename WeightedRow<T, Width>::Edge;
+    using Base = WeightedRow<T, Width>;
+
+    struct Edge : Base::Edge {
+        uint32_t id;
+    };
 
     ew_rows given;
     const uint32_t *ids; // null if they count upward
@@ -19,17 +25,35 @@ struct LooselyWeightedRow : WeightedRow<T, Width> {
 
     GPU_FUNCTION Edge edge(int64_t position) const
     {
-        Edge e = WeightedRow<T, Width>::edge(position);
-        if (given.data)
-            e.weight *= load_reals<T, 1>(given, (ids ? load_constant(ids + position) : position) *
-                                                    given.stride)
-                            .at[0];
-        if (mean_offsets)
-            e.weight /= static_cast<Real<T>>(degree_of(mean_offsets, e.source));
-        return e;
+        return {{vendor::load_once(this->sources + position), 1},
+                ids ? vendor::load_once(ids + position) : static_cast<uint32_t>(position)};
     }
     GPU_FUNCTION Edge shared_edge(int64_t position) const { return edge(position); }
+    GPU_FUNCTION void settle(Edge &e) const
+    {
+        if (given.data)
+            e.weight = load_reals<T, 1>(given, e.id * given.stride).at[0];
+        if (mean_offsets)
+            e.weight /= static_cast<Real<T>>(degree_of(mean_offsets, e.source));
+    }
+    static GPU_FUNCTION void share_late(const Team &team, int rank, const Edge &own, Edge &e)
+    {
+        e.weight = team.from(rank, own.weight);
+    }
 };
+
+// Each tile of columns fetches them again.
+bool finds_weights(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
+{
+    const ew_layout &layout = *job.layout;
+    if (form.x.site != EW_AT_COLUMN || form.heads > 1 || job.reduce > EW_REDUCE_MEAN ||
+        job.message.negate || weights_are_ready(&job, &form) || layout.wide_edge_ids ||
+        layout.num_edges > UINT32_MAX || layout.num_columns == 0)
+        return false;
+    if (exec->tuning.weight_order)
+        return exec->tuning.weight_order == 2;
+    return layout.num_edges <= tuning::loose_edges;
+}
 
 // The gradient of max and min: only the columns that the edge won. An edge seldom wins, so the
 // winners come first and spare most loads of the row.
@@ -165,13 +189,12 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
                            !job.message.mean_offsets;
     if (message.half_weights) {
         message.weights = static_cast<const R *>(form.weights.data);
-    } else if (by_column && form.heads == 1 && job.reduce <= EW_REDUCE_MEAN &&
-               !weights_are_ready(&job, &form) && layout.num_edges <= tuning::loose_edges &&
-               !layout.wide_edge_ids && !exec->tuning.staging) {
+    } else if (finds_weights(exec, job, form)) {
         const LooselyWeightedRow<T, Width> loose = {message, form.weights,
                                                     static_cast<const uint32_t *>(layout.edge_ids),
                                                     job.message.mean_offsets};
-        return reduce_with<Sum<R, Width>, can_stage>(exec, job, loose, true, Sharing::wanted);
+        return reduce_with<Sum<R, Width>, can_stage, can_stage>(exec, job, loose, true,
+                                                                Sharing::wanted);
     } else {
         TRY(order_weights(exec, job, form, message.weights));
     }
@@ -207,31 +230,6 @@ bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
 }
 
-// Moves x to rows that are filled up with zeros to whole vectors, and if long to whole cache lines.
-template <class T>
-ew_status pad_rows(ew_exec *exec, int64_t count, int64_t width, ew_rows &x)
-{
-    constexpr int elements = 16 / sizeof(T);
-    using Row = Vector<T, elements>;
-    const int64_t vectors = divide_up(width, elements);
-    const int64_t stride = vectors > 16 ? divide_up(vectors, 8) * 8 : vectors;
-    const ew_rows given = x;
-    Row *padded = nullptr;
-    TRY(scratch(exec, count * stride, padded));
-    x = {padded, stride * elements, given.dtype};
-    return for_each(exec, count * stride, [=] GPU_LAMBDA(int64_t n) {
-        const int64_t row = quotient(n, stride);
-        const int64_t column = (n - row * stride) * elements;
-        const T *from = static_cast<const T *>(given.data) + row * given.stride;
-        Row vector = {};
-        GPU_UNROLL
-        for (int i = 0; i < elements; i++)
-            if (column + i < width)
-                vector.at[i] = from[column + i];
-        padded[n] = vector;
-    });
-}
-
 } // namespace
 
 ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
@@ -244,6 +242,11 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
         max64(job->width, form.x.rows.stride) >= 1 << 28)
         return reduce_any(exec, *job);
     exec->kernel.name = "spmm";
+    if (job->products) {
+        TRY(reduce_with_products(exec, *job, form));
+        if (job->products->is_done)
+            return EW_OK;
+    }
     return with_type(job->message.dtype, [&](auto type) {
         using T = typename decltype(type)::type;
         const int64_t head_width = job->width / form.heads;
@@ -255,8 +258,9 @@ ew_status reduce(ew_exec *exec, const ew_reduce_job *job)
                        ? sum_won_rows<T, won_width<T>>(exec, *job, form)
                        : sum_won_rows<T, 1>(exec, *job, form);
         const bool copies = width * sizeof(T) < 16 && wants_padding(exec, *job, form, width);
+        auto padded_width = static_cast<int>(job->width);
         if (copies)
-            TRY(pad_rows<T>(exec, job->layout->num_columns, job->width, form.x.rows));
+            TRY(pad_rows<T>(exec, job->layout->num_columns, 1, padded_width, form.x.rows));
         if (copies || width * sizeof(T) == 16)
             return spmm_in_vectors<T, 16 / sizeof(T)>(exec, *job, form);
         return width >= 2 ? spmm_in_vectors<T, 2>(exec, *job, form)

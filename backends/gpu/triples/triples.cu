@@ -19,7 +19,7 @@ GPU_FUNCTION void add_term(const ew_triple_job &job, const int64_t *rows, int te
     Vector<Real<T>, N> product = filled<Real<T>, N>(job.terms[term].sign);
     GPU_UNROLL
     for (int f = 0; f < 3; f++) {
-        if (f < first || job.factors[f].part_count == 0)
+        if (f < first || job.terms[term].blocks[f] < 0)
             continue;
         const auto values = load_reals<T, N>(
             factor_block(&job.factors[f], rows[f], job.terms[term].blocks[f], job.width), at);

@@ -32,6 +32,7 @@ typedef struct ew_tuning {
     int32_t one_launch;   /* GPU: 1 never, 2 on the emulator too: a small graph is built at once */
     int32_t small_system; /* points that are searched without an order; -1 for none */
     int32_t column_window; /* columns of a sparse product that are marked at once */
+    int32_t weight_order;  /* GPU: 1 a launch puts weights in order, 2 a sum finds them itself */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);

@@ -21,6 +21,9 @@ typedef struct ew_matrices {
     bool transposed;
 } ew_matrices;
 
+/* What an element of y is of its row and its column: their dot product, or minus their distance. */
+typedef enum ew_measure { EW_DOT, EW_L1, EW_L2 } ew_measure;
+
 /* For each batch and each position p of segment s, y[p] = x[p] weight[s] + bias[s]; or, as a weight
  * gradient, weight[s] = the sum over p of the outer products of x[p] and y[p]. Inputs have one
  * dtype, and the output that one or f32 beside halves. The output has elements, and depth and width
@@ -34,7 +37,8 @@ typedef struct ew_matmul_job {
     ew_matrices weight;
     ew_rows bias;
     bool accumulate, relu, allow_tf32;
-    bool clears_rest; /* y is 0 after the last offset, and not left alone */
+    bool clears_rest;   /* y is 0 after the last offset, and not left alone */
+    ew_measure measure; /* a distance takes f32 or f64, a transposed weight, and no other option */
 } ew_matmul_job;
 
 EW_END_DECLS

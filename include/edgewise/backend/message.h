@@ -48,6 +48,14 @@ typedef struct ew_message {
     const int64_t *members;
 } ew_message;
 
+/* What a sum of rows, each times its edge's weight, may find on its way: by edge id, the dot
+ * product of that row with the one here of the edge's own row, with the same division by a degree,
+ * and 0 for padding. Those are the two gradients of such a sum. */
+typedef struct ew_products {
+    ew_rows by_row, out;
+    bool is_done; /* set by a backend that has written them */
+} ew_products;
+
 /* Reduces the messages of each row. The layout has rows, and the width is not 0. Outputs have the
  * message's dtype, or f32 beside halves. */
 typedef struct ew_reduce_job {
@@ -62,6 +70,7 @@ typedef struct ew_reduce_job {
      * log of the sum of exp(message - maximum). The inverse of 0 is 0. */
     ew_rows factor;
     bool log_factor;
+    ew_products *products; /* or NULL */
 } ew_reduce_job;
 
 /* Writes each edge's message by edge id, and 0 for padding. There are edges and columns. */

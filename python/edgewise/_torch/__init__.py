@@ -17,6 +17,7 @@ from edgewise._expr.value import Expression
 from edgewise._gradients import ATTENTION, RULES, with_arg
 from edgewise._structure import CHECKED, Structure
 from edgewise._torch import autograd, buffers, graphs, library, private
+from edgewise._torch.grouped import products
 from edgewise._torch.place import direct_place, place_on
 from edgewise._torch.private import autocasts, is_inside_function, version_of
 from edgewise._torch.tensors import (
@@ -52,6 +53,7 @@ __all__ = [
     "matmul",
     "name_of",
     "plain_index",
+    "products",
     "sparse_parts",
     "version_of",
     "wait_for_stream",

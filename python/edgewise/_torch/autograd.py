@@ -25,6 +25,8 @@ from edgewise._structure import CHECKED, LATE, Structure, transposed
 from edgewise._torch import higher, private, typed
 from edgewise._torch.place import direct_place
 
+#: From so many edges or rows on, it pays to ask which gradients a backward pass will use.
+ASKING_SIZE = 1 << 15
 _COMPOSED: dict[str, Callable[..., Arrays]] = {
     "spmm": higher.spmm,
     "sddmm": higher.sddmm,
@@ -77,6 +79,16 @@ def _gradients(ctx: Any, saved: Arrays, wanted: Flags, grads: Arrays, composes: 
     return rule(Past((name, structure, options, kinds), saved, wanted, _blank, run), *grads)
 
 
+def _awaited(ctx: Any, wanted: Flags) -> Flags:
+    """Forces are a gradient in the positions alone, though the weights require theirs too."""
+    _, structure, _, kinds = ctx.past
+    if sum(wanted) < 2 or max(structure.sizes, default=0) < ASKING_SIZE:
+        return wanted
+    nodes = iter(ctx.next_functions)
+    found = [kind and next(nodes)[0] for kind in kinds]
+    return tuple([w and private.is_awaited(node) for w, node in zip(wanted, found, strict=True)])
+
+
 def _device_of(kinds: Arrays) -> Any:
     return next(kind[2] for kind in kinds if kind)
 
@@ -103,7 +115,7 @@ class Edgewise(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        wanted = ctx.needs_input_grad[1:]
+        wanted = _awaited(ctx, ctx.needs_input_grad[1:])
         return None, *_chosen(
             _gradients(ctx, ctx.saved_tensors, wanted, grads, _composes()), wanted
         )
@@ -142,7 +154,7 @@ class EdgewiseExpression(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Any) -> Any:
-        wanted = ctx.needs_input_grad[3:]
+        wanted = _awaited(ctx, ctx.needs_input_grad[3:])
         return None, None, None, *_gradients(ctx, ctx.saved_tensors, wanted, grads, _composes())
 
 

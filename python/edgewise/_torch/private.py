@@ -43,6 +43,14 @@ def has_tangents() -> bool:
     return forward_ad._current_level >= 0
 
 
+def is_awaited(node: Any) -> bool:
+    """Whether the running backward pass uses a gradient that is sent to this node."""
+    try:
+        return torch._C._will_engine_execute_node(node)  # type: ignore[attr-defined, no-any-return, unused-ignore]
+    except RuntimeError:  # as for a leaf that autograd.grad returns
+        return True
+
+
 def is_symbolic() -> bool:
     """Whether a mode records calls or fakes tensors."""
     keys = torch._C._TorchDispatchModeKey

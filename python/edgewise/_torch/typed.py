@@ -18,7 +18,7 @@ from edgewise._graph import Graph
 from edgewise._index import Index
 from edgewise._structure import Structure
 from edgewise._torch.higher import composed_gradients
-from edgewise._triples import PARTS
+from edgewise._triples import DISTANCES, PARTS
 
 
 def mean_shares(graph: Structure, dtype: torch.dtype, device: torch.device) -> Tensor:
@@ -72,6 +72,25 @@ def triple_score(past: Past, grad: Tensor) -> Arrays:
                 return (query * rows(term, answer)).sum(1)
             return _matmul.grouped_matmul([query], [entity[term[answer]].T])[0]
 
+        def distances(model: str) -> Tensor:
+            moved = rows((0, 0, 0), 1) * (answer - 1)
+            blocks = [rows((b, 0, b), 2 - answer) for b in range(len(entity))]
+            if model == "rotate":
+                (re, im), cos, sin = blocks, moved.cos(), moved.sin()
+                query = torch.cat([re * cos - im * sin, re * sin + im * cos], 1)
+            else:
+                query = blocks[0] + moved
+            others = torch.cat(list(entity), 1)
+            gap = (
+                query - _ops.gather(others, triples[:, 2])
+                if side == "neither"
+                else query[:, None] - others
+            )
+            found: Tensor = torch.linalg.vector_norm(gap, 1 if model == "transe" else 2, -1)
+            return -found
+
+        if numbers[3] in DISTANCES:
+            return [distances(DISTANCES[numbers[3]])]
         return [sum(map(scores, terms[1:]), scores(terms[0]))]
 
     return composed_gradients(composed, past.saved, [grad], past.wanted)

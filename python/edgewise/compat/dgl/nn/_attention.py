@@ -121,7 +121,7 @@ class GATConv(_Attention):
 
 def _scores(x: Tensor, vector: Tensor) -> Any:
     """As one product, which needs no temporary of the size of x."""
-    return x.flatten(-2) @ torch.block_diag(*vector[0]).T
+    return x.flatten(-2) @ vector.mT.diag_embed().transpose(1, 2).flatten(0, 2)
 
 
 class GATv2Conv(_Attention):
