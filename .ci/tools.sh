@@ -187,10 +187,10 @@ with_package() {
     PYTHONPATH=$root/build/python/site PYTHONPYCACHEPREFIX=$tools/pycache "$@"
 }
 
-# Runs pytest with an interpreter and the path of its report, on up to eight workers if it can.
+# Runs pytest with an interpreter and the path of its report, on up to twelve workers if it can.
 run_pytest() {
     local workers=()
-    ! "$1" -c 'import xdist' 2>/dev/null || workers=(-n "$(($(nproc) < 8 ? $(nproc) : 8))" --dist worksteal)
+    ! "$1" -c 'import xdist' 2>/dev/null || workers=(-n "$(($(nproc) < 12 ? $(nproc) : 12))" --dist worksteal)
     rm -f "$2"
     # Workers share the cores, so a thread that spins takes one from another.
     (cd "$root" && OMP_WAIT_POLICY=passive with_package "$1" -m pytest -q --junitxml "$2" "${workers[@]}" "${@:3}")

@@ -147,10 +147,10 @@ def sage(dgl: Any, is_native: bool) -> Model:
     return layers, native if is_native else run
 
 
-def step_time(
+def stepper(
     make: Callable[[Any, bool], Model], package: str, is_native: bool
-) -> tuple[float, float]:
-    """And its first loss."""
+) -> Callable[[], Tensor]:
+    """A step gives its loss."""
     for part in ("nn", "function", "dataloading"):
         importlib.import_module(f"{package}.{part}")
     torch.manual_seed(0)
@@ -164,18 +164,23 @@ def step_time(
         optimizer.step()
         return loss
 
-    first = step().item()
-    return milliseconds(step, 100), first
+    return step
 
 
 def main() -> None:
     ratios, peer = [], "DGL" if DEVICE == "cpu" else "native"
     print(f"{'ms on ' + DEVICE:12} {'stand-in':>10} {peer:>10} {'ratio':>7}")
     for make in (gcn, gat, rgcn, gated, sage):
-        ours, loss = step_time(make, "edgewise.compat.dgl", False)
-        theirs, wanted = step_time(
-            make, "dgl" if peer == "DGL" else "edgewise.compat.dgl", peer != "DGL"
-        )
+        steps, losses = [], []
+        for name in "edgewise.compat.dgl", "dgl" if peer == "DGL" else "edgewise.compat.dgl":
+            steps.append(stepper(make, name, bool(steps) and peer != "DGL"))
+            losses.append(steps[-1]().item())
+        loss, wanted = losses
+        # The host limits most of these on a GPU, and its speed drifts, so the two take turns.
+        rounds = [
+            [milliseconds(step, 15) for step in steps] for _ in range(1 if peer == "DGL" else 5)
+        ]
+        ours, theirs = map(statistics.median, zip(*rounds, strict=True))
         if abs(loss / wanted - 1) > (0.1 if make is sage else 1e-3):
             raise SystemExit(f"{make.__name__}: the losses are {loss} and {wanted}")
         ratios.append(theirs / ours)

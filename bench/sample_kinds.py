@@ -6,6 +6,7 @@ on the CPU. A sample has 1,024 seeds and two hops of 10 for each type.
 
 from __future__ import annotations
 
+import copy
 import functools
 import itertools
 from collections.abc import Callable
@@ -100,7 +101,10 @@ def time_loaders(data: HeteroData) -> None:
     def batches(library: Any, name: str, *given: Any, **options: Any) -> Callable[[], object]:
         @functools.cache
         def endless() -> Any:
-            loader = getattr(library, name)(data, [10, 10], *given, shuffle=True, **options)
+            own = copy.copy(data)
+            for kind, unused in itertools.product(KINDS, {"time", "weight"} - {*options.values()}):
+                del own[kind][unused]
+            loader = getattr(library, name)(own, [10, 10], *given, shuffle=True, **options)
             return itertools.chain.from_iterable(itertools.repeat(loader))
 
         return lambda: next(endless())

@@ -18,12 +18,23 @@ static ew_status run_dots(ew_context *context, const ew_graph *graph, const ew_t
     return ew_sddmm(context, graph, &args);
 }
 
+static ew_status run_gradients(ew_context *context, const ew_graph *graph,
+                               const ew_tensor *const *t)
+{
+    const ew_spmm_backward_args args = {sizeof args, t[0], t[1], NULL, t[2], t[3], t[4]};
+    return ew_spmm_backward(context, graph, &args);
+}
+
+static const route products = {{.piece_edges = 32}, false, "spmm_products", "spmm_products"};
 static const route hubs = {
     {.piece_edges = 32, .strip_items = -1}, false, "spmm_arg", "hub_pieces=33"};
 static const route strips = {
     {.piece_edges = 32, .strip_items = 100, .staging = 1}, false, "strips", "spmm_scalar"};
 static const route panels = {
-    {.schedule = 2, .panels = 3, .staging = 2, .edge_slots = 1}, true, "panels", "scheduled=1"};
+    {.schedule = 2, .panels = 3, .staging = 2, .edge_slots = 1, .weight_order = 1},
+    true,
+    "panels",
+    "scheduled=1"};
 static const route at_once = {{.one_launch = 2}, false, "spmm_", "spmm_"};
 static const route aligned = {{.padding = 2}, false, "vector_bytes=16", "spmm_"};
 static const route passes = {{.schedule = 2, .pass_bytes = 64}, true, "sddmm", "scheduled=1"};
@@ -39,6 +50,13 @@ const operation route_operations[] = {
     {"sum in panels", run_sum, true, {WEIGHTED(32)}, 0, &panels},
     {"sum over a graph of one launch", run_sum, true, {WEIGHTED(8)}, 0, &at_once},
     {"sum of an aligned copy", run_sum, true, {WEIGHTED(7)}, 0, &aligned},
+    {"both gradients in one pass",
+     run_gradients,
+     true,
+     {ROWS("x", INPUT, EW_F32, 8), BY_EDGE("edge_data", INPUT), ROWS("grad_out", INPUT, EW_F32, 8),
+      ROWS("grad_x", OUTPUT, EW_F32, 8), BY_EDGE("grad_edge_data", OUTPUT)},
+     0,
+     &products},
     {"scheduled dots in passes",
      run_dots,
      true,

@@ -65,12 +65,6 @@ Failure running_sums(void *space, size_t &bytes, int64_t *values, int64_t count,
 
 } // namespace vendor
 
-#include <cstdlib>
-inline int knob(const char *name, long usual)
-{
-    const char *v = getenv(name);
-    return v ? atoi(v) : static_cast<int>(usual);
-} // KNOB
 namespace gpu {
 
 // A runtime remembers a failure, and the next sort would take it for its own.

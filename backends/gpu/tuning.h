@@ -63,10 +63,11 @@ constexpr int64_t panel_pieces = 1024;
 constexpr int piece_cost = 8;
 constexpr unsigned panel_threads = 1024;
 
-// A layout gets strips from so many edges on, and below this mean degree, at which whole warps on
-// pieces stream as well.
+// A layout gets strips from so many edges on. From this mean degree on, whole warps on pieces
+// stream as well once there are more edges than the last number.
 constexpr int64_t strip_edges = 200'000;
 constexpr int64_t strip_degree = 128;
+constexpr int64_t dense_strip_edges = 1 << 22;
 // The threads of a strip, the edges that each loads at once, and as many blocks for a
 // multiprocessor as leave them the registers for that.
 constexpr int strip_threads = 256;
@@ -83,6 +84,8 @@ constexpr int pass_degree = 64;
 constexpr int pass_caches = 3;
 // From so many vectors in a row on, a lane that finds both gradients of a sum takes two.
 constexpr int deep_vectors = 16;
+// The cache that an edge needs, for its weight and product to be read and written in any order.
+constexpr int scattered_bytes = 18;
 // Heads that one team takes in turn: their results fill a sector.
 constexpr int tile_heads = 8;
 // A lane walks at most one edge for so many bytes of the whole job, or it would finish last.
@@ -95,13 +98,13 @@ constexpr int sector_bytes = 32;
 // Longer pieces than this may get more slots than the others, in rows of at least so many bytes.
 constexpr int short_edges = 32;
 constexpr int apart_bytes = 28;
-// Up to this many edges, a sum finds weights that are out of order by itself.
-constexpr int64_t loose_edges = 1 << 15;
+// Up to this many edges, a sum of any width finds weights that are out of order by itself.
+constexpr int64_t loose_edges = 1 << 17;
 // Rows are copied to aligned ones if each is gathered so often, and so many elements in all.
 constexpr int padding_degree = 8;
 // So often is enough, with twice the elements, for rows that a warp would take an element at a
-// time and in several tiles, if both copies stay in the cache.
-constexpr int cached_padding_degree = 2;
+// time and in several tiles; and for attention.
+constexpr int least_padding_degree = 2;
 constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 4;
@@ -126,8 +129,9 @@ constexpr int turn_window_log2 = 11;
 // From so many steps and words of state on, and where it sums, arithmetic counts for more than a
 // tile's bytes, and a team takes a whole warp if it can.
 constexpr int heavy_steps = 48;
-// Threads for each multiprocessor in a sum of all rows: each leaves a partial result.
-constexpr int64_t summing_threads = 1024;
+// Threads for each multiprocessor in a sum of all rows: each leaves a partial result, and a few
+// waves of them end evenly.
+constexpr int64_t summing_threads = 3072;
 // Scratch for the interpreter's registers, where a program has many.
 constexpr int64_t spilled_bytes = int64_t{64} << 20;
 

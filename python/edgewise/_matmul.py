@@ -24,6 +24,11 @@ def _product(groups: Structure, x: Any, weight: Any, bias: Any) -> Any:
     return apply(_core.matmul, groups, x, weight, as_array(bias))[0]
 
 
+def _dense(x: Any, weight: Any, bias: Any) -> Any:
+    rows_of("a weight", weight)
+    return _product(Structure(None, NONE, (rows_of("an input", x),)), x, weight, bias)
+
+
 def segment_matmul(x: Array, offsets: Any, weight: Array, bias: Array | None = None) -> Array:
     """Rows `offsets[r]` to `offsets[r + 1]` are multiplied by `weight[r]`, and get `bias[r]`.
 
@@ -59,15 +64,9 @@ def grouped_matmul(
     if not len(inputs) == len(weights) == len(added):
         counts = f"{len(inputs)} inputs, {len(weights)} weights and {len(added)} biases"
         raise ArgumentError(f"there are {counts}, but they must be as many")
-    given = [as_array(x) for own in zip(inputs, weights, added, strict=True) for x in own]
-    each = [
-        (Structure(None, NONE, (rows_of("an input", given[i]),)), *given[i : i + 3])
-        for i in range(0, len(given), 3)
-    ]
-    for weight in given[1::3]:
-        rows_of("a weight", weight)
-    found = _frameworks.torch.products(given) if len(each) > 1 and is_torch(given[0]) else None
-    return found or [_product(*own) for own in each]
+    each = [[*map(as_array, own)] for own in zip(inputs, weights, added, strict=True)]
+    found = _frameworks.torch.products(each) if len(each) > 1 and is_torch(each[0][0]) else None
+    return found or [_dense(*own) for own in each]
 
 
 def relational_conv(

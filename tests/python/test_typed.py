@@ -145,3 +145,23 @@ def test_grouped_products_have_every_derivative(device):
     assert [y.requires_grad for y in found] == [True, True, False, True]
     assert torch.autograd.gradcheck(lambda *x: tuple(products(*x)[:2]), inputs)
     assert torch.autograd.gradgradcheck(lambda *x: tuple(products(*x)[:2]), inputs)
+
+
+@pytest.mark.parametrize("biased", [False, True])
+def test_many_products_of_one_shape(biased, device):
+    import torch
+
+    def leaves(*shapes):
+        return [torch.randn(s, dtype=torch.float64, device=device).requires_grad_() for s in shapes]
+
+    x, w = leaves(*[(n, 3) for n in range(9)], (2, 5)), leaves(*[(3, 4)] * 9, (5, 4))
+    b = leaves(*[(4,)] * 10) if biased else []
+
+    def outcome(results):
+        loss = sum(y.relu_().square().sum() for y in results)
+        return results, torch.autograd.grad(loss, x + w + b)
+
+    wanted = [x[i] @ w[i] + (b[i] if b else 0) for i in range(10)]
+    torch.testing.assert_close(outcome(ew.grouped_matmul(x, w, b or None)), outcome(wanted))
+    with pytest.raises(ValueError, match="x has 5 columns, but weight takes 3"):
+        ew.grouped_matmul(x[::-1], w)

@@ -99,7 +99,7 @@ bool wants_padding(const ew_exec *exec, const ew_attention_job &job)
     const int64_t elements =
         layout.num_edges * min64(int64_t{job.heads} * job.value_width, 1 << 20);
     const bool pays = job.value_width > together && elements >= tuning::padding_elements &&
-                      layout.num_edges >= layout.num_columns * tuning::cached_padding_degree;
+                      layout.num_edges >= layout.num_columns * tuning::least_padding_degree;
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;
 }
 

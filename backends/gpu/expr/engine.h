@@ -9,7 +9,7 @@
 //   sites              0; or, to be staged, a bit for each site of an Edge that it reads
 //   prefetch(Edge)     asks the cache for what the team will load
 //   look(Edge)         if it `looks`: puts into shared memory what all lanes read of that edge
-//   skip(Edge)         stores zeros
+//   skip(Edge)         stores zeros, unless it walks
 //   each_state(body)   calls that with each Running
 //   finish(degree)     stores the reductions
 #ifndef EW_GPU_EXPR_ENGINE_H

@@ -8,8 +8,8 @@ namespace gpu {
 
 namespace {
 
-// A larger frame would make the driver set memory aside for every thread that the device can hold.
-constexpr int own_bytes = 768;
+// A thread's share of shared memory. Its own memory would be written through to the L2 cache.
+constexpr int own_bytes = 384;
 constexpr int edges_together = 4;
 
 template <class Real, int U>
@@ -24,13 +24,22 @@ struct Interpreter {
     // A register's vectors, by edge.
     struct Register {
         Held *first;
-        int64_t step;
+        int step;
 
-        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[n * step]); }
+        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[int64_t{n} * step]); }
         GPU_FUNCTION void set(int n, const V &value) const
         {
-            first[n * step] = same_bits<Held>(value);
+            first[int64_t{n} * step] = same_bits<Held>(value);
         }
+    };
+
+    // One that takes no part reads the first rows, which there are if another does.
+    struct Edges {
+        int32_t columns[batch], ids[batch];
+        unsigned present;
+
+        GPU_FUNCTION bool has(int n) const { return present >> n & 1; }
+        GPU_FUNCTION int32_t id(int n) const { return pick(ids, n); }
     };
 
     const Launch &l;
@@ -42,27 +51,46 @@ struct Interpreter {
     GPU_FUNCTION void start() const {}
     GPU_FUNCTION void bind(int32_t number) { row = number; }
 
+    // An index would move the array out of the registers.
+    static GPU_FUNCTION int32_t pick(const int32_t (&values)[batch], int n)
+    {
+        static_assert(batch == 4);
+        return n < 2 ? (n ? values[1] : values[0]) : (n == 2 ? values[2] : values[3]);
+    }
+
+    GPU_FUNCTION int32_t row_at(int site, const Edges &e, int n) const
+    {
+        if (site >= EW_AT_LOOKUP)
+            return e.has(n) ? load_constant(l.lookups[site - EW_AT_LOOKUP] + e.id(n)) : 0;
+        return site == EW_AT_COLUMN ? pick(e.columns, n)
+               : site == EW_AT_EDGE ? e.id(n)
+               : site == EW_AT_ROW  ? row
+                                    : 0;
+    }
+
     GPU_FUNCTION Register memory_at(int at) const
     {
         if (at < own_count)
-            return {own + at, 1};
-        const int64_t threads = global_threads() * gridDim.y;
-        return {static_cast<Held *>(what.spilled) + (at - own_count) * threads +
-                    blockIdx.y * global_threads() + global_thread(),
-                threads};
+            return {own + int64_t{at} * tuning::reduce_threads, tuning::reduce_threads};
+        const int64_t block = int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
+        return {static_cast<Held *>(what.spilled) +
+                    (block * what.spilled_vectors + at - own_count) * tuning::reduce_threads +
+                    threadIdx.x,
+                tuning::reduce_threads};
     }
 
     // Words of state follow the registers.
     GPU_FUNCTION Held *place(int word, int chunk) const
     {
-        return memory_at((what.program.registers * batch + word) * what.geometry.chunks + chunk)
-            .first;
+        return memory_at((what.program.registers + word) * what.geometry.chunks + chunk).first;
     }
 
-    // The steps on the device name twice their operands' slots, plus 1 if those vary by edge.
+    // The steps on the device name a register by twice its first vector, plus 1 if it has one for
+    // each edge.
     GPU_FUNCTION Register operand(int code, int chunk) const
     {
-        Register found = memory_at(((code >> 1) * what.geometry.chunks + chunk) * batch);
+        Register found =
+            memory_at((code >> 1) * what.geometry.chunks + chunk * (code & 1 ? batch : 1));
         found.step *= code & 1;
         return found;
     }
@@ -154,19 +182,18 @@ struct Interpreter {
         return same_bits<V>(filled<R, U>(lane.sum(share, s.op == EW_DO_ROW_SUM)[0]));
     }
 
-    GPU_FUNCTION V value_of(const ew_step &s, const Edge &e, int n, int chunk) const
+    GPU_FUNCTION V value_of(const ew_step &s, const Edges &e, int n, int chunk) const
     {
         if (s.op == EW_DO_LOAD)
-            return read(s, e.at[s.site], chunk);
+            return read(s, row_at(s.site, e, n), chunk);
         if (s.op == EW_DO_CONSTANT)
             return same_bits<V>(filled<R, U>(static_cast<R>(s.value)));
         if (s.op == EW_DO_WON)
-            return is_winner<R>(read_as<int32_t, int32_t>(s, e.at[s.site], chunk),
-                                e.at[EW_AT_EDGE]);
+            return is_winner<R>(read_as<int32_t, int32_t>(s, row_at(s.site, e, n), chunk), e.id(n));
         if (s.op == EW_DO_RANDOM)
-            return lane.draw<R, U, U>(l.ports[s.port], e.at[s.site], s.at, chunk);
+            return lane.draw<R, U, U>(l.ports[s.port], row_at(s.site, e, n), s.at, chunk);
         if (s.op <= EW_DO_ROW_SUM)
-            return chunk ? operand(2 * s.slot + 1, 0)[n] : summed(s, n);
+            return chunk ? operand(s.slot, 0)[n] : summed(s, n);
         const V a = operand(s.of[0], chunk)[n];
         const V b = s.op >= EW_DO_ADD ? operand(s.of[1], chunk)[n] : a;
         const V c = s.op >= EW_DO_WHERE ? operand(s.of[2], chunk)[n] : a;
@@ -205,18 +232,22 @@ struct Interpreter {
     }
 
     // The commonest steps, for all edges at once. Says whether this is one.
-    GPU_FUNCTION bool fill_quickly(const ew_step &s, const Edge *edges, int chunk,
+    GPU_FUNCTION bool fill_quickly(const ew_step &s, const Edges &e, int chunk,
                                    const Register &to) const
     {
         if (s.op == EW_DO_LOAD && l.ports[s.port].dtype == dtype_of<R>) {
             const ew_rows &port = l.ports[s.port];
+            int32_t rows[batch];
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                rows[n] = row_at(s.site, e, n);
             if (s.reserved)
                 fill(to, [&](int n) {
-                    return lane.read<R, R, U, U, true>(port, edges[n].at[s.site], s.at, chunk);
+                    return lane.read<R, R, U, U, true>(port, rows[n], s.at, chunk);
                 });
             else
                 fill(to, [&](int n) {
-                    return lane.read<R, R, U, U, false>(port, edges[n].at[s.site], s.at, chunk);
+                    return lane.read<R, R, U, U, false>(port, rows[n], s.at, chunk);
                 });
             return true;
         }
@@ -235,37 +266,39 @@ struct Interpreter {
         return true;
     }
 
-    GPU_FUNCTION void sink(const ew_step &s, const Edge *edges, int count, int chunk) const
+    GPU_FUNCTION void sink(const ew_step &s, const Edges &e, int chunk) const
     {
         const Register x = operand(s.of[0], chunk);
         const Register other = operand(s.of[s.of[1] < 0 ? 0 : 1], chunk);
         GPU_NO_UNROLL
-        for (int n = 0; s.op == EW_DO_STORE && n < count; n++)
-            write(s, edges[n].at[EW_AT_EDGE], x[n], chunk);
+        for (int n = 0; s.op == EW_DO_STORE && n < batch; n++)
+            if (e.has(n))
+                write(s, e.id(n), x[n], chunk);
         with_reduction(s, chunk, [&](auto &state) {
+            const bool scales = s.op == EW_DO_SUM && s.of[1] >= 0;
             GPU_NO_UNROLL
-            for (int n = 0; n < count; n++) {
+            for (int n = 0; n < batch; n++) {
+                if (!e.has(n))
+                    continue;
                 const V second = other[n];
-                const bool scales = s.op == EW_DO_SUM && s.of[1] >= 0;
                 state.add(scales ? apply<EW_DO_MUL, U>(x[n], second, second) : x[n], second,
-                          edges[n].at[EW_AT_EDGE]);
+                          e.id(n));
             }
         });
     }
 
-    // Any edges past the count repeat the first.
-    GPU_FUNCTION void take(const Edge *edges, int count) const
+    GPU_FUNCTION void take(const Edges &e) const
     {
         each_step(0, [&](const ew_step &s, int chunk) {
             if (s.op >= EW_DO_STORE)
-                return sink(s, edges, count, chunk);
-            const Register to = operand(2 * s.slot + 1, chunk);
+                return sink(s, e, chunk);
+            const Register to = operand(s.slot, chunk);
             const bool varies = s.varies & EW_BY_EDGE;
-            if (varies && fill_quickly(s, edges, chunk, to))
+            if (varies && fill_quickly(s, e, chunk, to))
                 return;
             GPU_NO_UNROLL
-            for (int n = 0; n < (varies ? count : 1); n++)
-                to.set(n, value_of(s, edges[n], n, chunk));
+            for (int n = 0; n < (varies ? batch : 1); n++)
+                to.set(n, value_of(s, e, n, chunk));
         });
     }
 
@@ -273,30 +306,28 @@ struct Interpreter {
     {
         GPU_NO_UNROLL
         for (int first = 0; first < piece.length(); first += batch) {
-            Edge edges[batch];
+            Edges e = {};
             GPU_UNROLL
-            for (int n = 0; n < batch; n++)
-                edges[n] = edge_of(l, piece, first + n, what.program.num_lookups);
-            int count = 0;
+            for (int n = 0; n < batch; n++) {
+                const Edge one = edge_of(l, piece, first + n, what.program.num_lookups);
+                e.columns[n] = one.at[EW_AT_COLUMN];
+                e.ids[n] = one.at[EW_AT_EDGE];
+                e.present |= one.least >= 0 ? 1U << n : 0;
+            }
             GPU_NO_UNROLL
             for (int n = 0; n < batch && first + n < piece.length(); n++)
-                if (edges[n].least < 0)
-                    skip(edges[n]);
-                else if (count++ < n)
-                    edges[count - 1] = edges[n];
-            GPU_NO_UNROLL
-            for (int n = count; n < batch; n++)
-                edges[n] = edges[0];
-            if (count)
-                take(edges, count);
+                if (!e.has(n))
+                    skip(e.id(n));
+            if (e.present)
+                take(e);
         }
     }
 
-    GPU_FUNCTION void skip(const Edge &e) const
+    GPU_FUNCTION void skip(int32_t id) const
     {
         each_step(EW_DO_STORE, [&](const ew_step &s, int chunk) {
             if (s.op == EW_DO_STORE)
-                write(s, e.at[EW_AT_EDGE], V{}, chunk);
+                write(s, id, V{}, chunk);
         });
     }
 
@@ -322,7 +353,8 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
                                                  const GPU_IN_PLACE Interpreted what)
 {
     using Program = Interpreter<R, U>;
-    typename Program::Held own[Program::own_count];
+    GPU_SHARED typename Program::Held all[Program::own_count * tuning::reduce_threads];
+    typename Program::Held *own = all + threadIdx.x;
     run_pieces(l, what.geometry, what.program.num_lookups, what.program.state_words > 0,
                [&](const Lane &lane) { return Program{l, what, lane, own, 0}; });
 }
@@ -339,6 +371,25 @@ GPU_KERNEL void deliver_kernel(ew_step *to, int count, const GPU_IN_PLACE Parcel
         to[threadIdx.x] = parcel.steps[threadIdx.x];
 }
 
+// Of each slot, its first vector. Slots that ever hold a value for each edge come first. Returns
+// how many vectors all have.
+int place_registers(const ew_program &p, std::vector<int> &firsts)
+{
+    std::vector<bool> is_wide(static_cast<size_t>(p.registers));
+    for (const ew_step *s = p.steps; s < p.steps + p.num_steps; s++)
+        if (s->op < EW_DO_STORE && s->varies & EW_BY_EDGE)
+            is_wide[s->slot] = true;
+    firsts.resize(is_wide.size());
+    int count = 0;
+    for (const bool wide : {true, false})
+        for (int slot = 0; slot < p.registers; slot++)
+            if (is_wide[slot] == wide) {
+                firsts[slot] = count;
+                count += wide ? edges_together : 1;
+            }
+    return count;
+}
+
 } // namespace
 
 ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Geometry &g,
@@ -347,7 +398,12 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
     const ew_program &p = *job.program;
     ew_step *steps = nullptr;
     TRY(scratch(exec, p.num_steps, steps));
-    made = {g, p, nullptr};
+    std::vector<int> firsts;
+    const auto code_of = [&](const ew_step &s) {
+        return static_cast<int16_t>(2 * firsts[s.slot] + (s.varies & EW_BY_EDGE ? 1 : 0));
+    };
+    made = {g, p, nullptr, 0};
+    made.program.registers = place_registers(p, firsts);
     made.program.steps = steps;
     for (int first = 0; first < p.num_steps; first += Parcel::room) {
         Parcel parcel = {};
@@ -356,18 +412,16 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
             ew_step &s = parcel.steps[i] = p.steps[first + i];
             s.reserved = s.at.column_step && moves_in_vectors(s, job.ports[s.port], g.vector);
             for (int16_t &operand : s.of)
-                if (operand >= 0)
-                    operand = static_cast<int16_t>(2 * p.steps[operand].slot +
-                                                   (p.steps[operand].varies & EW_BY_EDGE ? 1 : 0));
+                operand = operand < 0 ? operand : code_of(p.steps[operand]);
+            s.slot = s.op < EW_DO_STORE ? code_of(s) : s.slot;
         }
         TRY(launch(exec, deliver_kernel, dim3(1), Parcel::room, steps + first, count, parcel));
     }
     const int64_t size = g.vector * dtype_bytes(p.real);
-    const int64_t spilled =
-        int64_t{p.state_words + p.registers * edges_together} * g.chunks * size - own_bytes;
-    if (spilled <= 0)
+    made.spilled_vectors = (p.state_words + made.program.registers) * g.chunks - own_bytes / size;
+    if (made.spilled_vectors <= 0)
         return EW_OK;
-    const int64_t block_bytes = spilled * tuning::reduce_threads * tiles;
+    const int64_t block_bytes = made.spilled_vectors * size * tuning::reduce_threads * tiles;
     blocks = min64(blocks, max64(tuning::spilled_bytes / block_bytes, 1));
     made.spilled = exec->scratch(exec, blocks, static_cast<size_t>(block_bytes));
     return made.spilled ? EW_OK : EW_ERROR_MEMORY;

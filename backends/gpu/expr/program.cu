@@ -62,8 +62,7 @@ int64_t cut_pieces(const ew_exec *exec, const ew_program &p, const Geometry &g, 
         return slot_count(layout);
     }
     const int64_t threads = int64_t{g.groups} * g.threads;
-    const int64_t teams =
-        max64(exec->traits->processors * knob("SUMMING", tuning::summing_threads) / threads, 1);
+    const int64_t teams = max64(exec->traits->processors * tuning::summing_threads / threads, 1);
     const int64_t run = p.state_words
                             ? max64(divide_up(layout.num_edges, teams), tuning::short_edges)
                         : threads < 8 ? 1
@@ -81,8 +80,7 @@ void share_pieces(const ew_exec *exec, bool stages, int64_t tiles, Launch &l)
     const bool is_forced = exec->tuning.piece_edges;
     const int64_t turns =
         is_forced ? 3 : l.pieces * tiles / (exec->traits->processors * tuning::turning_teams);
-    l.turns =
-        stages ? static_cast<int>(min64(max64(turns, 1), knob("TURNS", tuning::piece_turns))) : 1;
+    l.turns = stages ? static_cast<int>(min64(max64(turns, 1), tuning::piece_turns)) : 1;
     l.window_log2 = is_forced ? 1 : tuning::turn_window_log2;
     const int64_t window = int64_t{1} << l.window_log2;
     l.units = l.turns > 1 ? divide_up(l.pieces, window * l.turns) * window : l.pieces;
@@ -169,22 +167,22 @@ Pace pace_of(const ew_program &p, const Geometry &g)
     }
     const auto batch_within = [&](int room) {
         int batch = tuning::loads_in_flight;
-        while (batch > 1 && (batch * loaded > room ||
-                             batch * p.num_steps > knob("UNROLLED", tuning::unrolled_steps)))
+        while (batch > 1 && (batch * loaded > room || batch * p.num_steps > tuning::unrolled_steps))
             batch /= 2;
         return batch;
     };
     Pace pace = {batch_within(tuning::loading_words - lasting / 2),
                  lasting + loaded > 64 || p.num_steps > 256 ? 2 : 4, true, false, false};
-    if (lasting + loaded > 64 && lasting + loaded < knob("THREE", 0))
-        pace.blocks = 3;
-    pace.stages = pace.batch < tuning::loads_in_flight && 1 << g.team_log2 >= tuning::staging_lanes;
-    pace.looks = pace.stages && narrow >= knob("NARROW", tuning::fewest_narrow_loads) * words &&
+    // One that only loads many rows has enough in flight, and is quicker unstaged.
+    const bool is_heavy = narrow >= tuning::fewest_narrow_loads * words || p.sums_groups ||
+                          p.sums_rows || lasting > tuning::loading_words;
+    pace.stages = is_heavy && pace.batch < tuning::loads_in_flight &&
+                  1 << g.team_log2 >= tuning::staging_lanes;
+    pace.looks = pace.stages && narrow >= tuning::fewest_narrow_loads * words &&
                  4 * narrow <= tuning::narrow_bytes;
     loaded -= pace.looks ? narrow : 0;
     if (pace.stages)
-        pace.batch = std::min(batch_within(knob("WORDS", tuning::staging_words) - lasting),
-                              pace.looks ? 4 : 2);
+        pace.batch = std::min(batch_within(tuning::staging_words - lasting), pace.looks ? 4 : 2);
     pace.loads_ahead = loaded <= tuning::loading_words;
     return pace;
 }

@@ -87,8 +87,9 @@ void write_cached(const std::string &key, const std::string &image);
 
 struct Interpreted {
     Geometry geometry;
-    ew_program program; // with its steps on the device
-    void *spilled;      // [registers][threads] vectors that a thread's own memory has no room for
+    ew_program program; // with its steps on the device, and its registers counted in vectors
+    void *spilled;      // [blocks][vectors][threads] that shared memory has no room for
+    int64_t spilled_vectors;
 };
 
 // Lowers `blocks` if threads need scratch.

@@ -157,6 +157,20 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
     summer.finish();
 }
 
+bool is_dense(const ew_layout &layout)
+{
+    return layout.num_edges / layout.num_rows >= tuning::pass_degree;
+}
+
+// Products out of order are scattered, which costs a sector's way to memory and back unless they
+// and the weights stay in the cache. Only rows that are wide and seldom cached outweigh that.
+bool pays(const ew_exec *exec, const ew_layout &layout, int64_t vectors)
+{
+    return !layout.edge_ids ||
+           layout.num_edges * tuning::scattered_bytes <= exec->traits->cache_bytes ||
+           (vectors * 16 >= 2 * int64_t{tuning::tile_bytes} && !is_dense(layout));
+}
+
 } // namespace
 
 ew_status reduce_with_products(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
@@ -171,18 +185,16 @@ ew_status reduce_with_products(ew_exec *exec, const ew_reduce_job &job, const we
         for (const ew_rows &rows : {form.x.rows, job.products->by_row, job.out})
             aligned = aligned_elements(rows, job.width, aligned);
         if (aligned < width || vectors > 2 << warp_log2 || layout.num_edges > UINT32_MAX ||
-            layout.wide_edge_ids || knob("APART", 0))
+            layout.wide_edge_ids || !pays(exec, layout, vectors))
             return EW_OK;
-        const bool is_deep =
-            vectors >= min64(knob("DEEP", tuning::deep_vectors), (1 << warp_log2) + 1);
+        const bool is_deep = vectors >= tuning::deep_vectors;
         Reduction r = {};
         r.layout = layout;
         r.out = job.out;
         r.shape = choose_shape(exec, layout, vectors, 16, false);
         r.shape.columns_log2 = static_cast<int>(max64(log2_up(vectors) - is_deep, together_log2));
-        r.shape.slots_log2 =
-            static_cast<int>(min64(r.shape.slots_log2 + (is_deep && !exec->tuning.edge_slots),
-                                   warp_log2 - r.shape.columns_log2));
+        r.shape.slots_log2 = static_cast<int>(min64(
+            r.shape.slots_log2 + (is_deep && is_dense(layout)), warp_log2 - r.shape.columns_log2));
         r.all_vectors = 1 << r.shape.columns_log2;
         const Operands given = {static_cast<const char *>(form.x.rows.data),
                                 static_cast<uint32_t>(form.x.rows.stride * int64_t{sizeof(T)}),

@@ -9,8 +9,9 @@ int64_t tile_bytes(const ew_exec *exec, const ew_layout &layout, int64_t degree)
 {
     const int64_t cached_bytes = cached_row_bytes(exec, layout);
     if (degree < tuning::high_degree)
-        return cached_bytes >= 2 * int64_t{tuning::tile_bytes} ? 2 * tuning::tile_bytes
-                                                               : tuning::tile_bytes;
+        return cached_bytes >= 2 * int64_t{tuning::tile_bytes} || degree < tuning::sorting_degree
+                   ? 2 * tuning::tile_bytes
+                   : tuning::tile_bytes;
     const bool half_helps =
         cached_bytes < tuning::tile_bytes && cached_bytes * 3 >= tuning::tile_bytes;
     return half_helps ? tuning::tile_bytes / 2 : tuning::tile_bytes;
@@ -23,7 +24,8 @@ bool idles(const ew_exec *exec, const ew_layout &layout, int64_t slots, int64_t 
     const int64_t room = vectors * vector_bytes <= tuning::sector_bytes
                              ? tuning::narrow_filling_threads
                              : tuning::filling_threads;
-    return 2 * static_cast<double>(piece_count(layout)) * static_cast<double>(vectors * slots) <=
+    const int64_t lanes = vectors < exec->traits->lanes ? int64_t{1} << log2_up(vectors) : vectors;
+    return 2 * static_cast<double>(piece_count(layout)) * static_cast<double>(lanes * slots) <=
            static_cast<double>(exec->traits->processors * room);
 }
 
@@ -59,10 +61,14 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
     const ew_tuning &forced = exec->tuning;
     const int64_t degree = layout.num_edges / layout.num_rows;
     const int warp_log2 = log2_up(exec->traits->lanes);
-    const int64_t tile = forced.tile_vectors ? forced.tile_vectors
-                                             : (gathers ? tile_bytes(exec, layout, degree)
-                                                        : 2 * int64_t{tuning::tile_bytes}) /
-                                                   vector_bytes;
+    int64_t tile = (gathers ? tile_bytes(exec, layout, degree) : 2 * int64_t{tuning::tile_bytes}) /
+                   vector_bytes;
+    // A second tile that is partly empty is better joined to the first. A job that is bound by
+    // latency needs room for slots instead.
+    tile *= vectors < 2 * tile ? 2 : 1;
+    if (idles(exec, layout, 1, vectors, vector_bytes) && gathers && vector_bytes == 16)
+        tile = min64(tile, exec->traits->lanes / 2);
+    tile = forced.tile_vectors ? forced.tile_vectors : tile;
     TeamShape shape = {static_cast<int>(min64(log2_up(min64(tile, vectors)), warp_log2)), 0, false};
     while (shape.columns_log2 + shape.slots_log2 < warp_log2 &&
            (forced.edge_slots ? 1 << shape.slots_log2 < forced.edge_slots
@@ -107,16 +113,27 @@ bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes)
     return true;
 }
 
-void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
+void fit_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
 {
-    const int64_t usual = tile_bytes(exec, r.layout, r.layout.num_edges / r.layout.num_rows);
-    if (!r.layout.plan_is_scheduled || exec->tuning.tile_vectors || r.long_blocks ||
-        usual < tuning::tile_bytes)
+    const ew_layout &layout = r.layout;
+    const int64_t degree = layout.num_edges / layout.num_rows;
+    const int64_t cached = cached_row_bytes(exec, layout);
+    const int64_t half = tuning::tile_bytes / 2;
+    int &columns_log2 = r.shape.columns_log2;
+    if (exec->tuning.tile_vectors || r.long_blocks || tile_bytes(exec, layout, degree) == half)
         return;
-    const int64_t tile = min64(r.all_vectors, 2 * tuning::tile_bytes / vector_bytes);
+    if (degree >= tuning::padding_degree && cached >= half && cached < 2 * half &&
+        r.all_vectors * vector_bytes > 2 * half && r.all_vectors * vector_bytes % half == 0) {
+        columns_log2 = static_cast<int>(min64(columns_log2, log2_up(half / vector_bytes)));
+        return;
+    }
+    const int64_t wide = min64(r.all_vectors, 4 * half / vector_bytes);
     const int most = log2_up(exec->traits->lanes) - r.shape.slots_log2;
-    r.shape.columns_log2 =
-        static_cast<int>(max64(r.shape.columns_log2, min64(log2_up(tile), most)));
+    if (layout.plan_is_scheduled)
+        columns_log2 = static_cast<int>(max64(columns_log2, min64(log2_up(wide), most)));
+    const int64_t tile = int64_t{1} << columns_log2;
+    if (tile * vector_bytes > 2 * half && r.all_vectors > tile && 2 * r.all_vectors <= 3 * tile)
+        columns_log2--;
 }
 
 bool takes_panels(const ew_exec *exec, Reduction &r, int vector_bytes)

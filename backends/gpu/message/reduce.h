@@ -22,8 +22,9 @@ TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vec
 TeamShape choose_product_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors);
 // Gives long pieces more slots than the others, if that pays, and says so.
 bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes);
-// Keeps the slots, and with them the order of sums.
-void widen_scheduled_tile(const ew_exec *exec, Reduction &r, int vector_bytes);
+// Narrows a tile until the gathered rows stay in the cache or no lanes idle, or widens it where a
+// schedule keeps them there anyway. The slots stay, and with them the order of sums.
+void fit_tile(const ew_exec *exec, Reduction &r, int vector_bytes);
 // Gives each block a panel, if the graph has them and that pays, and says so.
 bool takes_panels(const ew_exec *exec, Reduction &r, int vector_bytes);
 unsigned block_threads(const ew_exec *exec, const Reduction &r);
@@ -159,7 +160,7 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
             kernel = reduce_panel_kernel<Message, State>;
     }
     if (gathers)
-        widen_scheduled_tile(exec, r, vector_bytes);
+        fit_tile(exec, r, vector_bytes);
     note_shape(exec, r.panels.starts ? "panels" : State::name, r.shape, vector_bytes);
     return run_kernel(exec, r, sizeof(State), kernel, message);
 }

@@ -42,7 +42,7 @@ struct LooselyWeightedRow : WeightedRow<T, Width> {
     }
 };
 
-// Each tile of columns fetches them again.
+// Each tile of columns fetches them again, and they compete with the rows for the cache.
 bool finds_weights(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
 {
     const ew_layout &layout = *job.layout;
@@ -52,7 +52,13 @@ bool finds_weights(const ew_exec *exec, const ew_reduce_job &job, const weighted
         return false;
     if (exec->tuning.weight_order)
         return exec->tuning.weight_order == 2;
-    return layout.num_edges <= tuning::loose_edges;
+    if (job.width == 1 && layout.strip_items)
+        return false;
+    const int64_t row_bytes = job.width * dtype_bytes(job.message.dtype);
+    return layout.num_edges <= tuning::loose_edges ||
+           (layout.num_edges * tuning::scattered_bytes <= exec->traits->cache_bytes &&
+            row_bytes <=
+                min64(2 * int64_t{tuning::tile_bytes}, cached_row_bytes(exec, layout) * 7 / 4));
 }
 
 // The gradient of max and min: only the columns that the edge won. An edge seldom wins, so the
@@ -193,8 +199,9 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
         const LooselyWeightedRow<T, Width> loose = {message, form.weights,
                                                     static_cast<const uint32_t *>(layout.edge_ids),
                                                     job.message.mean_offsets};
-        return reduce_with<Sum<R, Width>, can_stage, can_stage>(exec, job, loose, true,
-                                                                Sharing::wanted);
+        return reduce_with<Sum<R, Width>, can_stage, can_stage>(
+            exec, job, loose, true,
+            layout.num_edges > tuning::loose_edges ? Sharing::allowed : Sharing::wanted);
     } else {
         TRY(order_weights(exec, job, form, message.weights));
     }
@@ -220,11 +227,9 @@ bool wants_padding(const ew_exec *exec, const ew_reduce_job &job, const weighted
         return false;
     const int64_t elements = layout.num_edges * min64(job.width, 1 << 20);
     const bool is_cheap =
-        loaded == 1 && job.width > exec->traits->lanes &&
-        elements >= 2 * tuning::padding_elements &&
-        job.width * dtype_bytes(job.message.dtype) <= cached_row_bytes(exec, layout);
+        loaded == 1 && job.width > exec->traits->lanes && elements >= 2 * tuning::padding_elements;
     const int64_t degree =
-        is_cheap ? tuning::cached_padding_degree : tuning::padding_degree * loaded;
+        is_cheap ? tuning::least_padding_degree : tuning::padding_degree * loaded;
     const bool pays =
         layout.num_edges >= layout.num_columns * degree && elements >= tuning::padding_elements;
     return exec->tuning.padding ? exec->tuning.padding == 2 : pays;

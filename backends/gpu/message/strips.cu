@@ -282,7 +282,8 @@ int32_t strip_items(const ew_exec *exec, const ew_layout &layout)
     if (exec->tuning.strip_items)
         return static_cast<int32_t>(min64(max64(exec->tuning.strip_items, 0), most_items));
     if (layout.num_edges < tuning::strip_edges ||
-        layout.num_edges / max64(layout.num_rows, 1) >= tuning::strip_degree)
+        (layout.num_edges / max64(layout.num_rows, 1) >= tuning::strip_degree &&
+         layout.num_edges > tuning::dense_strip_edges))
         return 0;
     // As many for each multiprocessor.
     const int64_t items = divide_up(layout.num_rows + layout.num_edges, exec->traits->processors);

@@ -1,7 +1,8 @@
-"""A list of products as one node of autograd, which costs the host a third of a node for each."""
+"""Lists of dense products. One alone is PyTorch's own; many of one shape are one segment matmul."""
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,57 +11,65 @@ from torch import Tensor
 
 from edgewise import _core
 from edgewise._dispatch import apply
-from edgewise._structure import NONE, Structure
+from edgewise._structure import LATE, OFFSETS, Structure
 from edgewise._torch.place import direct_place
 from edgewise._torch.private import autocasts
 
-
-def _rows(x: Tensor) -> Structure:
-    return Structure(None, NONE, x.shape[:1])
-
-
-class EdgewiseProducts(torch.autograd.Function):
-    """Of an input, a weight and a bias for each."""
-
-    @staticmethod
-    def forward(ctx: Any, place: Any, *given: Any) -> Any:
-        wanted, saved, outputs, fixed = ctx.needs_input_grad[1:], [], [], []
-        for i in range(0, len(given), 3):
-            x, weight, _ = operands = given[i : i + 3]
-            outputs += place.run(_core.matmul, _rows(x), operands)
-            saved += [x if wanted[i + 1] else None, weight if wanted[i] else None]
-            fixed += [] if any(wanted[i : i + 3]) else outputs[-1:]
-        ctx.place = place
-        ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*fixed)
-        ctx.save_for_backward(*saved)
-        return tuple(outputs)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Any) -> Any:
-        saved, biased = ctx.saved_tensors, ctx.needs_input_grad[3::3]
-        is_direct = not torch.is_grad_enabled() and direct_place(grads, ctx.place.device)
-        run = ctx.place.apply if is_direct else apply
-        found: list[Any] = [None] * (1 + 3 * len(grads))
-        for i, grad in enumerate(grads):
-            if grad is None:
-                continue
-            x, weight, rows = saved[2 * i], saved[2 * i + 1], _rows(grad)
-            if weight is not None:
-                found[3 * i + 1] = run(_core.matmul, rows, grad, weight.mT, None)[0]
-            if x is not None:
-                found[3 * i + 2] = run(_core.weight_gradient, rows, x, grad)[0]
-            if biased[i]:
-                found[3 * i + 3] = grad.sum(0)
-        return tuple(found)
+#: On a GPU, copying inputs together costs less than the launches of so many products, while they
+#: have no more elements than this on average.
+FEWEST, LARGEST = 8, 1 << 21
 
 
-_record: Any = super(torch.autograd.Function, EdgewiseProducts).apply
-
-
-def products(given: Sequence[Any]) -> list[Any] | None:
-    """None where each has to go its own way."""
-    place = None if autocasts() else direct_place(given, given[0].device)
-    if place is None or any(x.device != place.device for x in given[::3]):
+def _kind_of(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    """None for what the library refuses."""
+    shape, dtype, device = weight.shape, x.dtype, x.device
+    fits = len(shape) == 2 and x.shape[1:] == shape[:1] and dtype.is_floating_point
+    if bias is not None and (bias.shape, bias.dtype, bias.device) != (shape[1:], dtype, device):
         return None
-    return list(_record(place, *given))
+    return (
+        (shape, dtype, bias is None)
+        if fits and (weight.dtype, weight.device) == (dtype, device)
+        else None
+    )
+
+
+def _together(inputs: Any, weights: Any, biases: Any) -> Sequence[Tensor]:
+    lengths = [x.shape[0] for x in inputs]
+    offsets = torch.tensor([0, *itertools.accumulate(lengths)], device="cpu").pin_memory()
+    groups = Structure(
+        offsets.to(inputs[0].device, non_blocking=True),
+        OFFSETS,
+        (sum(lengths), len(lengths)),
+        check=LATE,
+    )
+    bias = None if biases[0] is None else torch.stack(biases)
+    out = apply(_core.matmul, groups, torch.cat(inputs), torch.stack(weights), bias)[0]
+    # The caller may change a result in place, which autograd forbids for the views of `split`.
+    return torch.unsafe_split_with_sizes(out, lengths)
+
+
+def products(each: Sequence[Sequence[Any]]) -> list[Any] | None:
+    """Of an input, a weight and a bias for each; None where the library has to see each."""
+    device = each[0][0].device
+    if autocasts() or not direct_place([x for own in each for x in own], device):
+        return None
+    members: dict[Any, list[int]] = {}
+    for i, own in enumerate(each):
+        members.setdefault(own[0].device == device and _kind_of(*own), []).append(i)
+    if not all(members):
+        return None
+    found: dict[int, Tensor] = {}
+    for alike in members.values():
+        inputs, weights, biases = zip(*[each[i] for i in alike], strict=True)
+        is_small = sum([x.numel() for x in inputs]) <= LARGEST * len(alike)
+        if (
+            len(alike) >= FEWEST
+            and is_small
+            and device.type != "cpu"
+            and not torch.cuda.is_current_stream_capturing()
+        ):
+            found.update(zip(alike, _together(inputs, weights, biases), strict=True))
+        else:
+            for i, x, weight, bias in zip(alike, inputs, weights, biases, strict=True):
+                found[i] = x.mm(weight) if bias is None else torch.addmm(bias, x, weight)
+    return [found[i] for i in range(len(each))]

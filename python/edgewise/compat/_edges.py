@@ -40,20 +40,36 @@ class Edges:
     """Their ends are in range, and never change."""
 
     def __init__(self, src: Tensor, dst: Tensor, num_src: int, num_dst: int) -> None:
-        self.src, self.dst, self.num_src, self.num_dst = src, dst, num_src, num_dst
+        self._ends, self.device = (src, dst), src.device
+        self._begin(num_src, num_dst, src.shape[0], src.dtype)
+
+    def _begin(self, num_src: int, num_dst: int, count: int, dtype: torch.dtype) -> None:
+        self.num_src, self.num_dst, self._count, self.dtype = num_src, num_dst, count, dtype
         self._typed: tuple[Tensor, ew.Graph] | None = None
         self._mirror: Edges | None = None
         self._shares: dict[tuple[str, torch.dtype], Tensor] = {}
 
     @classmethod
     def of(cls, graph: ew.Graph, dtype: torch.dtype = torch.int64) -> Edges:
-        src, dst = graph.to_coo()
-        edges = cls(src.to(dtype), dst.to(dtype), graph.num_src, graph.num_dst)
-        edges.graph = graph
+        edges = cls.__new__(cls)
+        edges._begin(graph.num_src, graph.num_dst, graph.num_edges, dtype)
+        edges.graph, edges.device = graph, torch.device(graph.device.replace("hip", "cuda"))
         return edges
 
     def __len__(self) -> int:
-        return self.src.shape[0]
+        return self._count
+
+    @kept
+    def _ends(self) -> Any:
+        return [end.to(self.dtype) for end in self.graph.to_coo()]
+
+    @property
+    def src(self) -> Any:
+        return self._ends[0]
+
+    @property
+    def dst(self) -> Any:
+        return self._ends[1]
 
     @kept
     def graph(self) -> ew.Graph:

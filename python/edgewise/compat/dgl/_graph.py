@@ -93,7 +93,7 @@ class DGLGraph:
     is_unibipartite = property(lambda self: self._schema.is_unibipartite)
     is_homogeneous = property(lambda self: len(self._node_frames) == len(self._edges) == 1)
     is_multigraph = property(lambda self: any(not x.by_pair[0].diff().all() for x in self._edges))
-    idtype = property(lambda self: self._edges[0].src.dtype)
+    idtype = property(lambda self: self._edges[0].dtype)
     device = property(lambda self: self._node_frames[0].device)
     batch_size = property(lambda self: len(self._batch_sizes("nodes")[0]))
 
@@ -298,7 +298,7 @@ class DGLGraph:
         edges = self._edges if device is None else [x.to(device, **kwargs) for x in self._edges]
         if edges[0] is self._edges[0]:
             return self
-        device = edges[0].src.device
+        device = edges[0].device
         frames = [
             [x.to(device, **kwargs) for x in own] for own in (self._node_frames, self._edge_frames)
         ]
@@ -353,7 +353,7 @@ def assembled(schema: Schema, edges: list[Edges], nodes: list[Any], data: Any = 
     if not edges:
         raise DGLError("a graph needs an edge type")
     made = object.__new__(DGLGraph if schema.sources is None else DGLBlock)
-    device = edges[0].src.device
+    device = edges[0].device
     made._schema, made._edges, made._sizes = schema, edges, {}
     made._node_frames = [x if isinstance(x, Frame) else Frame(x, device) for x in nodes]
     made._edge_frames = data or [Frame(len(x), device) for x in edges]
