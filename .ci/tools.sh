@@ -189,8 +189,10 @@ with_package() {
 
 # Runs pytest with an interpreter and the path of its report, on up to twelve workers if it can.
 run_pytest() {
-    local workers=()
-    ! "$1" -c 'import xdist' 2>/dev/null || workers=(-n "$(($(nproc) < 12 ? $(nproc) : 12))" --dist worksteal)
+    # nproc alone would answer with OMP_NUM_THREADS.
+    local workers=() cores
+    cores=$(env -u OMP_NUM_THREADS nproc)
+    ! "$1" -c 'import xdist' 2>/dev/null || workers=(-n "$((cores < 12 ? cores : 12))" --dist worksteal)
     rm -f "$2"
     # Workers share the cores, so a thread that spins takes one from another.
     (cd "$root" && OMP_WAIT_POLICY=passive with_package "$1" -m pytest -q --junitxml "$2" "${workers[@]}" "${@:3}")

@@ -171,7 +171,8 @@ def main() -> None:
     ratios, peer = [], "DGL" if DEVICE == "cpu" else "native"
     print(f"{'ms on ' + DEVICE:12} {'stand-in':>10} {peer:>10} {'ratio':>7}")
     for make in (gcn, gat, rgcn, gated, sage):
-        steps, losses = [], []
+        steps: list[Callable[[], Tensor]] = []
+        losses = []
         for name in "edgewise.compat.dgl", "dgl" if peer == "DGL" else "edgewise.compat.dgl":
             steps.append(stepper(make, name, bool(steps) and peer != "DGL"))
             losses.append(steps[-1]().item())

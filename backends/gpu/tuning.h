@@ -78,6 +78,9 @@ constexpr int strip_blocks = 5;
 // or twice for graphs of low degree whose rows fit anyway.
 constexpr int tile_bytes = 256;
 constexpr int high_degree = 32;
+// A sum takes such half tiles from this mean degree on. At 16 they save a third on uniform edges,
+// and at 13 they cost a tenth where hubs and communities keep rows in the cache anyway.
+constexpr int narrowing_degree = 15;
 // Dot products take several passes from this mean degree on, each over as many columns as fill the
 // cache so many times: popular rows stay in it anyway.
 constexpr int pass_degree = 64;

@@ -418,7 +418,8 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
         TRY(launch(exec, deliver_kernel, dim3(1), Parcel::room, steps + first, count, parcel));
     }
     const int64_t size = g.vector * dtype_bytes(p.real);
-    made.spilled_vectors = (p.state_words + made.program.registers) * g.chunks - own_bytes / size;
+    made.spilled_vectors =
+        int64_t{p.state_words + made.program.registers} * g.chunks - own_bytes / size;
     if (made.spilled_vectors <= 0)
         return EW_OK;
     const int64_t block_bytes = made.spilled_vectors * size * tuning::reduce_threads * tiles;

@@ -122,7 +122,7 @@ void fit_tile(const ew_exec *exec, Reduction &r, int vector_bytes)
     int &columns_log2 = r.shape.columns_log2;
     if (exec->tuning.tile_vectors || r.long_blocks || tile_bytes(exec, layout, degree) == half)
         return;
-    if (degree >= tuning::padding_degree && cached >= half && cached < 2 * half &&
+    if (degree >= tuning::narrowing_degree && cached >= half && cached < 2 * half &&
         r.all_vectors * vector_bytes > 2 * half && r.all_vectors * vector_bytes % half == 0) {
         columns_log2 = static_cast<int>(min64(columns_log2, log2_up(half / vector_bytes)));
         return;

@@ -50,7 +50,7 @@ constexpr int slope_rows = 4, slope_columns = 2, slope_teams = 8;
 
 // A block takes a few rows and columns. Its teams share the other rows, and add up in their order.
 template <class R, bool IsL1>
-GPU_KERNEL GPU_BOUNDS(slope_teams *team_lanes, 3) void slopes_kernel(ew_distance_job job)
+GPU_KERNEL GPU_BOUNDS(slope_teams << team_log2, 3) void slopes_kernel(ew_distance_job job)
 {
     constexpr int across = slope_columns * team_lanes;
     GPU_SHARED R shares[slope_teams][slope_rows][across];
@@ -62,7 +62,7 @@ GPU_KERNEL GPU_BOUNDS(slope_teams *team_lanes, 3) void slopes_kernel(ew_distance
         const int64_t left = block % tiles * across;
         const auto row = [&](int n) { return min64(top + n, job.count - 1); };
         const auto column = [&](int m) {
-            return min64(left + lane + m * team_lanes, job.width - 1);
+            return min64(left + lane + int64_t{m} * team_lanes, job.width - 1);
         };
         R own[slope_rows][slope_columns];
         R sums[slope_rows][slope_columns] = {};

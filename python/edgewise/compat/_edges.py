@@ -64,12 +64,14 @@ class Edges:
         return [end.to(self.dtype) for end in self.graph.to_coo()]
 
     @property
-    def src(self) -> Any:
-        return self._ends[0]
+    def src(self) -> Tensor:
+        src: Tensor = self._ends[0]
+        return src
 
     @property
-    def dst(self) -> Any:
-        return self._ends[1]
+    def dst(self) -> Tensor:
+        dst: Tensor = self._ends[1]
+        return dst
 
     @kept
     def graph(self) -> ew.Graph:
