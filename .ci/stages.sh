@@ -42,8 +42,8 @@ as_interim() {
 
 # Runs pytest in the environment .dev/NAME.
 pytest_in() {
-    CONDA_PREFIX=$tools/$1 run_pytest "$tools/$1/bin/python" "$root/build/pytest-$1.xml" "${@:2}" | as_interim
-    logs+=("build/pytest-$1.xml")
+    logs+=("$root/build/pytest-$1-${#logs[@]}.xml")
+    CONDA_PREFIX=$tools/$1 run_pytest "$tools/$1/bin/python" "${logs[-1]}" "${@:2}" | as_interim
 }
 
 # The newest PyTorch that PyG imports with.

@@ -286,8 +286,11 @@ static void serve(int32_t number, word *stack)
 #define EIGHT(each, high)                                                               \
     each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) \
         each(high##6) each(high##7)
-#define NUMBERS(each) \
-    EIGHT(each, 00) EIGHT(each, 01) EIGHT(each, 02) EIGHT(each, 03) EIGHT(each, 04) EIGHT(each, 05)
+#define SIXTY_FOUR(each, high)                                                          \
+    EIGHT(each, high##0)                                                                \
+    EIGHT(each, high##1) EIGHT(each, high##2) EIGHT(each, high##3) EIGHT(each, high##4) \
+        EIGHT(each, high##5) EIGHT(each, high##6) EIGHT(each, high##7)
+#define NUMBERS(each) SIXTY_FOUR(each, 00) SIXTY_FOUR(each, 01)
 #define DEFINE_KERNEL(number)                                                      \
     static void kernel_##number(word *stack, uint64_t arguments, uint64_t results) \
     {                                                                              \
@@ -372,6 +375,8 @@ static ew_status define_all(void)
     static void *implementations;
     if (implementations)
         return EW_OK;
+    if (ew_operator_at(sizeof kernels / sizeof *kernels))
+        return FAIL(EW_ERROR_UNSUPPORTED, "this build has more operators than kernels for them");
     TRY(find_functions());
     TRY(find_constants());
     bool failed = torch.open_definitions("edgewise", "edgewise", 0, &definitions) ||
@@ -382,8 +387,7 @@ static ew_status define_all(void)
         char name[64];
         snprintf(name, sizeof name, "%s." EW_TORCH_OVERLOAD, op->name);
         failed = !(op->flags & EW_UNTRACED) &&
-                 ((size_t)i >= sizeof kernels / sizeof *kernels ||
-                  torch.define(definitions, ew_torch_schema(op).text) ||
+                 (torch.define(definitions, ew_torch_schema(op).text) ||
                   torch.implement(implementations, name, kernels[i], TORCH_ABI));
     }
     implementations = failed ? NULL : implementations;
