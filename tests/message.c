@@ -258,15 +258,15 @@ START_TEST(matches_the_reference_for_every_op)
 END_TEST
 
 /* Shapes with a scalar on the edge, by row or by head, which have kernels of their own. */
-START_TEST(gradients_of_weighted_extremes_match_the_reference)
+START_TEST(gradients_of_weighted_rows_match_the_reference)
 {
     SKIP_IF(!strategy(_i), "this processor lacks the instructions");
     ew_context *context = exact_context(strategy(_i));
     const int weighted[] = {3, 6, 7, 18, 19};
-    for (int i = 0; i < (tested.small_tier ? 5 : 40); i++) {
+    for (int i = 0; i < (tested.small_tier ? 10 : 80); i++) {
         const edge_set edges = random_edges(tested.small_tier ? 90 : 600);
         problem p = random_problem(context, graph_of(context, &edges), &edges, true);
-        p.reduce = i % 2 ? EW_REDUCE_MAX : EW_REDUCE_MIN;
+        p.reduce = (ew_reduce)(i % 4);
         compare_with_reference(p, weighted[i % COUNT_OF(weighted)], EW_OP_MUL);
     }
 }
@@ -418,7 +418,7 @@ END_TEST
 const test_entry message_tests[] = {
     {&matches_the_reference_on_every_case, strategy_count, strategy_name},
     {&matches_the_reference_for_every_op, shape_count, NULL},
-    {&gradients_of_weighted_extremes_match_the_reference, strategy_count, strategy_name},
+    {&gradients_of_weighted_rows_match_the_reference, strategy_count, strategy_name},
     {&gradients_match_finite_differences, shape_count, NULL},
     {&dot_is_right_on_the_last_device, NULL, NULL},
     {&gradient_of_one_edge_among_many_nodes_is_not_dense, NULL, NULL},

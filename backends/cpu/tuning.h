@@ -55,6 +55,8 @@ enum {
     TILE_BYTES = 8 << 10,
     /* Radix of the sort: 2,048 write positions still fit the first-level TLB and cache well. */
     SORT_DIGIT_BITS = 11,
+    /* From rows this wide on, one pass finds both gradients of a sum sooner than two. */
+    FEWEST_PRODUCT_BYTES = 384,
     /* A matmul's task: six rows this deep stay in the first-level cache, and a packed
      * block of weights in the second, for as many rows as make packing it cheap. */
     BLOCK_DEPTH = 256,

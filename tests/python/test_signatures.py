@@ -34,11 +34,12 @@ def describe(name, value):
     if not inspect.isclass(value):
         yield f"{name}{bare(value)}" if callable(value) else name
         return
-    yield f"{name}: {', '.join(base.__name__ for base in value.__bases__)}"
+    hidden = [base for base in value.__bases__ if base.__module__ == "edgewise.pykeen"]
+    yield f"{name}: {', '.join(base.__name__ for base in value.__bases__ if base not in hidden)}"
     # Their members are those of the frameworks' arrays, and of PyG's layers.
     if value.__name__ == "Expression" or hasattr(value, "_stock"):
         return
-    members = {*vars(value), *inspect.get_annotations(value)}
+    members = {*vars(value), *inspect.get_annotations(value)}.union(*map(vars, hidden))
     if inspect.isfunction(vars(value).get("__init__")) and value.__name__ not in MADE_BY_FUNCTIONS:
         yield f"{name}.__init__{bare(value.__init__)}"
     for member in sorted(member for member in members if not member.startswith("_")):

@@ -182,7 +182,7 @@ static bool takes_products(const ew_exec *exec, const reduction *r)
     const int64_t bytes = job->width * real_bytes(job->message.dtype);
     const cpu_isa isa = isa_choose(exec, bytes);
     return job->products && r->weighted_rows && r->band_width == job->width &&
-           !job->layout->wide_edge_ids && isa != ISA_SCALAR &&
+           !job->layout->wide_edge_ids && isa != ISA_SCALAR && bytes >= FEWEST_PRODUCT_BYTES &&
            bytes <= PRODUCT_VECTORS * (INT64_C(8) << isa);
 }
 
