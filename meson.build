@@ -49,6 +49,7 @@ import('pkgconfig').generate(
   # Programs then run from any prefix without LD_LIBRARY_PATH.
   libraries: get_option('prefix') == '/usr' ? [] : ['-Wl,-rpath,${libdir}'],
 )
+subdir('cmake')
 
 edgewise_dep = declare_dependency(link_with: libedgewise, include_directories: public_include)
 meson.override_dependency('edgewise', edgewise_dep)

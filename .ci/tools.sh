@@ -73,6 +73,7 @@ need_test_tools() {
     local missing=("$@")
     has "${CXX:-c++}" || missing+=(g++)
     has nm || missing+=(binutils)
+    has cmake || missing+=(cmake)
     pkg-config --exists check 2>/dev/null || missing+=(check)
     need_build_tools "${missing[@]}"
 }

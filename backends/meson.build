@@ -47,6 +47,7 @@ foreach toolchain : gpu_toolchains
     cpp_args: '-Wno-overlength-strings',
     link_args: module_link_args + toolchain['link_args'] + ['-Wl,--no-undefined'],
     link_depends: module_exports,
+    dependencies: [dependency('dl'), threads],
     override_options: ['b_sanitize=none'],
     install: true,
     install_dir: get_option('libdir') / module_folder,

@@ -79,6 +79,7 @@ core_sources = files(
   'ops/walks.c',
   'runtime/call.c',
   'runtime/capture.c',
+  'runtime/cards.c',
   'runtime/check.c',
   'runtime/context.c',
   'runtime/error.c',

@@ -450,6 +450,7 @@ START_TEST(shapes_and_names_that_do_not_fit_are_refused)
     static const char *const cases[][3] = {
         {"S[src] * slice(D[dst], 1, 0, 3)", "[edge, 2, 4] and [edge, 2, 3]", "column 8"},
         {"S[src] + sum(D[dst], dst)", "rows are of different things", "x[dst]"},
+        {"S[node] + sum(D[dst], dst)", "x[node] is of no graph", "further call"},
         {"reshape(S[src] + D[dst], 3, -1)", "cannot take the shape [3, -1]", "'reshape"},
         {"sum(S[src] + D[dst], 2)", "has no axis 2", "column 1"},
         {"S[src] @ D[dst]", "a shared [K, M]", "column 8"},

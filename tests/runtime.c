@@ -108,6 +108,11 @@ START_TEST(amd_targets_match_by_processor_and_features)
     ck_assert(!amd_targets_cover("gfx90a:xnack-,gfx1030", "gfx908:xnack-"));
     ck_assert(!amd_targets_cover("gfx110,gfx11000", "gfx1100"));
     ck_assert(!amd_targets_cover("", "gfx1100"));
+    ck_assert(amd_targets_cover("gfx90a,gfx11-generic", "gfx1151"));
+    ck_assert(amd_targets_cover("gfx9-4-generic:xnack-", "gfx950:sramecc+:xnack-"));
+    ck_assert(!amd_targets_cover("gfx9-4-generic:xnack+", "gfx950:sramecc+:xnack-"));
+    ck_assert(!amd_targets_cover("gfx10-3-generic,gfx12-generic", "gfx1010:xnack-"));
+    ck_assert(!amd_targets_cover("gfx12-generic", "gfx1250"));
 }
 END_TEST
 

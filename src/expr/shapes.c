@@ -203,7 +203,11 @@ int32_t common_domain(terms *g, term_id a, term_id b, const char *what)
 {
     const int32_t left = g->at[a].domain;
     const int32_t right = g->at[b].domain;
-    if (left != right && left != SHARED && right != SHARED)
+    const bool differ = left != right && left != SHARED && right != SHARED;
+    if (differ && (left == NODE || right == NODE) && left != EDGE && right != EDGE)
+        terms_fail(g, "%s gets %s and %s, but x[node] is of no graph; join them in a further call",
+                   what, term_shape_text(g, a).text, term_shape_text(g, b).text);
+    else if (differ)
         terms_fail(g,
                    "%s gets %s and %s, whose rows are of different things; write x[%s] for a "
                    "node's row at an edge",

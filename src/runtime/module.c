@@ -41,10 +41,18 @@ static bool search_folder(int n, char *folder, size_t size)
     return n == 0 && own_folder[0];
 }
 
+/* The length of the backend's name in NAME.so or NAME@RUNTIME, and 0 for any other file. */
+static size_t name_length(const char *file)
+{
+    const size_t length = strlen(file);
+    if (strchr(file, '@'))
+        return strcspn(file, "@");
+    return length > 3 && strcmp(file + length - 3, ".so") == 0 ? length - 3 : 0;
+}
+
 static int is_module(const struct dirent *entry)
 {
-    const size_t length = strlen(entry->d_name);
-    return length > 3 && strcmp(entry->d_name + length - 3, ".so") == 0;
+    return name_length(entry->d_name) > 0;
 }
 
 void module_list(void (*found)(const char *name))
@@ -54,7 +62,7 @@ void module_list(void (*found)(const char *name))
         struct dirent **entries = NULL;
         const int count = scandir(folder, &entries, is_module, alphasort);
         for (int i = 0; i < count; i++) {
-            entries[i]->d_name[strlen(entries[i]->d_name) - 3] = '\0';
+            entries[i]->d_name[name_length(entries[i]->d_name)] = '\0';
             found(entries[i]->d_name);
             free(entries[i]);
         }
@@ -117,17 +125,54 @@ static const ew_backend *open_module(const char *path, char *reason, bool *broke
     return table;
 }
 
+static bool is_loaded(const char *library)
+{
+    void *handle = dlopen(library, RTLD_LAZY | RTLD_NOLOAD);
+    return handle && dlclose(handle) == 0;
+}
+
+/* Of the files NAME@RUNTIME, the one whose runtime the process has, since a second runtime would
+ * not know the first one's memory; else the newest that loads. False if there is no such file. */
+static bool open_by_runtime(const char *folder, const char *name, const ew_backend **table,
+                            char *reason, bool *broken)
+{
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, is_module, versionsort);
+    const size_t length = strlen(name);
+    bool found = false;
+    for (int only_loaded = 1; only_loaded >= 0 && !found; only_loaded--)
+        for (int i = count - 1; i >= 0 && !*table && !*broken; i--) {
+            const char *file = entries[i]->d_name;
+            if (strncmp(file, name, length) != 0 || file[length] != '@' ||
+                (only_loaded && !is_loaded(file + length + 1)))
+                continue;
+            char path[sizeof own_folder + NAME_MAX + 1];
+            snprintf(path, sizeof path, "%s/%s", folder, file);
+            *table = open_module(path, reason, broken);
+            found = true;
+        }
+    for (int i = 0; i < count; i++)
+        free(entries[i]);
+    free((void *)entries);
+    if (*table)
+        reason[0] = '\0';
+    return found;
+}
+
 const ew_backend *module_load(const char *name, char *reason, bool *broken)
 {
     char folder[sizeof own_folder];
     char path[sizeof folder + 64];
     for (int n = 0; search_folder(n, folder, sizeof folder); n++) {
+        const ew_backend *table = NULL;
         snprintf(path, sizeof path, "%s/%s.so", folder, name);
         if (access(path, F_OK) == 0)
             return open_module(path, reason, broken);
+        if (open_by_runtime(folder, name, &table, reason, broken))
+            return table;
     }
     snprintf(reason, EW_REASON_BYTES,
-             "no %s.so in %.300s or EDGEWISE_BACKEND_PATH; build with -Dbackends=%s,cpu", name,
-             own_folder, name);
+             "there is no %s.so in %.300s or EDGEWISE_BACKEND_PATH; build with -Dbackends=%s,cpu",
+             name, own_folder, name);
     return NULL;
 }

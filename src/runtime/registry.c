@@ -1,5 +1,6 @@
 #include "runtime/registry.h"
 
+#include "runtime/cards.h"
 #include "runtime/error.h"
 #include "runtime/lock.h"
 #include "runtime/log.h"
@@ -60,12 +61,19 @@ static void load(backend_record *b)
     b->info.reason = b->reason;
     b->info.targets = "";
     b->table = b == backends ? ew_backend_table() : module_load(b->name, b->reason, &b->broken);
-    if (!b->table)
-        return;
-    const int32_t count = b->table->device->count(b->reason, &b->broken);
-    b->info.targets = b->table->targets;
-    b->info.device_type = b->table->device_type;
-    b->info.device_count = count < MAX_DEVICES ? count : MAX_DEVICES;
+    if (b->table) {
+        const int32_t count = b->table->device->count(b->reason, &b->broken);
+        b->info.targets = b->table->targets;
+        b->info.device_type = b->table->device_type;
+        b->info.device_count = count < MAX_DEVICES ? count : MAX_DEVICES;
+    }
+    const char *maker = b->info.device_count || b->broken ? NULL : card_maker(b->info.device_type);
+    if (maker) {
+        char cause[EW_REASON_BYTES];
+        memcpy(cause, b->reason, sizeof cause);
+        snprintf(b->reason, sizeof b->reason, "an %.8s card is present, but %.470s", maker, cause);
+        b->broken = true;
+    }
 }
 
 static backend_record *loaded_backend(int32_t index)

@@ -51,7 +51,10 @@ def test_installing(source, checkout, tmp_path):
     programs = tmp_path / "venv/bin"
     target = f"git+{checkout.as_uri()}" if source == "git" else checkout
     if source == "wheel":
-        run(programs / "pip", "wheel", "--no-deps", *QUICKLY, checkout, cwd=tmp_path)
+        run(programs / "pip", "install", "build", cwd=tmp_path)
+        run(programs / "python", "-m", "build", "-s", *QUICKLY, "-o.", checkout, cwd=tmp_path)
+        (archive,) = tmp_path.glob("edgewise-*.tar.gz")
+        run(programs / "pip", "wheel", "--no-deps", *QUICKLY, archive, cwd=tmp_path)
         (target,) = tmp_path.glob("edgewise-*-abi3-*.whl")
         names = zipfile.ZipFile(target).namelist()
         assert {"edgewise/py.typed", "edgewise/_core.pyi", "edgewise/_core.abi3.so"} <= set(names)

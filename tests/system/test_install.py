@@ -45,6 +45,20 @@ class Install(Case):
         for compiler in (["cc", "-std=c11"], ["c++", "-std=c++17", "-x", "c++"]):
             self.run_program(*compiler, *strict, "-include", every_initialiser, EXAMPLE, *flags)
             self.assertEqual(self.run_program("./a.out").stdout, "means on cpu: 1.5 3 1.5 0\n")
+        self.serves_cmake(prefix.rename(self.folder / "moved here"))
+
+    def serves_cmake(self, prefix):
+        where = f"-DCMAKE_PREFIX_PATH={prefix}"
+        self.run_program("cmake", "-GNinja", "-S", SOURCE / "examples", "-B", "examples", where)
+        self.run_program("cmake", "--build", "examples")
+        self.assertIn("1.5 3 1.5 0", self.run_program("examples/spmm").stdout)
+        for wanted, status in (("", 0), ("0.1...<1", 0), ("0.99", 1), ("0.0.1...<0.1", 1)):
+            self.write(
+                "user/CMakeLists.txt",
+                "cmake_minimum_required(VERSION 3.19)\nproject(user C)\n"
+                f"find_package(edgewise {wanted} REQUIRED)\n",
+            )
+            self.run_program("cmake", "-GNinja", "-S", "user", "-B", "b", where, status=status)
 
     def test_works_as_a_subproject(self):
         self.write(

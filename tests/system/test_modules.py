@@ -31,10 +31,13 @@ class Modules(Case):
         self.assertIn("device  cpu", result.stdout)
         self.assertEqual(result.stderr.count(words), 1)
 
-    def compile_module(self, source):
-        (self.folder / "modules").mkdir()
-        flags = ["-shared", "-fPIC", "-I", SOURCE / "include", "-o", "modules/cuda.so"]
-        self.run_program("cc", self.write("module.c", source), *flags)
+    def compile_module(self, source, name="cuda.so", *libraries):
+        (self.folder / "modules").mkdir(exist_ok=True)
+        flags = ["-shared", "-fPIC", "-I", SOURCE / "include", "-o", f"modules/{name}"]
+        self.run_program("cc", self.write("module.c", source), *flags, *libraries)
+
+    def preloading(self, library):
+        return {"LD_PRELOAD": library, "ASAN_OPTIONS": "verify_asan_link_order=0"}
 
     def test_without_a_card_the_cpu_runs_quietly_and_info_says_why(self):
         selected, backends = self.info("")
@@ -66,6 +69,64 @@ class Modules(Case):
             "const ew_backend *ew_backend_table(void) { return &table; }\n"
         )
         self.expect_cpu_because("has backend ABI 10")
+
+    def test_module_follows_the_runtime_that_the_process_has(self):
+        for version in (6, 7, 10):
+            runtime = f"libruntime.so.{version}"
+            source = f"int version(void) {{ return {version}; }}"
+            flags = ["-shared", "-fPIC", f"-Wl,-soname,{runtime}", "-o", runtime]
+            self.run_program("cc", self.write("runtime.c", source), *flags)
+            # Its refusal tells which one was taken.
+            self.compile_module(
+                "#include <edgewise/backend.h>\n"
+                "int version(void);\n"
+                "static ew_backend table;\n"
+                "const ew_backend *ew_backend_table(void)"
+                "{ table.abi = 100 + version(); return &table; }\n",
+                f"hip@{runtime}",
+                runtime,
+            )
+
+        def reason(**environment):
+            backends = self.info(self.folder / "modules", **environment)[1]
+            self.assertEqual([*backends], ["cpu", "cuda", "hip"])
+            return backends["hip"]["reason"]
+
+        self.assertIn("libruntime.so.6: cannot open", reason())
+        self.assertIn("ABI 110", reason(LD_LIBRARY_PATH=self.folder))
+        (self.folder / "libruntime.so.10").unlink()
+        self.assertIn("ABI 107", reason(LD_LIBRARY_PATH=self.folder))
+        # As in PyTorch's wheels, under another name and on no path.
+        (self.folder / "libruntime.so.6").rename(self.folder / "bundled.so")
+        loaded = self.preloading(self.folder / "bundled.so")
+        self.assertIn("ABI 106", reason(LD_LIBRARY_PATH=self.folder, **loaded))
+
+    def test_card_that_nothing_serves_is_named(self):
+        shim = self.write(
+            "shim.c",
+            "#define _GNU_SOURCE\n#include <dlfcn.h>\n"
+            "int glob64(const char *pattern, int flags, void *failed, void *found) {"
+            '    int (*real)(const char *, int, void *, void *) = dlsym(RTLD_NEXT, "glob64");'
+            "    return real(pattern + 1, flags, failed, found); }",
+        )
+        self.run_program("cc", shim, "-shared", "-fPIC", "-o", "shim.so", "-ldl")
+        graph = self.write("a.txt", "0 1\n")
+
+        def run(vendor, kind, **options):
+            alias = f"pci:v0000{vendor}d00000001sv00000000sd00000000bc{kind}sc00i00\n"
+            self.write("sys/bus/pci/devices/0/modalias", alias)
+            # Cards that the machine really has stay out of reach.
+            absent = {name: "99" for name in NO_CARDS}
+            faked = self.preloading(self.folder / "shim.so")
+            return self.edgewise("spmm", graph, **{**absent, **faked, **options}).stderr
+
+        for vendor, maker in (("10DE", "NVIDIA"), ("1002", "AMD")):
+            self.assertEqual(run(vendor, "03").count(f"an {maker} card is present, but"), 1)
+            self.assertIn(maker, run(vendor, "12", EDGEWISE_FALLBACK="error", status=1))
+            self.assertEqual(run(vendor, "04"), "")
+            self.assertEqual(run(vendor, "03", **NO_CARDS), "")
+            self.assertEqual(run(vendor, "03", EDGEWISE_DEVICE="cpu"), "")
+        self.assertEqual(run("8086", "03"), "")
 
     def test_working_directory_is_never_searched(self):
         shutil.copy(USABLE / "simt32.so", self.folder)
