@@ -1,6 +1,7 @@
 import os
 import re
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,36 +66,79 @@ def test_links_are_predicted_from_the_past(python, device):
     assert 0.85 < float(re.search(r"accuracy (.*)", printed)[1]) < 0.96
 
 
-def test_graphsage_in_c_matches_pytorch(tmp_path):
-    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
-    program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples/sage")
+def in_c(name, *arguments):
+    program = Path(os.environ.get("EDGEWISE_TEST_BUILD", ROOT / "build"), "examples", name)
     if not program.is_file():
         pytest.skip(f"{program} is not built")
-    model, x, edges = (
-        pyg.nn.GraphSAGE(33, 70, 2, 7),
-        torch.randn(300, 33),
-        torch.randint(290, (2, 2000)),
-    )
-    for name, value in {"x": x, **model.state_dict()}.items():
-        np.save(tmp_path / f"{name}.npy", value.numpy())
-    np.savetxt(tmp_path / "edges.txt", edges.T, "%d")
-    subprocess.run([program, tmp_path / "edges.txt", tmp_path], check=True)
-    torch.testing.assert_close(torch.from_numpy(np.load(tmp_path / "out.npy")), model(x, edges))
+    return subprocess.run(
+        [program, *arguments], check=True, stdout=subprocess.PIPE, text=True
+    ).stdout
+
+
+def code_of(page):
+    return "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL))
+
+
+@pytest.mark.parametrize("kind", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("layers", [1, 3])
+def test_a_trained_model_predicts_from_c_what_it_does_in_pyg(kind, layers, tmp_path, monkeypatch):
+    torch, pyg = pytest.importorskip("torch"), pytest.importorskip("torch_geometric")
+    make = {"gcn": pyg.nn.GCN, "gat": partial(pyg.nn.GAT, heads=4), "sage": pyg.nn.GraphSAGE}[kind]
+    model, x, labels = make(33, 72, layers, 7), torch.randn(300, 33), torch.randint(7, (300,))
+    # Directed, with duplicates, repeated loops and nodes without edges.
+    edge_index = torch.cat([torch.randint(290, (2, 2000)), torch.tensor([[5, 5], [5, 5]])], 1)
+    optimizer = torch.optim.Adam(model.parameters(), 0.01)
+    for _ in range(10):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(x, edge_index), labels).backward()
+        optimizer.step()
+    monkeypatch.chdir(tmp_path)
+    exec(code_of("docs/c.md"), {"model": model, "x": x, "edge_index": edge_index})
+    in_c("predict", kind, "edges.txt", ".")
+    torch.testing.assert_close(torch.from_numpy(np.load("out.npy")), model(x, edge_index))
+
+
+def test_a_message_is_trained_from_c():
+    first, *_, last = map(float, re.findall(r"loss (.*)", in_c("train")))
+    assert first > 100 and last < 1e-4
 
 
 def test_the_readmes_python(python):
     pytest.importorskip("torch_geometric")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    assert "[30. 42.]" in python("-c", "\n".join(blocks)).stdout
+    python("-c", code_of("README.md") + "assert y.shape == x.shape == model(x, edge_index).shape")
 
 
-def test_the_page_on_making_graphs(python):
-    pytest.importorskip("torch")
-    (block,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/making.md").read_text(), re.DOTALL)
-    python("-c", f"{block}assert slopes[1].any()")
+def test_the_guide_to_a_first_model(python):
+    pytest.importorskip("torch_geometric")
+    printed = python("-c", code_of("docs/start.md")).stdout
+    assert float(re.search(r"accuracy (.*)", printed)[1]) > 0.9
+    assert "convs.0 (SAGEConv): accelerated" in printed and "[30. 42.]" in printed
+    assert "is 1000, but" in printed
 
 
 def test_the_guide_to_ones_own_layer(python):
     pytest.importorskip("torch")
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/layers.md").read_text(), re.DOTALL)
-    assert python("-c", "\n".join(blocks)).stdout.count("Nothing is stored for each edge") == 2
+    printed = python("-c", code_of("docs/layers.md")).stdout
+    assert printed.count("Nothing is stored for each edge") == 2
+
+
+def test_the_guide_to_forces(python):
+    pytest.importorskip("torch")
+    checks = """
+assert forces.any() and forces.sum(0).abs().max() < 1e-2 * forces.abs().max()
+assert all(parameter.grad.any() for parameter in model.radial.parameters())
+torch.testing.assert_close(stress, stress.T, atol=1e-4, rtol=1e-2)
+torch.testing.assert_close(energies[0], energy)
+torch.testing.assert_close(padded, energy)
+"""
+    python("-c", code_of("docs/forces.md") + checks)
+
+
+def test_the_guide_to_large_graphs(python):
+    pytest.importorskip("torch_geometric")
+    checks = """
+seed_time = links["user", "item"].edge_label_time
+assert out["user"].shape == (batch["user"].num_nodes, 2) and links["user", "item"].num_edges
+assert links["user", "item"].time.max() <= seed_time.max()
+"""
+    python("-c", code_of("docs/large.md") + checks)

@@ -122,7 +122,7 @@ __all__ = [
 __version__ = "2.3.0"
 DGLHeteroGraph = DGLGraph
 globals().update(_batching.READOUTS)
-__all__ += _batching.READOUTS
+__all__.extend(_batching.READOUTS)
 
 
 for _module, _names in (
