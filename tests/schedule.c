@@ -199,7 +199,7 @@ START_TEST(a_dense_graph_is_summed_in_panels_with_the_same_bits)
     const edge_set edges = planted(tested.is_emulated ? 6 : 20, 1000, 90, false);
     const ew_graph *graph = graph_of(context, &edges);
     const ew_dtype dtype = _i ? EW_F64 : EW_F32;
-    const int64_t width = tested.is_emulated ? 68 : 200;
+    const int64_t width = tested.is_emulated ? 128 : 200;
     const array *x =
         array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.num_src, width)), SMOOTH);
     const array *w = array_randomize(array_new(context, dtype, DENSE, SHAPE(edges.count)), SMOOTH);
