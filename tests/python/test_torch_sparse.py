@@ -170,3 +170,14 @@ def test_pyg_gives_the_same_on_the_stand_ins(python, tmp_path):
     for name in ("ours", "theirs"):
         python("-c", PYG, tmp_path / name, name)
     assert_close(torch.load(tmp_path / "ours"), torch.load(tmp_path / "theirs"))
+
+
+def test_the_largest_size_keeps_entries_apart_and_a_larger_one_is_refused():
+    most = 2**31 - 1
+    a, b = (
+        ours.SparseTensor(row=torch.tensor(row), col=torch.tensor(col), sparse_sizes=(most, 2))
+        for row, col in (([0, most - 1], [1, 0]), ([most - 1], [0]))
+    )
+    assert b.storage.edges.by_pair.find(*a.coo()[1::-1])[1].tolist() == [0, 1]
+    with pytest.raises(ValueError, match="a side may have 2147483647 at most"):
+        ours.SparseTensor(row=torch.tensor([2**31]), col=torch.tensor([0]))

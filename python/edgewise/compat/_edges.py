@@ -10,30 +10,14 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
+from edgewise._torch.ids import SortedPairs, spans
+
+_MOST_NODES = 2**31 - 1
 
 
 def kept(make: Callable[[Any], Any]) -> Any:
     """A cached property whose tensors can be saved for a gradient, in whatever mode it is read."""
     return functools.cached_property(torch.inference_mode(False)(make))
-
-
-def spans(firsts: Tensor, counts: Tensor) -> Tensor:
-    """So many consecutive numbers from each of the first."""
-    shifts = (firsts + counts - counts.cumsum(0)).repeat_interleave(counts)
-    return shifts + torch.arange(len(shifts), device=shifts.device)
-
-
-def offsets_of(counts: Tensor) -> Tensor:
-    return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
-
-
-def check_range(name: str, ids: Tensor, limit: int | None, error: type[Exception]) -> int:
-    """Returns one more than the largest."""
-    low, high = torch.stack(torch.aminmax(ids)).tolist() if ids.numel() else (0, -1)
-    if low < 0 or (limit is not None and high >= limit):
-        allowed = "none may be negative" if limit is None else f"there are {limit}"
-        raise error(f"{name} has {low if low < 0 else high}, but {allowed}")
-    return int(high) + 1
 
 
 class Edges:
@@ -44,6 +28,10 @@ class Edges:
         self._begin(num_src, num_dst, src.shape[0], src.dtype)
 
     def _begin(self, num_src: int, num_dst: int, count: int, dtype: torch.dtype) -> None:
+        if max(num_src, num_dst) > _MOST_NODES:
+            raise ew.ArgumentError(
+                f"the size is {num_src} by {num_dst}, but a side may have {_MOST_NODES} at most"
+            )
         self.num_src, self.num_dst, self._count, self.dtype = num_src, num_dst, count, dtype
         self._typed: tuple[Tensor, ew.Graph] | None = None
         self._mirror: Edges | None = None
@@ -142,18 +130,8 @@ class Edges:
         return found
 
     @kept
-    def by_pair(self) -> Any:
-        """Their keys in rising order, and their ids."""
-        return self.key(self.src, self.dst).sort(stable=True)
-
-    def key(self, src: Tensor, dst: Tensor) -> Tensor:
-        return src.long() * self.num_dst + dst
-
-    def between(self, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
-        """Where each pair's edges start in `by_pair`, and how many it has."""
-        keys = self.key(src, dst)
-        first, end = (torch.searchsorted(self.by_pair[0], keys, right=x) for x in (False, True))
-        return first, end - first
+    def by_pair(self) -> SortedPairs:
+        return SortedPairs.of(self.src, self.dst)
 
     def some(self, ids: Tensor) -> Edges:
         return Edges(self.src[ids], self.dst[ids], self.num_src, self.num_dst)

@@ -14,6 +14,7 @@ from torch_geometric.data import Data, HeteroData
 from torch_geometric.sampler import HeteroSamplerOutput
 
 import edgewise as ew
+from edgewise._torch.ids import check_range
 from edgewise._torch.tensors import plain_index
 from edgewise.pyg._graphs import sparse_entries
 
@@ -47,12 +48,8 @@ def entries_of(store: Any) -> tuple[Tensor, Tensor | None] | None:
 
 def check_ids(name: str, ids: Tensor, kind: Any, count: int) -> None:
     """In one graph, a bad id could be a node of another type."""
-    low, high = map(int, torch.aminmax(ids)) if ids.numel() else (0, -1)
-    if low < 0 or high >= count:
-        nodes = "nodes" if kind is None else f"nodes of type {kind!r}"
-        raise ew.BadIndexError(
-            f"{name} has {low if low < 0 else high}, but there are {count} {nodes}"
-        )
+    nodes = "nodes" if kind is None else f"nodes of type {kind!r}"
+    check_range(name, ids, count, ew.BadIndexError, nodes)
 
 
 def as_times(name: str, given: Tensor, device: torch.device) -> Tensor:

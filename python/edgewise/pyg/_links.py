@@ -1,4 +1,4 @@
-"""The links of one edge type: which pairs are edges, and negative ones."""
+"""Negative links of one edge type."""
 
 from __future__ import annotations
 
@@ -10,28 +10,10 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
+from edgewise._torch.ids import SortedPairs
 from edgewise.pyg._flat import Flat, ends_of
 
 _ROUNDS = 200
-
-
-class Lookup:
-    """Finds pairs among some edges."""
-
-    def __init__(self, pairs: Tensor) -> None:
-        self.keys, self.places = (pairs[0].long() << 31 | pairs[1]).sort()
-
-    def ranges(self, src: Tensor, dst: Tensor) -> tuple[Tensor, Tensor]:
-        """Where each pair's edges start among the keys, and how many it has."""
-        first, end = (
-            torch.searchsorted(self.keys, src << 31 | dst, right=x) for x in (False, True)
-        )
-        return first, end - first
-
-    def edges(self, src: Tensor, dst: Tensor) -> Tensor:
-        first, counts = self.ranges(src, dst)
-        shifts = (first + counts - counts.cumsum(0)).repeat_interleave(counts)
-        return self.places[shifts + torch.arange(len(shifts), device=shifts.device)]
 
 
 class _End:
@@ -75,8 +57,8 @@ class Negatives:
             self.ends = [_End(*own, flat.device) for own in each]
 
     @functools.cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(torch.stack(self.graph.to_coo()))
+    def _lookup(self) -> SortedPairs:
+        return SortedPairs.of(*self.graph.to_coo())
 
     def draw(self, src: Tensor, time: Tensor | None, seed: int) -> tuple[Tensor, Tensor, Any]:
         """Sources, destinations and times. Negative n belongs to link n modulo their number."""
@@ -93,7 +75,7 @@ class Negatives:
             until = None if time is None else time[left]
             for end in (0, 1) if given is None else (1,):
                 ends[end][left] = self.ends[end].draw(len(left), until, generator)
-            left = left[self._lookup.ranges(ends[0][left], ends[1][left])[1] > 0]
+            left = left[self._lookup.find(ends[0][left], ends[1][left])[1] > 0]
             if not len(left):
                 return ends[0], ends[1], time
         raise ew.ArgumentError(

@@ -11,8 +11,9 @@ from torch_geometric.sampler import BaseSampler, NumNeighbors, SamplerOutput
 
 import edgewise as ew
 from edgewise._torch.cache import LARGE
+from edgewise._torch.ids import SortedPairs, pair_keys, spans
 from edgewise.pyg._flat import Flat, as_times, check_ids, ends_of, stores_of
-from edgewise.pyg._links import Lookup, Negatives
+from edgewise.pyg._links import Negatives
 
 _KINDS = ("directional", "bidirectional", "induced")
 
@@ -62,7 +63,7 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
         #: By edge type. The first are set by a loader, and the others made on first need.
         self.labelled: dict[Any, Tensor] = {}
         self._negatives: dict[Any, Negatives] = {}
-        self._lookups: dict[Any, Lookup] = {}
+        self._lookups: dict[Any, SortedPairs] = {}
         self._graph_ids: Tensor | None = None
         none = torch.empty(0, dtype=torch.long, device=flat.device)
         self._sample(none, none if time_attr else None, None, 0)
@@ -151,10 +152,9 @@ class NeighborSampler(BaseSampler):  # type: ignore[misc]
         found = [src[:0]]
         for own, *ends in (x for x in wanted if x[0] in flat.pairs):
             if own not in self._lookups:
-                self._lookups[own] = Lookup(flat.pairs[own])
-            found.append(
-                self._lookups[own].edges(*ends) + flat.edge_starts[[*flat.pairs].index(own)]
-            )
+                self._lookups[own] = SortedPairs.of(*flat.pairs[own])
+            ids = self._lookups[own].ids[spans(*self._lookups[own].find(*ends))]
+            found.append(ids + flat.edge_starts[[*flat.pairs].index(own)])
         if self._graph_ids is None and flat.edge_ids is not None:
             self._graph_ids = flat.edge_ids.argsort()
         return torch.cat(found) if self._graph_ids is None else self._graph_ids[torch.cat(found)]
@@ -212,7 +212,7 @@ def _sort_edges(out: Any, kind: Any) -> None:
         for name in ("row", "col", "edge")
     ]
     row, col, _ = (holder[key] for holder, key in fields)
-    order = (col << 31 | row).argsort(stable=True)
+    order = pair_keys(col, row).argsort(stable=True)
     for holder, key in fields:
         holder[key] = holder[key][order]
 
@@ -238,8 +238,7 @@ def _repeat_seeds(out: Any, seeds: Tensor, distinct: int) -> None:
     bounds = torch.searchsorted(out.col, places[: distinct + 1])
     degrees, drawn = bounds.diff()[labels], int(bounds[-1])
     takers = places.repeat_interleave(degrees)
-    edges = torch.arange(len(takers), device=seeds.device)
-    edges += (bounds[labels] + degrees - degrees.cumsum(0))[takers]
+    edges = spans(bounds[labels], degrees)
     sources = torch.where(out.row[edges] == out.col[edges], takers, moved[out.row[edges]])
     out.node = torch.cat([seeds, out.node[distinct:]])
     out.row = torch.cat([sources, moved[out.row[drawn:]]])

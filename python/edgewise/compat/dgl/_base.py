@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import check_range
+from edgewise._torch.ids import check_range
 
 NID = EID = "_ID"
 NTYPE = ETYPE = "_TYPE"

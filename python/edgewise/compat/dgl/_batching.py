@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import offsets_of, spans
+from edgewise._torch.ids import offsets_of, spans
 from edgewise.compat.dgl import ops
 from edgewise.compat.dgl._base import ALL, DGLError, is_all
 from edgewise.compat.dgl._frames import Frame, concatenated

@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from edgewise.compat._edges import Edges, check_range, spans
+from edgewise._torch.ids import check_range, spans
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import EID, ETYPE, NID, NTYPE, DGLError, as_vector, one_of
 from edgewise.compat.dgl._frames import concatenated
 from edgewise.compat.dgl._graph import DGLGraph, assembled, check_idtype, edges_between

@@ -19,7 +19,8 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
-from edgewise.compat._edges import Edges, check_range
+from edgewise._torch.ids import check_range
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import DGLError
 from edgewise.compat.dgl._convert import expanded
 from edgewise.compat.dgl._graph import DGLGraph, assembled, edges_between

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise.compat._edges import Edges, spans
+from edgewise._torch.ids import spans
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import ALL, DGLError, as_ids, is_all, one_of
 from edgewise.compat.dgl._frames import ByType, Frame, Part, Scheme, Space
 from edgewise.compat.dgl._schema import HOMOGENEOUS, Canonical, Schema
@@ -92,7 +93,7 @@ class DGLGraph:
     is_block = property(lambda self: self._schema.sources is not None)
     is_unibipartite = property(lambda self: self._schema.is_unibipartite)
     is_homogeneous = property(lambda self: len(self._node_frames) == len(self._edges) == 1)
-    is_multigraph = property(lambda self: any(not x.by_pair[0].diff().all() for x in self._edges))
+    is_multigraph = property(lambda self: any(not x.by_pair.keys.diff().all() for x in self._edges))
     idtype = property(lambda self: self._edges[0].dtype)
     device = property(lambda self: self._node_frames[0].device)
     batch_size = property(lambda self: len(self._batch_sizes("nodes")[0]))
@@ -236,7 +237,7 @@ class DGLGraph:
     def all_edges(self, form: str = "uv", order: str | None = "eid", etype: Any = None) -> Any:
         edges = self._edges_of(etype)
         is_sorted = one_of("order", order, None, "eid", "srcdst") == "srcdst"
-        return self._formed(edges, edges.by_pair[1] if is_sorted else None, form)
+        return self._formed(edges, edges.by_pair.ids if is_sorted else None, form)
 
     def in_edges(self, v: Any, form: str = "uv", etype: Any = None) -> Any:
         edges = self._edges_of(etype)
@@ -271,7 +272,8 @@ class DGLGraph:
         return _as_given((ids >= 0) & (ids < self._nodes_of(ntype).count), vid)
 
     def _between(self, edges: Edges, u: Any, v: Any) -> tuple[Tensor, Tensor]:
-        return edges.between(self._ids("u", u, edges.num_src), self._ids("v", v, edges.num_dst))
+        src, dst = self._ids("u", u, edges.num_src), self._ids("v", v, edges.num_dst)
+        return edges.by_pair.find(src, dst)
 
     def has_edges_between(self, u: Any, v: Any, etype: Any = None) -> Any:
         return _as_given(self._between(self._edges_of(etype), u, v)[1] > 0, u, v)
@@ -280,10 +282,10 @@ class DGLGraph:
         edges = self._edges_of(etype)
         firsts, counts = self._between(edges, u, v)
         if return_uv:
-            return self._formed(edges, edges.by_pair[1][spans(firsts, counts)], "all")
+            return self._formed(edges, edges.by_pair.ids[spans(firsts, counts)], "all")
         if not counts.all():
             raise DGLError(f"pair {int((counts == 0).nonzero()[0])} of u and v is no edge")
-        return _as_given(edges.by_pair[1][firsts].to(self.idtype), u, v)
+        return _as_given(edges.by_pair.ids[firsts].to(self.idtype), u, v)
 
     def adj_tensors(self, fmt: str, etype: Any = None) -> Any:
         edges = self._edges_of(etype)

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import Edges, check_range, offsets_of
+from edgewise._torch.ids import check_range, offsets_of
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl import ops
 from edgewise.compat.dgl._base import ALL, EID, DGLError, as_vector, one_of
 from edgewise.compat.dgl._frames import Frame
@@ -189,7 +190,7 @@ def line_graph(g: DGLGraph, backtracking: bool = True, shared: bool = False) -> 
     edges = Edges.of(
         _square(g, None, "line_graph").graph.line_graph(backtracking=backtracking), g.idtype
     )
-    return assembled(HOMOGENEOUS, [edges.some(edges.by_pair[1])], [g._edge_frames[0].copy(shared)])
+    return assembled(HOMOGENEOUS, [edges.some(edges.by_pair.ids)], [g._edge_frames[0].copy(shared)])
 
 
 def segmented_knn_graph(
@@ -237,6 +238,6 @@ def radius_graph(
     dst, src = ew.radius_graph(x.detach(), reach, loop=self_loop).graph.to_coo()
     distances = torch.linalg.vector_norm(x[src] - x[dst], p, dim=1)
     edges = Edges(src, dst, len(x), len(x))
-    ids = edges.by_pair[1][distances[edges.by_pair[1]] <= r]
+    ids = edges.by_pair.ids[distances[edges.by_pair.ids] <= r]
     made = assembled(HOMOGENEOUS, [edges.some(ids)], [len(x)])
     return (made, distances[ids, None]) if get_distances else made

@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import Edges, offsets_of
+from edgewise._torch.ids import offsets_of
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import ALL, DGLError, is_all, one_of
 from edgewise.compat.dgl._graph import DGLGraph
 

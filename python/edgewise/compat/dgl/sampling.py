@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
+from edgewise._torch.ids import pair_keys, pairs_of
 from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import DGLError, first_seen, next_seed, one_of
 from edgewise.compat.dgl._convert import joined
@@ -159,14 +160,15 @@ def global_uniform_negative_sampling(
     kind = g.get_etype_id(etype)
     edges, is_square = g._edges[kind], len({*g._schema.ends[kind]}) == 1
     pairs = edges.num_src * edges.num_dst
-    is_full = len(edges) >= pairs and len(edges.by_pair[0].unique_consecutive()) == pairs
+    is_full = len(edges) >= pairs and len(edges.by_pair.keys.unique_consecutive()) == pairs
     draws = 0 if is_full else int(num_samples * (2 if redundancy is None else 1 + redundancy)) + 16
     src, dst = (
         ew.sample_negatives(edges.graph, draws, rng_seed=next_seed())
         if draws
         else (edges.src[:0], edges.dst[:0])
     )
-    keys = edges.key(src, dst)
+    keys = pair_keys(src, dst)
     keys = keys[src != dst] if exclude_self_loops and is_square else keys
     keys = (keys if replace else first_seen([keys])[0])[:num_samples]
-    return (keys // edges.num_dst).to(g.idtype), (keys % edges.num_dst).to(g.idtype)
+    src, dst = pairs_of(keys)
+    return src.to(g.idtype), dst.to(g.idtype)

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import Edges, check_range
+from edgewise._torch.ids import check_range, pair_keys, pairs_of
+from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import DGLError, one_of, per_row
 from edgewise.compat.dgl._convert import expanded
 from edgewise.compat.dgl._graph import DGLGraph
@@ -80,7 +81,7 @@ class SparseMatrix:
         return val_like(self, 1 / self.val)
 
     def has_duplicate(self) -> bool:
-        return not self._edges.by_pair[0].diff().all()
+        return not self._edges.by_pair.keys.diff().all()
 
     def coalesce(self) -> SparseMatrix:
         keys, places = _keys(self).unique(return_inverse=True)
@@ -97,12 +98,12 @@ class SparseMatrix:
 
 
 def _keys(A: SparseMatrix) -> Tensor:
-    return A._edges.reversed().key(A.row, A.col)
+    return pair_keys(A.row, A.col)
 
 
 def _of_keys(keys: Tensor, val: Tensor, shape: tuple[int, int]) -> SparseMatrix:
-    width = max(shape[1], 1)
-    return SparseMatrix(Edges(keys % width, keys // width, shape[1], shape[0]), val)
+    row, col = pairs_of(keys)
+    return SparseMatrix(Edges(col, row, shape[1], shape[0]), val)
 
 
 def from_coo(
@@ -277,8 +278,8 @@ def _matched(A: SparseMatrix, B: SparseMatrix) -> tuple[Tensor, Tensor]:
     """Which of A's entries B has, and where."""
     if A.has_duplicate() or B.has_duplicate():
         raise DGLError("a matrix has an entry twice; coalesce it first")
-    firsts, counts = B._edges.between(A.col, A.row)
-    return counts > 0, B._edges.by_pair[1][firsts[counts > 0]]
+    firsts, counts = B._edges.by_pair.find(A.col, A.row)
+    return counts > 0, B._edges.by_pair.ids[firsts[counts > 0]]
 
 
 def mul(A: Any, B: Any) -> SparseMatrix:

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import Edges, check_range, spans
+from edgewise._torch.ids import check_range, spans
+from edgewise.compat._edges import Edges
 from edgewise.compat.torch_scatter import scatter
 from edgewise.compat.torch_sparse._storage import SparseStorage
 from edgewise.compat.torch_sparse._tensor import SparseTensor, axis_of
@@ -138,8 +139,8 @@ def mul(src: SparseTensor, other: Any) -> SparseTensor:
     if isinstance(other, Tensor):
         return mul_nnz(src, _by_entry(src, other))
     a, b = (coalesced(x.sparse_resize(_larger(src, other))) for x in (src, other))
-    firsts, counts = b.storage.edges.between(a.storage.col(), a.storage.row())
-    places = b.storage.edges.by_pair[1][firsts[counts > 0]]
+    firsts, counts = b.storage.edges.by_pair.find(a.storage.col(), a.storage.row())
+    places = b.storage.edges.by_pair.ids[firsts[counts > 0]]
     return mul_nnz(masked_select_nnz(a, counts > 0), b.storage.values_or_ones()[places])
 
 

@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 import edgewise as ew
-from edgewise.compat._edges import Edges, check_range
+from edgewise._torch.ids import check_range
+from edgewise.compat._edges import Edges
 
 
 class SparseStorage:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 import edgewise as ew
-from edgewise.compat._edges import offsets_of, spans
+from edgewise._torch.ids import offsets_of, spans
 from edgewise.compat.dgl._base import DGLError, one_of
 from edgewise.compat.dgl._batching import broadcast, top_rows
 from edgewise.compat.dgl._graph import DGLGraph

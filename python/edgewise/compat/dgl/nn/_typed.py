@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 import edgewise as ew
-from edgewise.compat._edges import check_range
+from edgewise._torch.ids import check_range
 from edgewise.compat.dgl._base import DGLError, one_of
 from edgewise.compat.dgl._graph import DGLGraph
 from edgewise.compat.dgl._messages import across
