@@ -294,6 +294,26 @@ START_TEST(match_in_a_large_cell)
 }
 END_TEST
 
+/* The CPU's count has room for the sightings of only some of these queries. */
+START_TEST(match_where_a_query_reaches_many_images)
+{
+    SKIP_IF(tested.is_emulated, "only the CPU keeps what it has counted");
+    ew_context *context = plain_context();
+    problem p = {.width = 3,
+                 .systems = 1,
+                 .has_query = true,
+                 .has_cell = true,
+                 .cells = {{{4, 0, 0}, {0.5, 4, 0}, {0, 0, 4}}},
+                 .periodic = {7},
+                 .args = EW_NEIGHBOR_ARGS_INIT};
+    p.clouds[0] = random_cloud(&p, 6, 32);
+    p.clouds[1] = random_cloud(&p, 300, 32);
+    p.args.radius = 7;
+    upload(context, &p);
+    ck_assert_int_gt(expect_neighbors(context, &p), 300 * 100);
+}
+END_TEST
+
 START_TEST(cosine_ignores_lengths)
 {
     ew_context *context = plain_context();
@@ -463,6 +483,7 @@ const test_entry neighbor_tests[] = {
     {&match_all_pairs, problem_count, NULL},
     {&match_on_clusters_and_outliers, three, NULL},
     {&match_in_a_large_cell, three, NULL},
+    {&match_where_a_query_reaches_many_images, NULL, NULL},
     {&cosine_ignores_lengths, NULL, NULL},
     {&bad_values_are_named, NULL, NULL},
     {&replay_follows_the_points_and_reports_too_many_edges, NULL, NULL},

@@ -57,7 +57,7 @@ static order random_order(int i)
     const int64_t count = 1 + random_below(i % 4 ? 300 : 3000);
     order o = {{nodes, nodes, count, random_values(count, nodes + 1), random_values(count, nodes)},
                random_values(count, TYPES),
-               .seed_count = random_below(6),
+               .seed_count = i % 10 == 5 ? 60 : random_below(6), /* for several groves */
                .args = EW_SAMPLE_ARGS_INIT};
     for (int64_t e = 0; e < count; e++) {
         o.edges.src[e]--;
@@ -76,7 +76,7 @@ static order random_order(int i)
     o.exclude = random_below(2) ? NULL : random_values(o.exclude_count, count);
     o.args.strategy = has_times && random_below(3) == 0 ? EW_TIME_LAST : EW_TIME_UNIFORM;
     o.args.replace = !o.args.strategy && random_below(3) == 0;
-    o.args.disjoint = has_times || random_below(2);
+    o.args.disjoint = has_times || i % 10 == 5 || random_below(2);
     o.args.hops = HOPS;
     o.weights = !o.args.strategy && random_below(4) == 0 ? test_memory(count, 8) : NULL;
     for (int64_t e = 0; o.weights && e < count; e++)

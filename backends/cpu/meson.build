@@ -21,6 +21,7 @@ cpu_sources = files(
   'points/order.c',
   'points/place.c',
   'points/search.c',
+  'sample/labels.c',
   'sample/sample.c',
   'sample/walks.c',
   'spgemm/spgemm.c',

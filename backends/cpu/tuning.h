@@ -7,9 +7,17 @@ enum {
     STREAM_GRAIN = 1 << 15,
     /* Nodes in one task of sampling or voting, which at some ten draws each take as long. */
     DRAWING_GRAIN = 256,
-    /* Likewise: points that are placed or ordered, and queries. */
+    /* A disjoint sample is numbered in groves of so many ids or a little more, whose tables then
+     * have no more entries than are near enough to need no prefetching. */
+    GROVE_IDS = 1 << 10,
+    NEAR_ENTRIES = 1 << 13,
+    /* As long as drawing: points that are placed or ordered, and queries. */
     POINT_GRAIN = 1 << 12,
     QUERY_GRAIN = 128,
+    /* Counting keeps so many sightings for a query, on average and in all. One with 50 neighbours
+     * has about ten, and those that find no room are searched again. */
+    QUERY_SIGHTINGS = 16,
+    TRAIL_BYTES = 256 << 20,
     /* Rows that share a pass over all others, for the slopes of their distances. */
     SLOPE_GRAIN = 16,
     /* Up to so many points, testing all takes no longer than finding the bins or boxes. */

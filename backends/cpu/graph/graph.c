@@ -69,18 +69,26 @@ static ew_status find_offsets(ew_exec *exec, const ew_pairs *pairs, int64_t *off
     return EW_OK;
 }
 
+/* Where a short row ends cannot be predicted. So each row marks its first position in a tile, and a
+ * position is of the last row that is marked up to there. */
 static void expand_range(const void *shared, int64_t begin, int64_t end)
 {
-    const layout_step *step = shared;
-    const ew_layout layout = *step->layout;
-    int64_t row = row_at(&layout, begin);
-    for (int64_t position = begin; position < end; position++) {
-        while (row < layout.num_rows && layout.offsets[row + 1] <= position)
-            row++;
-        const int64_t id = edge_id_at(&layout, position);
-        step->rows[id] = row < layout.num_rows ? (int32_t)row : -1;
-        if (step->columns)
-            step->columns[id] = layout.columns[position];
+    enum { TILE = 1024 };
+    const layout_step step = *(const layout_step *)shared;
+    const ew_layout layout = *step.layout;
+    int64_t next = row_at(&layout, begin) + 1;
+    for (int64_t first = begin; first < end; first += TILE) {
+        const int64_t count = min64(end - first, TILE);
+        int32_t marks[TILE] = {(int32_t)(next - 1)};
+        for (; next <= layout.num_rows && layout.offsets[next] < first + count; next++)
+            marks[layout.offsets[next] - first] = (int32_t)next;
+        for (int64_t i = 0, row = 0; i < count; i++) {
+            const int64_t id = edge_id_at(&layout, first + i);
+            row = max64(row, marks[i]);
+            step.rows[id] = row < layout.num_rows ? (int32_t)row : -1;
+            if (step.columns)
+                step.columns[id] = layout.columns[first + i];
+        }
     }
 }
 

@@ -7,11 +7,33 @@
 
 enum {
     TILE_QUERIES = 4, /* that share the loads of wide points */
+    KEYS_AHEAD = 8,
     FARTHEST_CHUNK = 1024,
 };
 
+/* Of the 64 sources from a position on, those that one image has within a query's radius. */
+typedef struct sighting {
+    uint64_t hits; /* 0 ends a query's sightings */
+    int32_t first;
+    uint32_t image;
+} sighting;
+
+/* The sightings of the first so many of a range of queries. */
+typedef struct trail {
+    const sighting *start;
+    int64_t queries;
+} trail;
+
+/* What counting has seen, as far as there is room, which spares filling a second search. */
+typedef struct trails {
+    trail *of_range;
+    sighting *sightings;
+    int64_t room, used;
+} trails;
+
 typedef struct row_search {
     searching s;
+    trails *seen;    /* or NULL */
     int64_t room;    /* for the edges of a row */
     uint64_t *words; /* [threads][2 * TILE_QUERIES][room] */
 } row_search;

@@ -19,6 +19,16 @@ static int64_t query_grain(const searching *s)
     return s->points.axes == SPACE ? QUERY_GRAIN : 2 * TILE_QUERIES;
 }
 
+static bool allocate_trails(ew_exec *exec, trails *t, int64_t rows)
+{
+    t->room = min64(rows * QUERY_SIGHTINGS, TRAIL_BYTES / sizeof *t->sightings);
+    t->sightings = exec->scratch(exec, t->room, sizeof *t->sightings);
+    t->of_range = t->sightings
+                      ? exec->scratch(exec, divide_up(rows, QUERY_GRAIN), sizeof *t->of_range)
+                      : NULL;
+    return t->of_range != NULL;
+}
+
 static ew_status count_rows(ew_exec *exec, const search_kernels *kernels, row_search *r,
                             ew_making *making)
 {
@@ -31,6 +41,8 @@ static ew_status count_rows(ew_exec *exec, const search_kernels *kernels, row_se
     s->sources.coordinates = p->clouds[0].coordinates;
     if (!p->totals->flaw && p->axes == SPACE && p->given.radius > 0 &&
         (int64_t)p->totals->largest > s->small_system && order_by_bins(exec, s) != EW_OK)
+        return EW_ERROR_MEMORY;
+    if (r->seen && !allocate_trails(exec, r->seen, rows))
         return EW_ERROR_MEMORY;
     if (!p->totals->flaw)
         parallel_for(exec, rows, query_grain(s), kernels->count, r);
@@ -51,6 +63,8 @@ ew_status cpu_search(ew_exec *exec, const ew_search_job *job, ew_making *making)
     const ew_layout *layout = making->layout;
     const cpu_isa isa = isa_choose(exec, INT64_MAX);
     const search_kernels *kernels = search_variants[isa][s->points.is_double];
+    trails seen = {0};
+    r.seen = s->points.axes == SPACE && !s->is_nearest && layout->num_rows ? &seen : NULL;
     s->points.totals = &totals;
     ew_status status = place_points(exec, &s->points);
     status = status == EW_OK ? count_rows(exec, kernels, &r, making) : status;
@@ -69,8 +83,8 @@ ew_status cpu_search(ew_exec *exec, const ew_search_job *job, ew_making *making)
     exec->kernel = (ew_kernel_note){.name = search_name(s), .variant = isa_name(isa)};
     if (edges == 0)
         return EW_OK;
-    /* In whole cache lines. */
-    r.room = (min64(making->known.longest, s->cap) + 7) & -8;
+    /* In whole cache lines, and one to spare for keys that are written ahead. */
+    r.room = (min64(making->known.longest, s->cap) + 2 * KEYS_AHEAD - 1) & -KEYS_AHEAD;
     r.words = exec->scratch(exec, r.room * 2 * TILE_QUERIES * thread_count(exec), sizeof *r.words);
     if (!r.words)
         return EW_ERROR_MEMORY;

@@ -2,11 +2,23 @@
  * of those within the bound, and only these meet a branch. */
 #include "cpu/device/sorting.h"
 #include "cpu/points/points.h"
+#include "cpu/tuning.h"
 
 /* Up to so many of the nearest are kept in order, and more in a heap. */
 enum { MOST_ORDERED = 96 };
 
 typedef enum mode { COUNTING, LISTING, CHOOSING } mode;
+
+/* What a range of queries adds to the tally, and its place on its trail. */
+typedef struct progress {
+    int64_t edges, longest;
+    sighting *noted;
+    int64_t count; /* of those; past RANGE_SIGHTINGS, they all go into one spare place */
+    const sighting *next;
+    int64_t queries; /* that the trail has, or has left */
+} progress;
+
+enum { RANGE_SIGHTINGS = QUERY_GRAIN * QUERY_SIGHTINGS };
 
 typedef struct row {
     const searching *s;
@@ -19,6 +31,7 @@ typedef struct row {
     real bound;
     real at[SPACE], offset[SPACE];
     uint32_t image;
+    progress *own;
 } row;
 
 ALWAYS_INLINE bool precedes(real square, uint64_t key, real other_square, uint64_t other_key)
@@ -91,24 +104,44 @@ ALWAYS_INLINE uint64_t bits_within(int64_t first, int64_t begin, int64_t end)
     return UINT64_MAX << max64(begin - first, 0) & UINT64_MAX >> max64(first + 64 - end, 0);
 }
 
+/* The number of hits cannot be predicted, so a fixed number of keys is written at a time. */
+ALWAYS_INLINE void list_hits(row *r, sighting seen)
+{
+    const int32_t *ids = r->s->sources.ids;
+    const uint64_t last = UINT64_C(1) << (63 - __builtin_clzll(seen.hits));
+    uint64_t *restrict keys = r->keys + r->count;
+    r->count += __builtin_popcountll(seen.hits);
+    for (uint64_t hits = seen.hits; hits; keys += KEYS_AHEAD) {
+        UNROLLED
+        for (int i = 0; i < KEYS_AHEAD; i++, hits &= hits - 1) {
+            const int64_t at = seen.first + __builtin_ctzll(hits | last);
+            keys[i] = edge_key(ids ? ids[at] : at, seen.image);
+        }
+    }
+}
+
+ALWAYS_INLINE void note(progress *own, sighting seen, bool counts)
+{
+    own->noted[min64(own->count, RANGE_SIGHTINGS)] = seen;
+    own->count += counts;
+}
+
 ALWAYS_INLINE void take(row *r, mode how, int64_t first, uint64_t hits, const real *squares)
 {
     const int32_t *ids = r->s->sources.ids;
     const uint64_t self = (uint64_t)(r->self - first);
     const uint32_t image = r->image;
-    uint64_t *restrict keys = r->keys;
-    int64_t count = r->count + (how == COUNTING ? __builtin_popcountll(hits) : 0);
+    if (how == COUNTING)
+        r->count += __builtin_popcountll(hits);
     hits &= ~((uint64_t)((self < 64) & (image == NO_SHIFT)) << (self & 63));
-    for (; how != COUNTING && hits; hits &= hits - 1) {
+    if (how == COUNTING)
+        note(r->own, (sighting){hits, (int32_t)first, image}, hits != 0);
+    if (how == LISTING && hits)
+        list_hits(r, (sighting){hits, (int32_t)first, image});
+    for (; how == CHOOSING && hits; hits &= hits - 1) {
         const int at = __builtin_ctzll(hits);
-        const uint64_t key = edge_key(ids ? ids[first + at] : first + at, image);
-        if (how == CHOOSING)
-            offer(r, squares[at], key);
-        else
-            keys[count++] = key;
+        offer(r, squares[at], edge_key(ids ? ids[first + at] : first + at, image));
     }
-    if (how != CHOOSING)
-        r->count = count;
 }
 
 ALWAYS_INLINE vec difference(const row *r, const real *coordinates, int64_t x)
@@ -203,7 +236,8 @@ static void descend(row *r, int level, int64_t parent)
     }
 }
 
-ALWAYS_INLINE row open_row(const row_search *search, mode how, int64_t item, int place)
+ALWAYS_INLINE row open_row(const row_search *search, mode how, int64_t item, int place,
+                           progress *own)
 {
     const searching *s = &search->s;
     const int64_t query = query_cloud(&s->points) ? item : id_at(&s->sources, item);
@@ -213,7 +247,8 @@ ALWAYS_INLINE row open_row(const row_search *search, mode how, int64_t item, int
              .bound = (real)s->bound,
              .last = UINT64_MAX,
              .self = s->skips_self ? item : -1,
-             .image = NO_SHIFT};
+             .image = NO_SHIFT,
+             .own = own};
     if (how == COUNTING)
         return r;
     r.length = s->offsets[query + 1] - s->offsets[query];
@@ -224,24 +259,36 @@ ALWAYS_INLINE row open_row(const row_search *search, mode how, int64_t item, int
     return r;
 }
 
-/* What a range of queries adds to the tally. */
-typedef struct sums {
-    int64_t edges, longest;
-} sums;
-
-static void close_count(const searching *s, int64_t query, int64_t edges, sums *own)
+static void close_count(const searching *s, int64_t query, int64_t edges, progress *own)
 {
     s->offsets[query + 1] = min64(edges, s->cap);
     own->edges += min64(edges, s->cap);
     own->longest = max64(own->longest, edges);
 }
 
-static void close_row(row *r, mode how, sums *own)
+/* As `store_edge` with three axes, which take one vector. */
+static void store_shifted(const row_writer *given, const uint64_t *keys, int64_t count)
+{
+    typedef uint32_t axes __attribute__((vector_size(16)));
+    const row_writer w = *given;
+    const axes own = {(uint32_t)w.own[0], (uint32_t)w.own[1], (uint32_t)w.own[2]};
+    for (int64_t i = 0; i < count; i++) {
+        const uint32_t image = (uint32_t)keys[i];
+        const int32_t *wraps = w.wraps + (keys[i] >> 32) * SPACE;
+        const axes codes = (axes){image, image, image, image} >> (axes){2 * IMAGE_BITS, IMAGE_BITS};
+        const axes shift = (codes & ((1 << IMAGE_BITS) - 1)) + own -
+                           (axes){(uint32_t)wraps[0], (uint32_t)wraps[1], (uint32_t)wraps[2]};
+        w.columns[i] = (int32_t)(keys[i] >> 32);
+        memcpy(w.shifts + i * SPACE, &shift, SPACE * sizeof *w.shifts);
+    }
+}
+
+static void close_row(row *r, mode how)
 {
     const searching *s = r->s;
     const uint64_t *keys = r->keys;
     if (how == COUNTING) {
-        close_count(s, r->query, edges_among(s, r->count), own);
+        close_count(s, r->query, edges_among(s, r->count), r->own);
         return;
     }
     if (how == LISTING)
@@ -255,8 +302,11 @@ static void close_row(row *r, mode how, sums *own)
     }
     const row_writer writer = writer_of(s, r->query);
     const int64_t count = r->count;
-    for (int64_t i = 0; i < count; i++)
-        store_edge(&writer, i, keys[i]);
+    if (writer.width == SPACE)
+        store_shifted(&writer, keys, count);
+    else
+        for (int64_t i = 0; i < count; i++)
+            store_edge(&writer, i, keys[i]);
     for (int64_t i = count; i < r->length; i++)
         store_edge(&writer, i, edge_key(r->range.begin, NO_SHIFT));
 }
@@ -279,13 +329,20 @@ ALWAYS_INLINE void prefetch_rows(const searching *s, mode how, int64_t item)
     }
 }
 
-ALWAYS_INLINE void search_space(const row_search *search, mode how, int64_t item, sums *own)
+ALWAYS_INLINE void search_space(const row_search *search, mode how, int64_t item, progress *own)
 {
     const searching *s = &search->s;
     const int cloud = query_cloud(&s->points);
     if (!cloud)
         prefetch_rows(s, how, item);
-    row r = open_row(search, how, item, 0);
+    row r = open_row(search, how, item, 0, own);
+    if (how == LISTING && own->queries-- > 0) {
+        for (; own->next->hits; own->next++)
+            list_hits(&r, *own->next);
+        own->next++;
+        close_row(&r, how);
+        return;
+    }
     const real *coordinates = cloud ? s->points.clouds[1].coordinates : s->sources.coordinates;
     double at[SPACE];
     for (int64_t x = 0; x < SPACE; x++)
@@ -305,7 +362,11 @@ ALWAYS_INLINE void search_space(const row_search *search, mode how, int64_t item
     }
     if (w.gave_up)
         raise_to(&s->points.totals->flaw, flaw_of_thin(s, r.query));
-    close_row(&r, how, own);
+    close_row(&r, how);
+    if (how == COUNTING) {
+        note(own, (sighting){0}, true);
+        own->queries += own->count <= RANGE_SIGHTINGS;
+    }
 }
 
 /* The squared distances of a tile of queries from two vectors of sources. */
@@ -326,13 +387,13 @@ ALWAYS_INLINE void measure(const real *queries, const real *sources, int64_t axe
 }
 
 ALWAYS_INLINE void search_wide(const row_search *search, mode how, int64_t first, int count,
-                               sums *own)
+                               progress *own)
 {
     const placing *p = &search->s.points;
     const real *queries = p->clouds[query_cloud(p)].coordinates;
     row rows[TILE_QUERIES];
     for (int q = 0; q < count; q++)
-        rows[q] = open_row(search, how, first + q, q);
+        rows[q] = open_row(search, how, first + q, q, own);
     int64_t at = 0;
     for (int leader = 0; leader < count; leader++) {
         const point_range range = rows[leader].range;
@@ -351,7 +412,17 @@ ALWAYS_INLINE void search_wide(const row_search *search, mode how, int64_t first
         }
     }
     for (int q = 0; q < count; q++)
-        close_row(&rows[q], how, own);
+        close_row(&rows[q], how);
+}
+
+static trail keep_trail(trails *seen, const progress *own)
+{
+    const int64_t count = min64(own->count, RANGE_SIGHTINGS);
+    const int64_t at = __atomic_fetch_add(&seen->used, count, __ATOMIC_RELAXED);
+    if (at + count > seen->room)
+        return (trail){NULL, 0};
+    memcpy(seen->sightings + at, own->noted, (size_t)count * sizeof *own->noted);
+    return (trail){seen->sightings + at, own->queries};
 }
 
 ALWAYS_INLINE void search_range(const row_search *search, mode how, int64_t begin, int64_t end)
@@ -360,7 +431,11 @@ ALWAYS_INLINE void search_range(const row_search *search, mode how, int64_t begi
     tally *totals = s->points.totals;
     const int64_t step = s->points.axes == SPACE ? 1 : TILE_QUERIES;
     const int64_t before = (int64_t)__atomic_load_n(&totals->edges, __ATOMIC_RELAXED);
-    sums own = {0, 0};
+    trail *kept = search->seen ? search->seen->of_range + begin / QUERY_GRAIN : NULL;
+    sighting noted[RANGE_SIGHTINGS + 1];
+    progress own = {.noted = noted};
+    if (how == LISTING && kept)
+        own = (progress){.next = kept->start, .queries = kept->queries};
     for (int64_t item = begin; item < end && before + own.edges <= s->most_edges; item += step)
         if (how == COUNTING && s->points.given.radius < 0)
             for (int64_t query = item; query < min64(item + step, end); query++)
@@ -373,6 +448,8 @@ ALWAYS_INLINE void search_range(const row_search *search, mode how, int64_t begi
         __atomic_fetch_add(&totals->edges, (unsigned long long)own.edges, __ATOMIC_RELAXED);
         raise_to(&totals->longest, (unsigned long long)own.longest);
     }
+    if (how == COUNTING && kept)
+        *kept = keep_trail(search->seen, &own);
 }
 
 static void count(const void *shared, int64_t begin, int64_t end)

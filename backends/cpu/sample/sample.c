@@ -1,4 +1,4 @@
-/* Sampling. Threads draw for ranges of nodes; one thread then numbers what they found, in order. */
+/* The steps of a hop. Threads draw for ranges of its runs. */
 #include "common/sample.h"
 
 #include "cpu/cpu.h"
@@ -80,9 +80,31 @@ static void prefetch_times(const ew_hop_job *job, const ew_run *near)
 {
     const ew_layout *layout = &job->edges.layout;
     const ew_rows times = job->edge_time.data ? job->edge_time : job->node_time;
-    for (int64_t at = near->begin; times.data && at < near->begin + min64(near->degree, 32); at++) {
+    /* Edges with sorted times mostly have consecutive ids, and so share cache lines. */
+    const int64_t step = job->is_sorted && job->edge_time.data ? 8 : 1;
+    const int64_t end = near->begin + min64(near->degree, 32);
+    for (int64_t n = near->begin; times.data && n < end + step - 1 && near->degree; n += step) {
+        const int64_t at = min64(n, end - 1);
         const int64_t i = job->edge_time.data ? edge_id_at(layout, at) : layout->columns[at];
         __builtin_prefetch((char *)times.data + i * times.stride * dtype_bytes(times.dtype));
+    }
+}
+
+/* The usual run, where any edge may be taken, and a word has a bit for each. The draws are those of
+ * `draw_subset`, without a branch. */
+static inline void draw_short_run(const ew_hop_job *job, int64_t r)
+{
+    const ew_run run = job->runs[r];
+    const int64_t first = job->offsets[r];
+    const int64_t room = job->offsets[r + 1] - first;
+    uint64_t seen = -(uint64_t)(room == run.degree);
+    for (int64_t n = 0; n < room; n++) {
+        const int64_t last = run.degree - room + n;
+        const int64_t drawn = random_below(run.key, (uint64_t)n, last + 1);
+        const int64_t rank = drawn + ((last - drawn) & -(int64_t)(seen >> drawn & 1));
+        seen |= UINT64_C(1) << rank;
+        job->drawn.edge_ids[first + n] = run.begin + rank;
+        label_edge(job, r, first + n, run.begin + rank);
     }
 }
 
@@ -90,10 +112,15 @@ static void prefetch_times(const ew_hop_job *job, const ew_run *near)
 static void draw_range(const void *shared, int64_t begin, int64_t end)
 {
     const ew_hop_job job = *((const hopping *)shared)->job;
+    const bool is_plain = !job.weight.data && !job.replace && !EW_HOP_REJECTS(&job);
     for (int64_t r = begin; r < end; r++) {
         prefetch_edges(&job.edges.layout, job.runs[min64(r + 6, end - 1)].begin);
         if (has_times(&job))
             prefetch_times(&job, job.runs + min64(r + 2, end - 1));
+        if (is_plain && job.runs[r].degree <= 64) {
+            draw_short_run(&job, r);
+            continue;
+        }
         draw_run(&job, r);
         for (int64_t e = job.offsets[r]; e < job.offsets[r + 1]; e++) {
             job.drawn.edge_ids[e] = position_of(&job, r, e);
@@ -172,58 +199,5 @@ ew_status cpu_hop(ew_exec *exec, ew_hop_job *job, ew_hop_step step)
         job->report->total = prune(job);
         break;
     }
-    return EW_OK;
-}
-
-/* An entry's value is its label. */
-static inline unsigned long long *find_label(const ew_relabel_job *job, const ew_id_table *table,
-                                             uint32_t tag, int32_t tree)
-{
-    int64_t bucket = find_bucket(table, first_bucket(table, tag), tag);
-    while (job->trees && table->entries[bucket] &&
-           job->trees[(uint32_t)table->entries[bucket]] != tree)
-        bucket = find_bucket(table, next_bucket(table, bucket), tag);
-    return table->entries + bucket;
-}
-
-ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *given)
-{
-    enum { AHEAD = 16 };
-    const ew_relabel_job job = *given;
-    ew_id_table table = labels_for(&job);
-    table.entries = zeroed_scratch(exec, table.size);
-    if (!table.entries)
-        return EW_ERROR_MEMORY;
-    for (int64_t label = 0; label < job.known; label++) {
-        const uint32_t tag = tag_of(job.nodes[label], tree_at(&job, label));
-        *find_label(&job, &table, tag, tree_at(&job, label)) = entry_of(tag, (uint32_t)label);
-    }
-    int64_t total = job.known;
-    for (int64_t i = 0; i < job.count; i++) {
-        if (i + AHEAD < job.count && job.ids[i + AHEAD] >= 0)
-            __builtin_prefetch(table.entries +
-                               first_bucket(&table, tag_of(job.ids[i + AHEAD],
-                                                           tree_at(&job, job.known + i + AHEAD))));
-        const int32_t node = job.ids[i];
-        if (node < 0)
-            continue;
-        const int32_t tree = tree_at(&job, job.known + i);
-        const uint32_t tag = tag_of(node, tree);
-        unsigned long long *entry = find_label(&job, &table, tag, tree);
-        if (!job.grows) {
-            job.ids[i] = *entry ? (int32_t)(uint32_t)*entry : -1;
-            continue;
-        }
-        /* Whether a node is new cannot be predicted, so nothing branches on it. */
-        const uint32_t is_new = *entry == 0;
-        const uint32_t label = (uint32_t)*entry | ((uint32_t)total & -is_new);
-        *entry = entry_of(tag, label);
-        job.nodes[total] = node;
-        if (job.trees)
-            job.trees[total] = tree;
-        job.ids[i] = (int32_t)label;
-        total += is_new;
-    }
-    job.report->total = total;
     return EW_OK;
 }
