@@ -1,7 +1,7 @@
 project(
   'edgewise',
   'c',
-  version: '0.1.0',
+  version: '0.2.0',
   license: 'MIT',
   meson_version: '>=1.7.0',
   default_options: ['buildtype=release', 'warning_level=3', 'c_std=c11', 'cpp_std=c++17'],

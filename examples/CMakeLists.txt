@@ -4,7 +4,7 @@
 cmake_minimum_required(VERSION 3.19)
 project(edgewise_examples C)
 
-find_package(edgewise 0.1 REQUIRED)
+find_package(edgewise 0.2 REQUIRED)
 
 foreach(name spmm predict train)
   add_executable(${name} ${name}.c)

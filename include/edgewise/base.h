@@ -36,7 +36,7 @@ EW_API const char *ew_last_error(void);
 /* The status as spelled above, such as "EW_ERROR_INDEX". */
 EW_API const char *ew_status_name(ew_status status);
 
-/* The loaded library's version, such as "0.1.0". */
+/* The loaded library's version, such as "0.2.0". */
 EW_API const char *ew_version(void);
 
 EW_END_DECLS
