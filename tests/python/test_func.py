@@ -71,6 +71,24 @@ def test_jacobians_and_hessians(problem, device):
     agree(problem, device, transform)
 
 
+@pytest.mark.parametrize("problem", PROBLEMS, ids=str)
+def test_batches_of_gradients(problem, device):
+    def transform(function, inputs):
+        given, tools = tuple(inputs), torch.autograd.functional
+        batched = {"vectorize": function is not problem.plain}
+        forwards = batched | {"strategy": "forward-mode"} if batched["vectorize"] else {}
+        leaves = tuple(x.clone().requires_grad_() for x in given)
+        slopes = tools.jacobian(loss_of(function), leaves, create_graph=True, **batched)
+        return (
+            tools.jacobian(function, given, **batched),
+            tools.jacobian(function, given, **forwards),
+            tools.hessian(loss_of(function), given, **batched),
+            torch.autograd.grad(sum(x.sin().sum() for x in slopes), leaves, materialize_grads=True),
+        )
+
+    agree(problem, device, transform)
+
+
 @pytest.mark.parametrize("problem", SAMPLE, ids=str)
 def test_dual_tensors_alone_and_over_a_backward_pass(problem, device):
     def transform(function, inputs):

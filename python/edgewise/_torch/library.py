@@ -148,6 +148,30 @@ def _autograd(operator: Operator[...], overload: Any, *given: Any) -> Any:
         return overload(*given)
 
 
+@functools.cache
+def _unlisted(inputs: int, outputs: int) -> Any:
+    """The operator of expressions without its lists of tensors, which PyTorch's loop over a batch
+    of gradients does not take."""
+    name, start = f"expression_{inputs}_{outputs}", _core.expression.schema.partition("(")[2]
+    listed = "".join(f"Tensor x{i}, " for i in range(inputs)) + "str text"
+    results = ", ".join(["Tensor"] * outputs)
+    _library.define(f"{name}({start.partition('Tensor[]')[0]}{listed}) -> ({results})")
+
+    def run(*given: Any) -> Any:
+        found = _dispatch("expression", *_unpack(given))
+        return found if outputs > 1 else found[0]
+
+    _library.impl(name, run, "CompositeImplicitAutograd")
+    return getattr(torch.ops.edgewise, name).default
+
+
+def _for_each_gradient(*given: Any) -> list[Tensor]:
+    """Under autograd's `is_grads_batched` and `vectorize`."""
+    *fields, inputs, text = given
+    found = _unlisted(len(inputs), texts.outline(text)[1])(*fields, *inputs, text)
+    return [found] if isinstance(found, Tensor) else list(found)
+
+
 def _refuse_format_1(*_: Any) -> Any:
     raise FormatError(
         "this program was exported with Edgewise 0.1, which saved no graph in it; export it again"
@@ -173,3 +197,4 @@ def _register(operator: Operator[...]) -> None:
 for _operator in vars(_core).values():
     if type(_operator) is Operator and _operator.is_traceable:
         _register(_operator)
+_library.impl("expression.v2", _for_each_gradient, "Batched")
