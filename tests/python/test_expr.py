@@ -145,6 +145,45 @@ def test_changes_that_it_cannot_follow_are_errors(scene):
         ew.aggregate(m)
 
 
+@pytest.mark.parametrize("changes_view", [False, True])
+@pytest.mark.parametrize(
+    "view_of",
+    [
+        lambda m: m.data,
+        lambda m: m.permute(0, 2, 1),
+        lambda m: m[:, :, ::2],
+        lambda m: m[1],
+        lambda m: m.mT,
+        lambda m: m.view(-1),
+        lambda m: m.tensor_split(2, 1)[0],
+    ],
+)
+def test_a_change_beside_a_view_of_the_rows_is_an_error(scene, view_of, changes_view):
+    m = scene[3].detach() * 2
+    changed, other = (m, view_of(m))[:: -1 if changes_view else 1]
+    with pytest.raises(ew.ArgumentError, match=r"view of this|changed in place"):
+        changed += 1
+        ew.evaluate(other)
+
+
+def test_a_copy_of_the_rows_changes_alone(scene):
+    *_, m, rows = scene
+    picked = m[:, [1, 0]]
+    m += 1
+    picked *= 2
+    close(ew.evaluate(m + picked), rows + 1 + 2 * rows[:, [1, 0]])
+    with pytest.raises(ew.ArgumentError, match="register_hook needs an array"):
+        m.register_hook(print)
+
+
+def test_an_assignment_leaves_what_was_made_before_it():
+    x = np.array([[1.0, 2], [3, 4]])
+    m = np.cumsum(ew.at_src(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), x), 1)
+    twice = m * 2
+    m[:, 0] = 0
+    assert ew.evaluate(twice + m).tolist() == [[2, 9], [6, 21], [6, 21]]
+
+
 def test_no_grad_holds_where_an_expression_is_built(scene):
     g, _, x, m, _ = scene
     with torch.no_grad():
@@ -406,6 +445,7 @@ def test_every_transform_of_torch_func(device, name, monkeypatch):
                 torch.func.jvp(loss, (x,), (tangent,))[1],
                 torch.func.jvp(torch.func.grad(loss), (x,), (tangent,))[1],
                 torch.func.grad(lambda own, t=tangent: torch.func.jvp(loss, (own,), (t,))[1])(x),
+                torch.autograd.functional.hessian(loss, x, vectorize=True)[0],
             ]
         )
     close(*found)

@@ -78,6 +78,13 @@ def unserved(src, dst, x, w):
     return out * torch.bincount(dst, minlength=NODES)[:, None]
 
 
+def changed_beside_a_view(src, dst, x, w):
+    m = x[src] + x[dst]
+    halves = m.view(-1, 2, 2)
+    m += 1
+    return torch.zeros_like(x).index_add_(0, dst, halves.flatten(1) * w)
+
+
 FUSED = [index_add, scatter_add, reductions, attention, residual]
 
 
@@ -88,7 +95,7 @@ def outcome(model, src, dst, *values):
     return out, first, torch.autograd.grad(first[0].square().sum(), values)
 
 
-@pytest.mark.parametrize("model", [*FUSED, sized_by_the_index, unserved])
+@pytest.mark.parametrize("model", [*FUSED, sized_by_the_index, unserved, changed_beside_a_view])
 def test_values_and_two_derivatives(model, device):
     edges, *values = inputs(device)
     assert_close(outcome(model, *ew.fusing(edges, NODES), *values), outcome(model, *edges, *values))

@@ -12,10 +12,19 @@ from edgewise import _frameworks
 from edgewise._arrays import Pending, dtype_name, home_of, is_torch, to_numpy
 from edgewise._errors import ArgumentError
 from edgewise._expr import axes, elementwise
-from edgewise._expr.built import OWN_ROWS, Built, same
+from edgewise._expr.built import OWN_ROWS, ROWS, Built, same
 from edgewise._expr.leaves import FLOATS
 
 _RULES = elementwise.RULES | axes.RULES
+#: Where they run on the rows, their results may share those.
+_SHARING = frozenset(
+    (
+        *axes.VIEWS,
+        *("permute", "movedim", "moveaxis", "swapdims", "t", "unflatten", "ravel", "reshape_as"),
+        *("narrow", "select", "diagonal", "unfold", "as_strided", "view_as_complex", "numpy"),
+        *("tensor_split", "array_split", "split_with_sizes", "hsplit", "vsplit", "dsplit"),
+    )
+)
 
 
 def _parameters(rule: Callable[..., Any]) -> tuple[int, tuple[str, ...] | None]:
@@ -46,6 +55,8 @@ class Expression(Built):
     """
 
     __array_priority__ = 1000
+    #: Whether an array is a view of its rows.
+    _is_exposed = False
 
     def _call(
         self, name: str, function: Callable[..., Any], given: Any, more: dict[str, Any]
@@ -54,6 +65,10 @@ class Expression(Built):
         changes = bool(more.get("inplace")) or (name.endswith("_") and same(given[0], self))
         if is_torch(self._leaves[0].array):
             self._check_recording(changes or name == "setitem")
+        if self._is_exposed and (changes or name == "setitem"):
+            raise ArgumentError("an array is a view of this expression; clone it to change it")
+        if name in ("register_hook", "retain_grad"):
+            raise ArgumentError(f"{name} needs an array; use ew.evaluate first")
         made = self._ruled(name.rstrip("_") if changes else name, given, more, changes)
         if made is not None and not changes:
             return made
@@ -65,7 +80,9 @@ class Expression(Built):
             self._become(made if made._dtype == self._dtype else made.to(self.dtype))
             self._changes[0] = self._seen = self._seen + 1
             return self
-        return self._fall_back(function, given, more, changes or name == "setitem")
+        shares = name in _SHARING and same(given[0], self)
+        shares = shares and (name != "getitem" or _is_basic(given[1]))
+        return self._fall_back(function, given, more, changes or name == "setitem", shares)
 
     def _check_recording(self, changes: bool) -> None:
         torch = _frameworks.torch
@@ -102,10 +119,16 @@ class Expression(Built):
         )
 
     def _fall_back(
-        self, function: Callable[..., Any], given: Any, more: dict[str, Any], changes: bool
+        self,
+        function: Callable[..., Any],
+        given: Any,
+        more: dict[str, Any],
+        changes: bool,
+        shares: bool = False,
     ) -> Any:
         """A result with a row for each edge is an expression again."""
         seen: list[tuple[Any, Any]] = []
+        written = [*given[:1]] * changes + [*axes._listed((more.get("out"),))]
 
         def evaluated(x: Any) -> Any:
             if type(x) in (tuple, list):
@@ -114,11 +137,13 @@ class Expression(Built):
                 seen.extend([(x, x)] if hasattr(x, "shape") else [])
                 return x._evaluated() if isinstance(x, Pending) else x
             known = [rows for own, rows in seen if same(own, x)]
-            seen.append((x, known[0] if known else x._evaluated()))
+            # Other expressions may read the rows that it has.
+            is_copied = x._text == OWN_ROWS and any(same(y, x) for y in written)
+            rows = known[0] if known else x._run(ROWS)[0] if is_copied else x._evaluated()
+            seen.append((x, rows))
             return seen[-1][1]
 
         result = function(*evaluated(tuple(given)), **{k: evaluated(v) for k, v in more.items()})
-        written = [*given[:1]] * changes + [*axes._listed((more.get("out"),))]
         for x, rows in seen:
             if isinstance(x, Expression) and any(same(y, x) for y in written):
                 if x._boolean or len(rows.shape) != x.ndim:
@@ -142,8 +167,19 @@ class Expression(Built):
             and result.shape[0] == self.shape[0]
             and home_of(result) == home_of(like)
         ):
-            return self._of_rows(self._graph, result, OWN_ROWS)
+            made = self._of_rows(self._graph, result, OWN_ROWS)
+            if shares:
+                made._changes, made._seen = self._changes, self._seen
+            return made
+        if shares:
+            self._expose(seen[0][1])
         return result
+
+    def _expose(self, rows: Any) -> None:
+        """So that a change through a view of these rows is not lost."""
+        if not self._boolean and not (is_torch(rows) and rows.requires_grad != self.requires_grad):
+            self._become(self._of_rows(self._graph, rows, OWN_ROWS))
+            self._is_exposed = True
 
     # ---- Protocols ----
 
@@ -202,7 +238,10 @@ class Expression(Built):
             getattr(self._leaves[0].array, name)
         ):
             return lambda *given, **more: self._call(name, _method(name), (self, *given), more)
-        return self._fall_back(lambda rows: getattr(rows, name), (self,), {}, False)
+        if name == "data" and is_torch(self._leaves[0].array):
+            return self._detached()
+        shares = name in ("T", "mT", "H", "mH", "real", "flat")
+        return self._fall_back(lambda rows: getattr(rows, name), (self,), {}, False, shares)
 
     def where(self, condition: Any, other: Any) -> Any:
         return self._call("where", _where, (condition, self, other), {})
@@ -225,6 +264,12 @@ def named(function: Any, given: Any, more: Any) -> tuple[str, Any, Any]:
     if name == "where" and is_method and len(given) == 3:
         return name, _where, (given[1], given[0], given[2])
     return "" if name == "dropout" and not more else name, function, given
+
+
+def _is_basic(index: Any) -> bool:
+    """Whether indexing with it gives a view."""
+    items = index if type(index) is tuple else (index,)
+    return all([x is None or x is ... or isinstance(x, (int, slice)) for x in items])
 
 
 def _first(given: Sequence[Any]) -> Any:

@@ -128,7 +128,7 @@ def _call(name: str, function: Callable[..., Any], given: Any, more: dict[str, A
     if changes and (
         first.source
         or first.original is not None
-        or any(view() and view().alive() for view in node.views)
+        or any(view() and view().alive() is not None for view in node.views)
         or (first.requires_grad and not is_recording)
     ):
         is_lazy = False
