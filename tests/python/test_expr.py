@@ -145,25 +145,29 @@ def test_changes_that_it_cannot_follow_are_errors(scene):
         ew.aggregate(m)
 
 
-@pytest.mark.parametrize("changes_view", [False, True])
 @pytest.mark.parametrize(
     "view_of",
-    [
-        lambda m: m.data,
-        lambda m: m.permute(0, 2, 1),
-        lambda m: m[:, :, ::2],
-        lambda m: m[1],
-        lambda m: m.mT,
-        lambda m: m.view(-1),
-        lambda m: m.tensor_split(2, 1)[0],
-    ],
+    [lambda m: m.data, lambda m: m.permute(0, 2, 1), lambda m: m[:, :, ::2], lambda m: m.mT],
 )
-def test_a_change_beside_a_view_of_the_rows_is_an_error(scene, view_of, changes_view):
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_change_beside_a_view_without_a_rule_is_an_error(scene, view_of, order):
     m = scene[3].detach() * 2
-    changed, other = (m, view_of(m))[:: -1 if changes_view else 1]
-    with pytest.raises(ew.ArgumentError, match=r"view of this|changed in place"):
-        changed += 1
+    changed, other = (m, view_of(m))[::order]
+    changed += 1
+    with pytest.raises(ew.ArgumentError, match="another view"):
         ew.evaluate(other)
+
+
+@pytest.mark.parametrize(
+    "view_of", [lambda m: m[1], lambda m: m.view(-1), lambda m: m.tensor_split(2, 1)[0]]
+)
+def test_a_change_through_an_array_that_views_it_is_followed(scene, view_of):
+    m, rows = (x.detach() * 2 for x in scene[3:])
+    for x in (m, rows):
+        view_of(x).add_(1)
+    close(ew.evaluate(m * 3), rows * 3)
+    with pytest.raises(ew.ArgumentError, match="an array is a view"):
+        m += 1
 
 
 def test_a_copy_of_the_rows_changes_alone(scene):

@@ -34,6 +34,9 @@ _LONGEST_TEXT = 40_000
 
 
 class Built(Pending):
+    #: Its rows, if the caller has a view of them. Each use takes them as they then are.
+    _exposed: Any = None
+
     def __init__(
         self,
         graph: Structure,
@@ -110,7 +113,9 @@ class Built(Pending):
                 "edges; make both from one Graph, or pass one through ew.evaluate"
             )
 
-    def _check_current(self) -> None:
+    def _make_current(self) -> None:
+        if self._exposed is not None:
+            self._leaves = (leaf_of(self._exposed, "edges"),)
         if self._seen != self._changes[0]:
             raise ArgumentError(
                 "another view of this expression was changed in place; clone it first"
@@ -123,7 +128,7 @@ class Built(Pending):
         for part in parts:
             if isinstance(part, Built):
                 self._check_graph(part._graph)
-                part._check_current()
+                part._make_current()
                 text, own = part._text, part._leaves
             else:
                 text, own = part
@@ -235,7 +240,7 @@ class Built(Pending):
     # ---- Running ----
 
     def _arrays(self) -> list[Any]:
-        self._check_current()
+        self._make_current()
         return arrays_of(self._leaves)
 
     def _run(self, text: str) -> tuple[Any, ...]:

@@ -55,8 +55,6 @@ class Expression(Built):
     """
 
     __array_priority__ = 1000
-    #: Whether an array is a view of its rows.
-    _is_exposed = False
 
     def _call(
         self, name: str, function: Callable[..., Any], given: Any, more: dict[str, Any]
@@ -65,7 +63,7 @@ class Expression(Built):
         changes = bool(more.get("inplace")) or (name.endswith("_") and same(given[0], self))
         if is_torch(self._leaves[0].array):
             self._check_recording(changes or name == "setitem")
-        if self._is_exposed and (changes or name == "setitem"):
+        if self._exposed is not None and (changes or name == "setitem"):
             raise ArgumentError("an array is a view of this expression; clone it to change it")
         if name in ("register_hook", "retain_grad"):
             raise ArgumentError(f"{name} needs an array; use ew.evaluate first")
@@ -179,7 +177,7 @@ class Expression(Built):
         """So that a change through a view of these rows is not lost."""
         if not self._boolean and not (is_torch(rows) and rows.requires_grad != self.requires_grad):
             self._become(self._of_rows(self._graph, rows, OWN_ROWS))
-            self._is_exposed = True
+            self._exposed = rows
 
     # ---- Protocols ----
 

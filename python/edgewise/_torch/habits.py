@@ -19,7 +19,7 @@ _LIBRARIES = {"torch", "torch_geometric", "torch_scatter", "edgewise", "numpy"}
 _LIBRARIES |= sys.stdlib_module_names
 _KEEPING = {"append", "appendleft", "extend", "insert", "setdefault", "update", "setattr", "put"}
 _KEEPING |= {"grad", "backward", "retain_grad", "register_hook"}
-_ASKING = {"isinstance", "is_tensor", "type", "print"}
+_ASKING = {"isinstance", "is_tensor", "type", "print", "as_tensor", "asarray"}
 _MOST_FUNCTIONS = 400
 
 

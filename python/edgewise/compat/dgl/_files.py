@@ -19,6 +19,7 @@ from typing import Any, BinaryIO
 import torch
 from torch import Tensor
 
+from edgewise import ArgumentError
 from edgewise._torch.ids import check_range
 from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import DGLError
@@ -127,8 +128,8 @@ class _Reader:
         )
         if any(len({*map(len, own)}) > 1 for own in (of_nodes, of_edges)):
             raise DGLError("a graph's lists of types differ in length")
-        if len({x.dtype for pair in pairs for x in pair}) > 1 or max(counts, default=0) >= 2**63:
-            raise DGLError("a graph's ids differ in dtype, or it has too many nodes")
+        if len({x.dtype for pair in pairs for x in pair}) > 1:
+            raise DGLError("a graph's ids differ in dtype")
         check_range("an edge type", torch.cat(ends), len(ntypes), DGLError)
         each = zip(ends[0].tolist(), etypes, ends[1].tolist(), strict=True)
         schema = Schema(ntypes, [(ntypes[first], name, ntypes[last]) for first, name, last in each])
@@ -157,7 +158,7 @@ def _opened(filename: Any) -> Iterator[tuple[_Reader, int]]:
                 )
             file.seek(_HEADER + 8)
             yield reader, count
-        except (DGLError, UnicodeDecodeError) as fault:
+        except (DGLError, ArgumentError, UnicodeDecodeError) as fault:
             raise DGLError(f"{filename} cannot be read, near byte {file.tell()}: {fault}") from None
 
 
