@@ -286,11 +286,12 @@ static void serve(int32_t number, word *stack)
 #define EIGHT(each, high)                                                               \
     each(high##0) each(high##1) each(high##2) each(high##3) each(high##4) each(high##5) \
         each(high##6) each(high##7)
-#define SIXTY_FOUR(each, high)                                                          \
-    EIGHT(each, high##0)                                                                \
-    EIGHT(each, high##1)                                                                \
-    EIGHT(each, high##2) EIGHT(each, high##3) EIGHT(each, high##4) EIGHT(each, high##5) \
-        EIGHT(each, high##6) EIGHT(each, high##7)
+#define SIXTY_FOUR(each, high) \
+    EIGHT(each, high##0)       \
+    EIGHT(each, high##1)       \
+    EIGHT(each, high##2)       \
+    EIGHT(each, high##3)       \
+    EIGHT(each, high##4) EIGHT(each, high##5) EIGHT(each, high##6) EIGHT(each, high##7)
 #define NUMBERS(each) SIXTY_FOUR(each, 00) SIXTY_FOUR(each, 01)
 #define DEFINE_KERNEL(number)                                                      \
     static void kernel_##number(word *stack, uint64_t arguments, uint64_t results) \

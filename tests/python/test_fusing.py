@@ -157,6 +157,9 @@ def test_they_are_index_tensors_for_every_other_use():
     assert_close(pickle.loads(pickle.dumps(m.detach())), x[edges[0]] * w)
     src.copy_(src.flip(0))
     assert_close(index_add(src, dst, x, w), index_add(edges[0].flip(0), edges[1], x, w))
+    src, dst = ew.fusing(edges, NODES)
+    dst.numpy()[:] = 3
+    assert_close(index_add(src, dst, x, w), index_add(edges[0], edges[1] * 0 + 3, x, w))
 
 
 class Doubled(torch.autograd.Function):

@@ -42,8 +42,8 @@ _PARAMETERS = {name: _parameters(rule) for name, rule in _RULES.items()}
 class UnseenError(ArgumentError):
     def __init__(self) -> None:
         super().__init__(
-            "an autograd.Function cannot see the gradients of an expression; "
-            "give it ew.evaluate of the expression"
+            "an autograd.Function cannot see the gradients of an expression, and neither can a "
+            "constructor such as sparse_coo_tensor; give it ew.evaluate of the expression"
         )
 
 

@@ -135,7 +135,8 @@ def _call(name: str, function: Callable[..., Any], given: Any, more: dict[str, A
     made = _RULES[name](name, *given, **more) if name in _RULES else None
     if made is not None:
         return made
-    if isinstance(target, End) and (name in _CHANGES or (name[-1:] == "_" and name[:1] != "_")):
+    is_in_place = name[-1:] == "_" and name[:1] != "_"
+    if isinstance(target, End) and (is_in_place or name in _CHANGES or name in _EXPORTS):
         target.version = -1
     return function(*_plain(tuple(given)), **{key: _plain(x) for key, x in more.items()})
 
@@ -312,6 +313,8 @@ _BROADCASTS = (
 )
 _ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor")
 _CHANGES = ("__setitem__", *[f"__i{name}__" for name in _ARITHMETIC])
+#: No version counts a change through what these give.
+_EXPORTS = ("numpy", "__array__", "__dlpack__")
 _RULES: dict[str, Callable[..., Any]] = {
     "index_select": _select,
     "__getitem__": _item,
