@@ -310,7 +310,7 @@ START_TEST(match_where_a_query_reaches_many_images)
     p.clouds[1] = random_cloud(&p, 300, 32);
     p.args.radius = 7;
     upload(context, &p);
-    ck_assert_int_gt(expect_neighbors(context, &p), 300 * 100);
+    ck_assert_int_gt(expect_neighbors(context, &p), 30000);
 }
 END_TEST
 

@@ -84,7 +84,7 @@ ew_status cpu_search(ew_exec *exec, const ew_search_job *job, ew_making *making)
     if (edges == 0)
         return EW_OK;
     /* In whole cache lines, and one to spare for keys that are written ahead. */
-    r.room = (min64(making->known.longest, s->cap) + 2 * KEYS_AHEAD - 1) & -KEYS_AHEAD;
+    r.room = (divide_up(min64(making->known.longest, s->cap), KEYS_AHEAD) + 1) * KEYS_AHEAD;
     r.words = exec->scratch(exec, r.room * 2 * TILE_QUERIES * thread_count(exec), sizeof *r.words);
     if (!r.words)
         return EW_ERROR_MEMORY;

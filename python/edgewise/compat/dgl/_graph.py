@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from edgewise._torch.ids import spans
+from edgewise._torch.ids import SortedPairs, spans
 from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import ALL, DGLError, as_ids, is_all, one_of
 from edgewise.compat.dgl._frames import ByType, Frame, Part, Scheme, Space
@@ -272,8 +272,8 @@ class DGLGraph:
         return _as_given((ids >= 0) & (ids < self._nodes_of(ntype).count), vid)
 
     def _between(self, edges: Edges, u: Any, v: Any) -> tuple[Tensor, Tensor]:
-        src, dst = self._ids("u", u, edges.num_src), self._ids("v", v, edges.num_dst)
-        return edges.by_pair.find(src, dst)
+        pairs: SortedPairs = edges.by_pair
+        return pairs.find(self._ids("u", u, edges.num_src), self._ids("v", v, edges.num_dst))
 
     def has_edges_between(self, u: Any, v: Any, etype: Any = None) -> Any:
         return _as_given(self._between(self._edges_of(etype), u, v)[1] > 0, u, v)
