@@ -100,6 +100,7 @@ def case_queries(dgl):
     u, v = (x[[3, 24, 8]] for x in g.edges())
     return [
         [g.in_edges([1, 0], "all"), g.out_edges(2, "eid"), g.edges("all", "srcdst"), g.nodes()],
+        [g.successors(1), g.predecessors(1)],
         [g.edge_ids(u, v), g.edge_ids(u, v, True), g.edge_ids(1, 1), g.find_edges([4, 2])],
         [g.has_edges_between([0, 1, 2], [1, 1, 5]), g.has_edges_between(1, 1), g.has_nodes([6, 7])],
         [
@@ -307,6 +308,20 @@ def case_functions_of_ones_own(dgl):
     g.apply_edges(fn.u_sub_v("x", "x", "m"), [4, 1])
     assert type(g.edata["e"]) is torch.Tensor
     return with_gradients([*outputs, g.edata["m"]], [g.ndata["x"], g.edata["w"], linear.weight])
+
+
+def case_what_a_node_function_leaves(dgl):
+    steps = dgl.function.copy_u("x", "m"), dgl.function.sum("m", "x")
+
+    def renamed(nodes):
+        return {"y": nodes.data["x"] * 2}
+
+    graphs = town(dgl), town(dgl), shop(dgl), shop(dgl)
+    graphs[0].update_all(*steps, renamed)
+    graphs[1].pull([3, 1], *steps, renamed)
+    graphs[2].multi_update_all(dict.fromkeys(("likes", "knows"), (*steps, renamed)), "sum")
+    graphs[3].multi_update_all(dict.fromkeys(("likes", "knows"), steps), "sum", renamed)
+    return graphs
 
 
 def case_several_types(dgl):

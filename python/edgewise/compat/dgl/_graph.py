@@ -252,10 +252,10 @@ class DGLGraph:
         return self._formed(edges, self._ids("eid", eid, len(edges)), "uv")
 
     def predecessors(self, v: Count, etype: Any = None) -> Any:
-        return self.in_edges(v, etype=etype)[0].unique()
+        return self.in_edges(v, etype=etype)[0]
 
     def successors(self, v: Count, etype: Any = None) -> Any:
-        return self.out_edges(v, etype=etype)[1].unique()
+        return self.out_edges(v, etype=etype)[1]
 
     def _degrees(self, degrees: Tensor, given: Any) -> Any:
         own = degrees if is_all(given) else degrees[self._ids("nodes", given, len(degrees))]

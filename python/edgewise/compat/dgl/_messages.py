@@ -147,13 +147,13 @@ def by_mailbox(
 
 
 def _store(g: DGLGraph, kind: int, ids: Any, results: Any, function: Function | None) -> None:
-    """For some nodes of a type, or all."""
+    """For some nodes of a type, or all. A function's results replace those that it is shown."""
     frame = g._node_frames[kind]
     if function is not None:
         seen = frame.copy() if ids is None else frame.rows(ids)
         seen.update(results)
         own = None if ids is None else ids.to(g.idtype)
-        results = {**results, **_named(function(NodeBatch(seen, own, g._schema.ntypes[kind])))}
+        results = _named(function(NodeBatch(seen, own, g._schema.ntypes[kind])))
     frame.write(ids, results)
 
 
@@ -223,12 +223,13 @@ def multi_update_all(
         if rest and rest[0] is not None:
             seen = g._node_frames[end].copy()
             seen.update(results)
-            results |= _named(rest[0](NodeBatch(seen, None, g._schema.ntypes[end])))
+            results = _named(rest[0](NodeBatch(seen, None, g._schema.ntypes[end])))
         for name, y in results.items():
             found.setdefault(end, {}).setdefault(name, []).append(y)
     join = cross_reducer if callable(cross_reducer) else lambda own: across(cross_reducer, own)
     for end, named in found.items():
-        _store(g, end, None, {name: join(own) for name, own in named.items()}, apply_node_func)
+        g._node_frames[end].write(None, {name: join(own) for name, own in named.items()})
+        _store(g, end, None, {}, apply_node_func)
 
 
 def _send(g: DGLGraph, ids: Tensor, nodes: Tensor | None, functions: Any, etype: Any) -> None:
