@@ -454,6 +454,8 @@ def case_sparse(dgl):
         A.nnz,
         A.double().val,
         sp.to_torch_sparse_coo(A).to_dense(),
+        sp.from_torch_sparse(sp.to_torch_sparse_coo(A)).indices(),
+        sp.from_torch_sparse(A.to_dense().detach().to_sparse_csc()).val,
     ]
     gradients = with_gradients(dense + [own.val for own in matrices], [val, other, x, left, scale])
     # DGL's gradients of these are wrong.

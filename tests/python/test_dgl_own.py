@@ -249,3 +249,12 @@ def test_damaged_files_get_an_error_and_a_failed_save_loses_nothing(tmp_path):
         except dgl.DGLError:
             refused += 1
     assert refused > 400
+
+
+def test_a_tensors_entries_keep_their_order_and_their_gradients():
+    values = torch.tensor([1.0, 2, 3], requires_grad=True)
+    found = dgl.sparse.from_torch_sparse(torch.sparse_coo_tensor([[2, 0, 1], [0, 1, 1]], values))
+    assert found.row.tolist() == [2, 0, 1] and found.val.tolist() == [1, 2, 3]
+    assert torch.autograd.grad(found.val.square().sum(), values)[0].tolist() == [2, 4, 6]
+    with pytest.raises(dgl.DGLError, match="coalesce it first"):
+        dgl.sparse.from_torch_sparse(torch.sparse_coo_tensor([[2, 0, 2], [0, 1, 0]], values))

@@ -57,6 +57,9 @@ def program(package, has_value, device):
         A[:6].permute(ids),
     ]
     found += [A.masked_select_nnz(mask, "csc"), A.set_value(value, "csc"), A.mul_nnz(value, "coo")]
+    alias = scaled = A.detach().clone()
+    scaled *= column.detach()
+    found += [package.add_(alias.mul_nnz_(value.detach(), "coo"), column.detach())]
     found += [package.cat([A, A[:3]], dim) for dim in (0, 1, (0, 1))] + [A.to_symmetric("max")]
     found += [A.csr(), A.csc(), A.storage.rowcount(), A.storage.colcount(), A.sizes(), A.density()]
     found += [

@@ -12,6 +12,7 @@ from torch import Tensor
 
 import edgewise as ew
 from edgewise._torch.ids import check_range, pair_keys, pairs_of
+from edgewise._torch.private import raw_entries
 from edgewise.compat._edges import Edges
 from edgewise.compat.dgl._base import DGLError, one_of, per_row
 from edgewise.compat.dgl._convert import expanded
@@ -141,8 +142,20 @@ def from_csc(
 
 
 def from_torch_sparse(torch_sparse_tensor: Tensor) -> SparseMatrix:
-    x = torch_sparse_tensor.to_sparse_coo().coalesce()
-    return spmatrix(x.indices(), x.values(), (x.shape[0], x.shape[1]))
+    """The entries keep their order."""
+    x, shape = torch_sparse_tensor, (torch_sparse_tensor.shape[0], torch_sparse_tensor.shape[1])
+    if x.layout == torch.sparse_csr:
+        return from_csr(x.crow_indices(), x.col_indices(), x.values(), shape)
+    if x.layout == torch.sparse_csc:
+        return from_csc(x.ccol_indices(), x.row_indices(), x.values(), shape)
+    if not x.is_sparse:
+        raise DGLError(f"the tensor is {x.layout}, but must be COO, CSR or CSC")
+    A = spmatrix(*raw_entries(x), shape)
+    if x.requires_grad and A.has_duplicate():
+        raise DGLError("the tensor needs a gradient and has an entry twice; coalesce it first")
+    return (
+        val_like(A, x.coalesce().values()[_keys(A).argsort().argsort()]) if x.requires_grad else A
+    )
 
 
 def to_torch_sparse_coo(spmat: SparseMatrix) -> Tensor:

@@ -37,6 +37,10 @@ _METHODS: dict[str, Any] = {
 for _name in _SHARED.split():
     globals()[_name] = _METHODS[_name] = getattr(_operations, _name)
     __all__.append(_name)  # noqa: PYI056
+for _name in ("add", "add_nnz", "mul", "mul_nnz"):
+    globals()[f"{_name}_"] = _METHODS[f"{_name}_"] = _operations.in_place(_METHODS[_name])
+    __all__.append(f"{_name}_")  # noqa: PYI056
+_METHODS |= {"__iadd__": _METHODS["add_"], "__imul__": _METHODS["mul_"]}
 for _name in ("sum", "mean", "min", "max"):
     globals()[_name] = functools.partial(_operations.reduction, reduce=_name)
     _METHODS[_name] = functools.partialmethod(_operations.reduction, reduce=_name)

@@ -135,6 +135,14 @@ def add(src: SparseTensor, other: Any) -> SparseTensor:
     return coalesced(_joined([src.coo(), other.coo()], _larger(src, other)))
 
 
+def in_place(operation: Any) -> Any:
+    def change(src: SparseTensor, *given: Any, **more: Any) -> SparseTensor:
+        src.storage = operation(src, *given, **more).storage
+        return src
+
+    return change
+
+
 def mul(src: SparseTensor, other: Any) -> SparseTensor:
     if isinstance(other, Tensor):
         return mul_nnz(src, _by_entry(src, other))
