@@ -7,6 +7,8 @@
 
 #include <string.h>
 
+enum { AHEAD = 32 };
+
 typedef struct grove {
     int64_t begin, end;             /* of its ids */
     int64_t known_begin, known_end; /* among the known nodes by tree */
@@ -34,7 +36,6 @@ static inline unsigned long long *find_label(const ew_relabel_job *job, const ew
 
 static void label_grove(const void *shared, int64_t number, int64_t unused)
 {
-    enum { AHEAD = 16 };
     (void)unused;
     const forest *f = shared;
     const ew_relabel_job job = *f->job;
@@ -130,9 +131,36 @@ static int64_t cut_groves(ew_exec *exec, forest *f)
     return count;
 }
 
+/* With a word for each node of the graph: its label and 1, or 0. */
+static ew_status label_directly(ew_exec *exec, const ew_relabel_job job)
+{
+    uint32_t *restrict words = exec->scratch(exec, job.num_nodes, sizeof *words);
+    if (!words)
+        return EW_ERROR_MEMORY;
+    memset(words, 0, (size_t)job.num_nodes * sizeof *words);
+    uint32_t total = 0;
+    for (; total < job.known; total++)
+        words[job.nodes[total]] = total + 1;
+    for (int64_t i = 0; i < job.count; i++) {
+        const int32_t node = job.ids[i];
+        __builtin_prefetch(words + max64(job.ids[min64(i + AHEAD, job.count - 1)], 0));
+        if (node < 0)
+            continue;
+        const uint32_t is_new = words[node] == 0;
+        job.nodes[total] = node;
+        total += is_new;
+        words[node] |= total & -is_new;
+        job.ids[i] = (int32_t)(words[node] - 1);
+    }
+    job.report->total = total;
+    return EW_OK;
+}
+
 ew_status cpu_relabel(ew_exec *exec, const ew_relabel_job *job)
 {
     grove all = {.end = job->count, .known_end = job->known, .table = labels_for(job)};
+    if (job->grows && !job->trees && job->num_nodes <= 2 * all.table.size)
+        return label_directly(exec, *job);
     forest f = {job, &all, NULL};
     const int64_t count = job->trees ? cut_groves(exec, &f) : 1;
     int64_t size = 0;
