@@ -43,8 +43,16 @@ static void open_range(const void *shared, int64_t begin, int64_t end)
     for (int64_t i = begin; i < end; i++) {
         const int64_t row = first_row(&job, i + FURTHEST, end);
         __builtin_prefetch(layout->offsets + row);
-        if (of_row)
+        if (of_row) {
+            const int64_t *own = job.run_offsets + min64(i + FURTHEST, end - 1);
+            const int64_t runs = min64(own[1] - own[0], 24);
+            __builtin_prefetch(of_row +
+                               max64(job.frontier[min64(i + 2 * (int64_t)FURTHEST, end - 1)], 0));
+            __builtin_prefetch(layout->offsets + row + runs / 2);
+            __builtin_prefetch(layout->offsets + row + runs);
             __builtin_prefetch(job.edges.types + row);
+            __builtin_prefetch(job.edges.types + row + runs);
+        }
         if (job.is_sorted && job.edge_time.data && layout->num_edges) {
             const int64_t near = layout->offsets[first_row(&job, i + NEAR, end)];
             const int64_t id = edge_id_at(layout, min64(near, layout->num_edges - 1));
@@ -113,8 +121,9 @@ static void draw_range(const void *shared, int64_t begin, int64_t end)
 {
     const ew_hop_job job = *((const hopping *)shared)->job;
     const bool is_plain = !job.weight.data && !job.replace && !EW_HOP_REJECTS(&job);
+    const int64_t ahead = max64(6, 3 * job.count / job.nodes);
     for (int64_t r = begin; r < end; r++) {
-        prefetch_edges(&job.edges.layout, job.runs[min64(r + 6, end - 1)].begin);
+        prefetch_edges(&job.edges.layout, job.runs[min64(r + ahead, job.count - 1)].begin);
         if (has_times(&job))
             prefetch_times(&job, job.runs + min64(r + 2, end - 1));
         if (is_plain && job.runs[r].degree <= 64) {
