@@ -180,6 +180,25 @@ def test_a_copy_of_the_rows_changes_alone(scene):
         m.register_hook(print)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: m.sort(axis=1),
+        lambda m: m.fill(2),
+        lambda m: np.copyto(m, m + 1),
+        lambda m: np.putmask(m, m > 2, 0),
+        lambda m: np.add.at(m, [0, 0], 1),
+        lambda m: np.clip(m, 2, 3, m),
+    ],
+)
+def test_numpys_changes_in_place_are_kept(change):
+    x = np.array([[2.0, 1], [4, 3]])
+    m, rows = ew.at_src(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), x), x[[0, 1, 1]]
+    change(m)
+    change(rows)
+    assert ew.evaluate(m).tolist() == rows.tolist() != x[[0, 1, 1]].tolist()
+
+
 def test_an_assignment_leaves_what_was_made_before_it():
     x = np.array([[1.0, 2], [3, 4]])
     m = np.cumsum(ew.at_src(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), x), 1)

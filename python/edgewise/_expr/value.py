@@ -25,6 +25,9 @@ _SHARING = frozenset(
         *("tensor_split", "array_split", "split_with_sizes", "hsplit", "vsplit", "dsplit"),
     )
 )
+#: NumPy's and CuPy's functions and methods that change their first argument.
+_WRITING_FUNCTIONS = ("copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask")
+_WRITING_METHODS = ("fill", "partition", "put", "sort")
 
 
 def _parameters(rule: Callable[..., Any]) -> tuple[int, tuple[str, ...] | None]:
@@ -143,7 +146,9 @@ class Expression(Built):
 
         result = function(*evaluated(tuple(given)), **{k: evaluated(v) for k, v in more.items()})
         for x, rows in seen:
-            if isinstance(x, Expression) and any(same(y, x) for y in written):
+            # NumPy also takes `out` by position, and returns it.
+            is_out = rows is result and len(given) > 2 and same(given[-1], x) and not is_torch(rows)
+            if isinstance(x, Expression) and (is_out or any(same(y, x) for y in written)):
                 if x._boolean or len(rows.shape) != x.ndim:
                     raise ArgumentError(
                         "this change in place needs an array; use ew.evaluate first"
@@ -202,6 +207,8 @@ class Expression(Built):
         name = (
             {"equal": "eq"}.get(function.__name__, function.__name__)
             if method == "__call__"
+            else "setitem"
+            if method == "at"
             else ""
         )
         return self._call(name, getattr(function, method), given, more)
@@ -214,7 +221,8 @@ class Expression(Built):
             "concatenate",
             "stack",
         )
-        return self._call(function.__name__ if is_alike else "", function, given, more)
+        name = function.__name__ if is_alike else ""
+        return self._call("setitem" if name in _WRITING_FUNCTIONS else name, function, given, more)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         return np.asarray(to_numpy(self._evaluated()), dtype)
@@ -235,7 +243,9 @@ class Expression(Built):
         if callable(getattr(type(self._leaves[0].array), name, None)) or callable(
             getattr(self._leaves[0].array, name)
         ):
-            return lambda *given, **more: self._call(name, _method(name), (self, *given), more)
+            writes = name in _WRITING_METHODS and not is_torch(self._leaves[0].array)
+            rule = "setitem" if writes else name
+            return lambda *given, **more: self._call(rule, _method(name), (self, *given), more)
         if name == "data" and is_torch(self._leaves[0].array):
             return self._detached()
         shares = name in ("T", "mT", "H", "mH", "real", "flat")
