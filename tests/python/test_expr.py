@@ -499,6 +499,14 @@ def test_autocast_gives_pytorchs_dtypes(device, name):
     assert [grad.dtype for grad in with_gradients(ours, inputs)[1:]] == [torch.float32] * 3
 
 
+def test_a_layer_norm_of_halves_gives_halves_beside_wider_weights():
+    x, norm = torch.randn(NODES, 4).bfloat16(), torch.nn.LayerNorm(4)
+    edges = edges_on("cpu")
+    close(
+        ew.evaluate(norm(ew.at_src(ew.Graph.from_edge_index(edges, NODES), x))), norm(x[edges[0]])
+    )
+
+
 def test_a_captured_step_replays_on_new_values(gpu):
     function, g, _, inputs = zoo_case("relation", gpu)
 

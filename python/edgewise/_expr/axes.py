@@ -248,7 +248,8 @@ def _layer_norm(
         return None
     centred = "(a - unsqueeze(mean(a, -1), -1))"
     text = f"{centred} * rsqrt(unsqueeze(mean({centred} ** 2, -1), -1) + d) * b + c"
-    return m._each(text, (x, 1 if weight is None else weight, 0 if bias is None else bias, eps))
+    made = m._each(text, (x, 1 if weight is None else weight, 0 if bias is None else bias, eps))
+    return made if made is None or made._dtype == m._dtype else made.to(m.dtype)
 
 
 def _fresh(name: str) -> Rule:
