@@ -94,6 +94,7 @@ typedef struct visit {
     void *text;
     void *handles[EW_EXPR_MAX_ARRAYS + 1];
     ew_tensor tensors[EW_EXPR_MAX_ARRAYS + 1];
+    ew_tensor outputs[EW_EXPR_MAX_ARRAYS];
     const ew_tensor *arrays[2 * EW_EXPR_MAX_ARRAYS];
 } visit;
 
@@ -235,7 +236,7 @@ static ew_status allocate(ew_device device, ew_tensor *t, void **handle)
 static ew_status run(visit *v, const ew_operator *op, void **results)
 {
     ew_request *r = &v->request;
-    ew_tensor outputs[EW_EXPR_MAX_ARRAYS];
+    ew_tensor *outputs = v->outputs;
     const ew_tensor **out = v->text ? v->arrays + r->num_inputs : r->out;
     uint32_t threads = 0;
     TRY(v->status);

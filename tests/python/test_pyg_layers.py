@@ -271,7 +271,7 @@ def test_the_other_flow(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(KINDS))
 def test_compiled(name):
-    if name == "PANConv":
+    if name == "PANConv" or (name == "SuperGATConv" and torch.__version__ >= "2.14"):
         pytest.skip("PyG's own does not compile")
     torch.compiler.reset()
     layer, options = made(name, len(OPTIONS.get(name, [{}])[:2]) - 1)

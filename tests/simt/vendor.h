@@ -118,7 +118,7 @@ inline int lane_shuffle(LaneMask mask, int word, int rank, int size)
 inline uint32_t lane_votes(LaneMask mask, bool yes)
 {
     const int rank = static_cast<int>(threadIdx.x) & 31;
-    uint32_t votes = uint32_t{yes} << rank;
+    uint32_t votes = uint32_t{yes} << threadIdx.x % 32;
     for (int step = 1; step < 32; step *= 2)
         votes |=
             static_cast<uint32_t>(lane_shuffle(mask, static_cast<int>(votes), rank ^ step, 32));

@@ -146,6 +146,7 @@ ew_status run_program(ew_exec *exec, const ew_program_job &job)
     exec->kernel = {"program",
                     kernel ? "compiled" : "interpreted",
                     {"steps", "vector", "chunks", "tile_lanes"},
+                    // NOLINTNEXTLINE(clang-analyzer-core.BitwiseShift): no log2_up is negative
                     {p.num_steps, g.vector, g.chunks, 1 << g.team_log2}};
     return run_tiles(exec, job, g, kernel);
 }

@@ -217,9 +217,18 @@ def _item(name: str, x: Any, key: Any) -> Any:
     return rows[(slice(None), *rest)] if rest and rows is not None else rows
 
 
-def _embedding(name: str, index: Any = None, weight: Any = None, *rest: Any, **more: Any) -> Any:
-    is_plain = not rest and not more.get("scale_grad_by_freq") and not more.get("sparse")
-    if not is_plain or more.get("padding_idx") is not None or more.get("max_norm") is not None:
+def _embedding(
+    name: str,
+    index: Any = None,
+    weight: Any = None,
+    padding_idx: Any = None,
+    max_norm: Any = None,
+    norm_type: Any = None,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+    **more: Any,
+) -> Any:
+    if more or padding_idx is not None or max_norm is not None or scale_grad_by_freq or sparse:
         return None
     return _select(name, weight, 0, index)
 
