@@ -203,6 +203,9 @@ def test_an_assignment_leaves_what_was_made_before_it():
     x = np.array([[1.0, 2], [3, 4]])
     m = np.cumsum(ew.at_src(ew.Graph.from_coo([0, 1, 1], [1, 0, 1], 2), x), 1)
     twice = m * 2
+    with pytest.raises(ValueError, match="read-only"):
+        np.asarray(m)[0] = 9
+    np.array(m)[0] = 9
     m[:, 0] = 0
     assert ew.evaluate(twice + m).tolist() == [[2, 9], [6, 21], [6, 21]]
 

@@ -157,8 +157,24 @@ def test_they_are_index_tensors_for_every_other_use():
     assert_close(pickle.loads(pickle.dumps(m.detach())), x[edges[0]] * w)
     src.copy_(src.flip(0))
     assert_close(index_add(src, dst, x, w), index_add(edges[0].flip(0), edges[1], x, w))
+
+
+@pytest.mark.parametrize(
+    "memory_of",
+    [
+        lambda x: x.numpy(),
+        lambda x: x.data,
+        lambda x: x.cpu().numpy(),
+        lambda x: x.detach().numpy(),
+        lambda x: x.view(-1, 1).numpy(),
+    ],
+)
+def test_a_change_that_no_version_counts_is_followed(memory_of):
+    edges, x, w = inputs()
     src, dst = ew.fusing(edges, NODES)
-    dst.numpy()[:] = 3
+    memory = memory_of(dst)
+    assert "Nothing is stored" in ew.explain(x[src] * w)
+    memory[:] = 3
     assert_close(index_add(src, dst, x, w), index_add(edges[0], edges[1] * 0 + 3, x, w))
 
 

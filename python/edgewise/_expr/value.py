@@ -225,7 +225,13 @@ class Expression(Built):
         return self._call("setitem" if name in _WRITING_FUNCTIONS else name, function, given, more)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        return np.asarray(to_numpy(self._evaluated()), dtype)
+        rows = np.asarray(to_numpy(self._evaluated()), dtype)
+        if copy:
+            return rows.copy()
+        # A change would not reach the expression.
+        rows = rows.view()
+        rows.flags.writeable = False
+        return rows
 
     def __bool__(self) -> bool:
         return bool(self._evaluated())

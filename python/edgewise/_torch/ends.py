@@ -38,7 +38,23 @@ class End(Pending):
 
     def is_current(self) -> bool:
         is_same = self.version is None or self.version == private.version_of(self.index)
+        if is_same and self.scope.lent:
+            is_same = all([x.equal(copy) for x, copy in self.scope.lent])
         return is_same and self.scope.is_open
+
+    def lend(self, made: Any, function: Any) -> None:
+        """No version counts a change through `data` or another library, so once a result could lead
+        there, each use compares contents. On the CPU, any view leads to NumPy."""
+        index, lent = self.index, self.scope.lent
+        if any([x is index for x, _ in lent]):
+            return
+        name = _name_of(function)
+        name = function.__self__.__name__ if name == "__get__" else name
+        is_view = type(made) is Tensor and index.is_cpu and private.has_storage(made)
+        if name in _LENDING or (
+            is_view and made.untyped_storage().data_ptr() == index.untyped_storage().data_ptr()
+        ):
+            self.scope.lent = (*lent, (index, index.clone()))
 
     def rows(self) -> int:
         """Of the end that it names, or -1."""
@@ -135,10 +151,12 @@ def _call(name: str, function: Callable[..., Any], given: Any, more: dict[str, A
     made = _RULES[name](name, *given, **more) if name in _RULES else None
     if made is not None:
         return made
-    is_in_place = name[-1:] == "_" and name[:1] != "_"
-    if isinstance(target, End) and (is_in_place or name in _CHANGES or name in _EXPORTS):
+    if isinstance(target, End) and (name in _CHANGES or (name[-1:] == "_" and name[:1] != "_")):
         target.version = -1
-    return function(*_plain(tuple(given)), **{key: _plain(x) for key, x in more.items()})
+    made = function(*_plain(tuple(given)), **{key: _plain(x) for key, x in more.items()})
+    if isinstance(target, End) and isinstance(target.scope, Deferring):
+        target.lend(made, function)
+    return made
 
 
 def _broadcast(name: str, function: Any, end: End, rest: Any, more: dict[str, Any]) -> Any:
@@ -322,8 +340,7 @@ _BROADCASTS = (
 )
 _ARITHMETIC = ("add", "sub", "mul", "floordiv", "mod", "and", "or", "xor")
 _CHANGES = ("__setitem__", *[f"__i{name}__" for name in _ARITHMETIC])
-#: No version counts a change through what these give.
-_EXPORTS = ("numpy", "__array__", "__dlpack__")
+_LENDING = ("data", "numpy", "__array__", "__dlpack__", "__cuda_array_interface__")
 _RULES: dict[str, Callable[..., Any]] = {
     "index_select": _select,
     "__getitem__": _item,

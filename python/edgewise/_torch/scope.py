@@ -22,6 +22,8 @@ class Scope:
     """This one hands out expressions as they are, which compilers and torch.func can follow."""
 
     is_open = True
+    #: Indices whose memory may change unseen, each with a copy of it.
+    lent: tuple[tuple[Tensor, Tensor], ...] = ()
 
     def offered(self, m: Expression, axis: int = 0, original: Tensor | None = None) -> Any:
         """What the user's code gets for m, with its edges on that axis; None if nothing serves.
