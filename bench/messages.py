@@ -16,11 +16,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from message_zoo import FORCES, MESSAGES, Fused, Message, Plain, inputs_of
 from model_zoo import DEVICE, nearest
+from side_by_side import side_by_side
 from suite import arguments, load, milliseconds, must_agree
 from torch import Tensor
 
@@ -77,49 +79,56 @@ def spare_bytes(step: Step) -> float:
     return max(spare, 1 << 20)
 
 
-def measure(message: Message, nodes: int, edges: Tensor, compiles: bool) -> list[float]:
-    """Times of eager, compiled and ours; then the bytes of eager and ours."""
-    torch.manual_seed(0)
-    torch.compiler.reset()
+def prepare_on(
+    message: Message, nodes: int, edges: Tensor, compiles: bool
+) -> Callable[[], list[float]]:
     inputs = inputs_of(message, nodes, edges.shape[1], WIDTH, device=DEVICE)
     graph = ew.Graph.from_edge_index(edges, nodes)
     graph.prepare()
     make = second_stepper if message is FORCES else stepper
     plain = Plain(edges, nodes)
-    theirs, ours = (
-        make(message.function, plain, inputs),
-        make(message.function, Fused(graph), inputs),
-    )
-    # Ties, and the clamp in their standard deviation, move a few elements of a gradient.
-    for own, wanted in list(zip(ours(), theirs(), strict=True))[: 1 if message.has_ties else None]:
-        must_agree(own, wanted)
+    ours = make(message.function, Fused(graph), inputs)
+    ours()
     compiled = (
-        milliseconds(make(torch.compile(message.function), plain, inputs)) if compiles else math.nan
+        make(torch.compile(message.function, dynamic=False), plain, inputs) if compiles else None
     )
-    return [
-        milliseconds(theirs),
-        compiled,
-        milliseconds(ours),
-        spare_bytes(theirs),
-        spare_bytes(ours),
-    ]
+    if compiled:
+        compiled()
+
+    def measure() -> list[float]:
+        """Times of eager, compiled and ours; then the bytes of eager and ours."""
+        theirs = make(message.function, plain, inputs)
+        # Ties, and the clamp in their standard deviation, move a few elements of a gradient.
+        compared = 1 if message.has_ties else None
+        for own, wanted in list(zip(ours(), theirs(), strict=True))[:compared]:
+            must_agree(own, wanted)
+        times = [milliseconds(step) if step else math.nan for step in (theirs, compiled, ours)]
+        return [*times, spare_bytes(theirs), spare_bytes(ours)]
+
+    return measure
+
+
+def prepare(compiles: bool, name: str) -> Callable[[], dict[str, list[float]]]:
+    torch.manual_seed(0)
+    torch.compiler.reset()
+    measures = {
+        graph: prepare_on(MESSAGES.get(name, FORCES), nodes, edges, compiles)
+        for graph, (nodes, edges) in graphs().items()
+        if name != "forces" or graph == "nearest"
+    }
+    return lambda: {graph: measure() for graph, measure in measures.items()}
 
 
 def table(names: Sequence[str], compiles: bool) -> None:
     columns = "eager", "compiled", "ours", "over eager", "over comp.", "eager MiB", "ours MiB"
     print(f"ms on {DEVICE:19}", *(f"{column:>10}" for column in columns))
     ratios = []
-    for graph, (nodes, edges) in graphs().items():
-        for name in names:
-            if name == "forces" and graph != "nearest":
-                continue
-            eager, compiled, ours, theirs, own = measure(
-                MESSAGES.get(name, FORCES), nodes, edges, compiles
-            )
+    for name, rows in zip(names, side_by_side(partial(prepare, compiles), names), strict=True):
+        for graph, (eager, compiled, ours, theirs, own) in rows.items():
             ratios.append((eager / ours, compiled / ours, own / theirs))
             cells = eager, compiled, ours, *ratios[-1][:2], theirs / 2**20, own / 2**20
             print(
-                f"{graph:12} {name:12}",
+                f"{name:12} {graph:12}",
                 *(f"{'-':>10}" if math.isnan(x) else f"{x:10.2f}" for x in cells),
                 flush=True,
             )

@@ -1,6 +1,6 @@
 """A training step of whole models, accelerated and not, eager and compiled.
 
-Usage: models.py [eager] [MODEL...] [--one-thread]
+Usage: models.py [eager] [MODEL...]
 
 A step is forward, backward and fused Adam, with TF32 on and a mean-square loss. With `eager`,
 nothing is compiled. Memory is the peak of a step, over that of eager PyG, on one large graph.
@@ -12,12 +12,15 @@ import copy
 import itertools
 import math
 import statistics
+import sys
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
 from model_zoo import CASES, DEVICE, PLAIN, Case
-from suite import arguments, milliseconds
+from side_by_side import side_by_side
+from suite import milliseconds
 from torch import Tensor
 
 import edgewise as ew
@@ -51,23 +54,21 @@ def stepper(case: Case, ours: bool, compiled: bool) -> Step:
     return step
 
 
-def warmed(step: Step, wanted: Tensor | None) -> Tensor | None:
-    """Its first output, which must be PyG's as far as TF32 allows; None if PyTorch refuses it."""
+def warmed(step: Step) -> Tensor | None:
+    """Its first output; None if PyTorch refuses it."""
     try:
         out = step()
     except RuntimeError as error:
         if "double backward" not in str(error):
             raise
         return None
-    if wanted is not None and not (out - wanted).norm() < 1e-2 * wanted.norm():
-        raise SystemExit(f"the results differ by {(out - wanted).norm() / wanted.norm()}")
     for _ in range(18 if DEVICE == "cuda" else 1):
         step()
     return out
 
 
-def peak(step: Step | None) -> float:
-    if step is None or DEVICE == "cpu":
+def peak(step: Step) -> float:
+    if DEVICE == "cpu":
         return math.nan
     torch.cuda.reset_peak_memory_stats()
     before = torch.cuda.memory_allocated()
@@ -75,25 +76,36 @@ def peak(step: Step | None) -> float:
     return float(torch.cuda.max_memory_allocated() - before)
 
 
-def measure(name: str, compiles: bool) -> list[float]:
-    """Eager, compiled, ours and ours compiled, and our share of memory. NaN did not run."""
+def prepare(compiles: bool, name: str) -> Callable[[], list[float]]:
     torch.manual_seed(0)
     torch.compiler.reset()
+    torch.backends.cuda.matmul.allow_tf32 = True
     case = (CASES | PLAIN)[name]()
-    steps: list[Step | None] = []
-    wanted = None
-    for ours, compiled in itertools.product((False, True), repeat=2):
-        step = stepper(case, ours, compiled) if compiles >= compiled else None
-        out = step and warmed(step, wanted)
-        wanted = out if wanted is None else wanted
-        steps.append(None if out is None else step)
-    # The host limits small graphs, and its speed drifts, so all take turns.
-    rounds = [
-        [milliseconds(step, 25) if step else math.nan for step in steps]
-        for _ in range(1 if len(case.batches) == 1 or DEVICE == "cpu" else 5)
-    ]
-    memory = peak(steps[2]) / peak(steps[0]) if len(case.batches) == 1 else math.nan
-    return [*(statistics.median(times) for times in zip(*rounds, strict=True)), memory]
+    eager, ours = stepper(case, False, False), stepper(case, True, False)
+    compiled = [stepper(case, own, True) if compiles else None for own in (False, True)]
+    firsts = {step: warmed(step) for step in (*compiled, ours) if step}
+
+    def measure() -> list[float]:
+        """Eager, compiled, ours and ours compiled, and our share of memory. NaN did not run."""
+        firsts[eager] = wanted = warmed(eager)
+        assert wanted is not None
+        for out in firsts.values():
+            # As far as TF32 allows.
+            if out is not None and not (error := (out - wanted).norm() / wanted.norm()) < 1e-2:
+                raise SystemExit(f"the results of {name} differ by {error}")
+        steps = [
+            step if step and firsts[step] is not None else None
+            for step in (eager, compiled[0], ours, compiled[1])
+        ]
+        # The host limits small graphs, and its speed drifts, so all take turns.
+        rounds = [
+            [milliseconds(step, 25) if step else math.nan for step in steps]
+            for _ in range(1 if len(case.batches) == 1 or DEVICE == "cpu" else 5)
+        ]
+        memory = peak(ours) / peak(eager) if len(case.batches) == 1 else math.nan
+        return [*(statistics.median(times) for times in zip(*rounds, strict=True)), memory]
+
+    return measure
 
 
 def show(name: str, cells: Sequence[float]) -> None:
@@ -107,12 +119,11 @@ def main(*words: str) -> None:
     names = [word for word in words if word != "eager"] or list(known)
     if not set(names) <= set(known):
         raise SystemExit(f"{__doc__}The models are {', '.join(known)}.")
-    torch.backends.cuda.matmul.allow_tf32 = True
     columns = "eager", "compiled", "ours", "compiled", "over eager", "over best", "memory"
     print(f"ms on {DEVICE:6}", *(f"{column:>10}" for column in columns))
     rows = []
-    for name in names:
-        *times, memory = measure(name, compiles)
+    measured = side_by_side(partial(prepare, compiles), names)
+    for name, (*times, memory) in zip(names, measured, strict=True):
         best = min(times[:2]) / min(times[2:]) if compiles else math.nan
         show(name, (*times, times[0] / times[2], best, memory))
         rows += [(times[0] / times[2], best, memory)] * (name in CASES)
@@ -122,4 +133,4 @@ def main(*words: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*arguments())
+    main(*sys.argv[1:])

@@ -160,12 +160,13 @@ class _Loading:
             return self.filter_fn(out)
 
         with ThreadPoolExecutor(1) as thread:
-            pending = []
-            for index in self.batch_sampler:
-                pending.append(thread.submit(draw, index, fresh_seed()))
-                if len(pending) > 1:
-                    yield finish(pending.pop(0).result())
-            yield from (finish(last.result()) for last in pending)
+            drawn = (thread.submit(draw, index, fresh_seed()) for index in self.batch_sampler)
+            pending = next(drawn, None)
+            while pending:
+                # Side by side, these two would hand over the interpreter's lock at every operation.
+                batch = finish(pending.result())
+                pending = next(drawn, None)
+                yield batch
 
 
 def _values_of(matrix: Any) -> Tensor | None:
