@@ -41,12 +41,15 @@ def stepper(case: Case, ours: bool, compiled: bool) -> Step:
     model.fuses = ours
     optimiser = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
     changes, batches = len(case.batches) > 1, itertools.cycle(case.batches)
-    model = torch.compile(model, dynamic=changes) if compiled else model
+    # A graph break in PyG's model makes the compiler give up on that `forward` for good, for ours
+    # too, unless it starts from another function.
+    run = (lambda *given: model(*given)) if ours and compiled else model
+    run = torch.compile(run, dynamic=changes) if compiled else run
 
     def step() -> Tensor:
         batch = next(batches)
         optimiser.zero_grad()
-        out: Tensor = model(*map(renewed, batch) if changes else batch)
+        out: Tensor = run(*map(renewed, batch) if changes else batch)
         out.square().mean().backward()
         optimiser.step()
         return out.detach()

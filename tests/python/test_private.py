@@ -97,6 +97,18 @@ def test_a_constant_is_not_traced():
     assert private.has_compiler()
 
 
+@pytest.mark.skipif(not hasattr(torch.compiler, "is_exporting"), reason="it cannot tell")
+@pytest.mark.parametrize("strict", [False, True])
+def test_exporting_is_not_compiling(strict):
+    class Probe(torch.nn.Module):
+        def forward(self, x):
+            return x + private.is_exporting()
+
+    x = torch.zeros(1)
+    assert torch.compile(Probe(), backend="eager", fullgraph=True)(x) == 0
+    assert torch.export.export(Probe(), (x,), strict=strict).module()(x) == 1
+
+
 def test_versions():
     x = torch.ones(1)
     before = private.version_of(x)

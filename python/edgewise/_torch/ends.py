@@ -58,7 +58,7 @@ class End(Pending):
 
     def rows(self) -> int:
         """Of the end that it names, or -1."""
-        return -1 if self.place == "edge" else self.graph.sizes[self.place == "dst"]
+        return -1 if self.place == "edge" else self.graph.sizes[int(self.place == "dst")]
 
     def as_tensor(self) -> Tensor:
         return self.index

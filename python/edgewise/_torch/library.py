@@ -21,10 +21,9 @@ from edgewise._gradients import Arrays, with_arg
 from edgewise._structure import CHECKED, NONE, Structure
 from edgewise._torch import buffers, private, reuse
 from edgewise._torch.autograd import Call, EdgewiseOperator
-from edgewise._torch.place import DTYPES, place_on
+from edgewise._torch.place import DTYPES, direct_place, place_on
 
 _library = torch.library.Library("edgewise", "DEF")
-_is_exporting = getattr(torch.compiler, "is_exporting", bool)
 _is_recording: Any = torch.jit.is_tracing  # type: ignore[attr-defined, unused-ignore]
 
 
@@ -44,7 +43,7 @@ def call(
     array = structure.array
     structure = structure.over(array.tensor) if type(array) is Handle else structure
     # A constant of a program may come back from a file.
-    is_saved = _is_exporting() or _is_recording()
+    is_saved = private.is_exporting() or _is_recording()
     if is_saved and NONE < structure.form <= CHECKED and type(structure.array) is Tensor:
         restored = _dispatch("restore", structure, ())
         if operator.name == "restore":
@@ -65,22 +64,27 @@ def _device_of(structure: Structure, arguments: Sequence[Any]) -> torch.device:
 
 
 def _pack(operator: Operator[...], outputs: Sequence[Any], device: torch.device) -> Any:
-    tensors = tuple(
+    tensors = [
         torch.empty(0, dtype=torch.int32, device=device) if x is None else x for x in outputs
-    )
+    ]
     if operator is _core.expression:
-        return list(tensors)
-    return tensors[0] if len(tensors) == 1 else tensors
+        return tensors
+    return tensors[0] if len(tensors) == 1 else tuple(tensors)
 
 
-def _run(operator: Operator[...], *given: Any) -> Any:
-    structure, arguments = _unpack(given)
-    device = _device_of(structure, arguments)
+def _run_on(
+    device: torch.device, operator: Operator[...], structure: Structure, arguments: Sequence[Any]
+) -> Any:
     if operator.makes:
         return _pack(operator, reuse.make(operator, structure, arguments, device), device)
     return _pack(
         operator, place_on(device).run(operator, buffers.with_handle(structure), arguments), device
     )
+
+
+def _run(operator: Operator[...], *given: Any) -> Any:
+    structure, arguments = _unpack(given)
+    return _run_on(_device_of(structure, arguments), operator, structure, arguments)
 
 
 def _fake(operator: Operator[...], *given: Any) -> Any:
@@ -139,11 +143,15 @@ def _differentiate(operator: Operator[...], *given: Any) -> Any:
 
 
 def _autograd(operator: Operator[...], overload: Any, *given: Any) -> Any:
+    structure, arguments = _unpack(given)
+    tensors = [x for x in (*arguments, structure.array) if isinstance(x, Tensor)]
     if private.has_tangents() or (
-        torch.is_grad_enabled()
-        and any(isinstance(x, Tensor) and x.requires_grad for x in _unpack(given)[1])
+        torch.is_grad_enabled() and any([x.requires_grad for x in tensors])
     ):
         return _differentiate(operator, *given)
+    # A compiled program comes this way, and a second dispatch would double its time on the host.
+    if direct_place(tensors, tensors[0].device):
+        return _run_on(tensors[0].device, operator, structure, arguments)
     with private.below_autograd():
         return overload(*given)
 

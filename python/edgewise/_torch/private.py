@@ -95,6 +95,12 @@ def has_compiler() -> bool:
     return "torch._dynamo" in sys.modules
 
 
+@constant
+def is_exporting() -> bool:
+    """Some compilers take PyTorch's own for true in whatever they trace."""
+    return bool(getattr(torch.compiler, "is_exporting", bool)())
+
+
 def version_of(tensor: Tensor) -> int:
     """It rises with each change in place. Tensors from inference mode have none."""
     return 0 if tensor.is_inference() else tensor._version

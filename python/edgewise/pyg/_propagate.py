@@ -17,7 +17,7 @@ from edgewise._torch.deferred import Deferred
 from edgewise._torch.deferring import Layered
 from edgewise._torch.ends import is_fusible
 from edgewise._torch.graphs import is_eager, is_fleeting
-from edgewise._torch.private import constant, is_hooked
+from edgewise._torch.private import constant, is_exporting, is_hooked
 from edgewise._torch.scope import Scope
 from edgewise._torch.stock import is_from
 from edgewise.pyg._aggregations import aggregated, reduction_of
@@ -28,7 +28,6 @@ from edgewise.pyg._sums import shortcut_for, summed
 
 #: Of the gathered rows of a call that a GPU fuses, where a narrow row counts as so wide.
 FEWEST_ELEMENTS, _LEAST_WIDTH = 1 << 23, 64
-is_exporting = getattr(torch.compiler, "is_exporting", bool)
 _INTERNALS = ("_collect", "_lift", "_index_select")
 
 
