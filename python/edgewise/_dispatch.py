@@ -48,7 +48,7 @@ def checked(structure: Structure) -> Structure:
     held: Unchecked = structure.array
     if held.handle is not None:
         return structure.over(held.handle)
-    restored = apply(_core.restore, structure.over(held.buffer))[0]
+    restored = held.make() if held.make else apply(_core.restore, structure.over(held.buffer))[0]
     if type(restored) is Handle:
         held.handle = restored
     return made(restored, structure.form, structure.sizes, structure.home)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # As ew_form, ew_check and ew_dtype.
@@ -27,10 +28,11 @@ class Structure(NamedTuple):
 
 
 class Unchecked:
-    """A buffer that may be from a file or from another device, and its Handle once there is one."""
+    """A buffer that may be from a file or from another device, or else what will `make` a graph;
+    and its Handle once there is one."""
 
-    def __init__(self, buffer: Any) -> None:
-        self.buffer = buffer
+    def __init__(self, buffer: Any, make: Callable[[], Any] | None = None) -> None:
+        self.buffer, self.make = buffer, make
         self.handle: Any = None
 
 

@@ -167,10 +167,29 @@ def test_they_are_index_tensors_for_every_other_use():
         lambda x: x.cpu().numpy(),
         lambda x: x.detach().numpy(),
         lambda x: x.view(-1, 1).numpy(),
+        lambda x: x[None].numpy(),
     ],
 )
 def test_a_change_that_no_version_counts_is_followed(memory_of):
-    edges, x, w = inputs()
+    assert_followed(memory_of, "cpu")
+
+
+@pytest.mark.parametrize(
+    "memory_of",
+    [
+        lambda x: x.data,
+        lambda x: x.detach().data,
+        lambda x: x.view(1, -1).data,
+        lambda x: x.split(EDGES)[0].data,
+        lambda x: torch.from_dlpack(x[None]),
+    ],
+)
+def test_so_is_one_through_a_view(memory_of, device):
+    assert_followed(memory_of, device)
+
+
+def assert_followed(memory_of, device):
+    edges, x, w = inputs(device)
     src, dst = ew.fusing(edges, NODES)
     memory = memory_of(dst)
     assert "Nothing is stored" in ew.explain(x[src] * w)

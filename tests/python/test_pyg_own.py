@@ -21,6 +21,8 @@ from torch_geometric.explain.algorithm.utils import set_masks  # noqa: E402
 from torch_geometric.nn import global_max_pool  # noqa: E402
 from torch_geometric.utils import add_self_loops, degree, scatter, softmax  # noqa: E402
 
+from edgewise._torch import graphs  # noqa: E402
+
 pytestmark = pytest.mark.usefixtures("always_fused")
 
 NODES, EDGES, WIDTH = 9, 30, 6
@@ -351,6 +353,42 @@ def test_edges_that_a_layer_derives_are_built_once(make, device, monkeypatch):
     for clone in (copy.deepcopy(ours), pickle.loads(pickle.dumps(ours))):
         assert type(clone) is type(ours)
         assert_close(clone(x, edges), theirs(x, edges))
+
+
+class Plain(nn.MessagePassing):
+    def forward(self, x, edge_index, log):
+        return self.propagate(edge_index, x=x, log=log)
+
+    def message(self, x_i, x_j, log):
+        log()
+        return x_i.sin() * x_j
+
+
+class Indexing(Plain):
+    def message(self, x_j, edge_index_j, log):
+        log()
+        return x_j * torch.ones(NODES, 1, device=x_j.device).take(edge_index_j)[:, None]
+
+
+@pytest.mark.parametrize(("kind", "before"), [(Plain, 0), (Indexing, 1)])
+@pytest.mark.parametrize("flow", ["source_to_target", "target_to_source"])
+def test_the_wait_for_a_graph_comes_after_a_message_that_reads_no_index(
+    kind, before, flow, device, monkeypatch
+):
+    ours, theirs = twins(kind(flow=flow), device)
+    x, edges, _ = inputs(device)
+    found, seen, own = [], [], graphs.graph_of
+    monkeypatch.setattr(graphs, "graph_of", lambda *given: found.append(0) or own(*given))
+    for _ in range(2):
+        found.clear()
+        outs = ours(x, edges, lambda: seen.append(len(found))), theirs(x, edges, int)
+        assert_close(*[(y, torch.autograd.grad(y.sum(), x)) for y in outs])
+        assert len(found) == 1
+        edges.data[0] = edges[0].roll(1)
+    assert seen == [before] * 2
+    edges.data[0, 3] = NODES
+    with pytest.raises(IndexError, match=r"\[3\] is 9"):
+        ours(x, edges, int)
 
 
 class Pooling(torch.nn.Module):

@@ -36,6 +36,8 @@ _LONGEST_TEXT = 40_000
 class Built(Pending):
     #: Its rows, if the caller has a view of them. Each use takes them as they then are.
     _exposed: Any = None
+    #: Such rows that cannot stand for it, being booleans or without its gradient, and their copies.
+    _watched: tuple[tuple[Any, Any], ...] = ()
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class Built(Pending):
     def _make_current(self) -> None:
         if self._exposed is not None:
             self._leaves = (leaf_of(self._exposed, "edges"),)
-        if self._seen != self._changes[0]:
+        if self._seen != self._changes[0] or any([_differ(*pair) for pair in self._watched]):
             raise ArgumentError(
                 "another view of this expression was changed in place; clone it first"
             )
@@ -260,6 +262,11 @@ class Built(Pending):
     def _of_rows(cls, graph: Structure, array: Any, text: str = ROWS) -> Any:
         leaf = leaf_of(array, "edges")
         return cls(graph, text, (leaf,), leaf.kind[1][1:], leaf.kind[0])
+
+
+def _differ(a: Any, b: Any) -> bool:
+    """NaN is like NaN."""
+    return bool(((a != b) & ((a == a) | (b == b))).any())
 
 
 def same(x: Any, m: Any) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from edgewise import _frameworks
-from edgewise._arrays import Pending, dtype_name, home_of, is_torch, to_numpy
+from edgewise._arrays import Pending, dtype_name, home_of, is_jax, is_torch, to_numpy
 from edgewise._errors import ArgumentError
 from edgewise._expr import axes, elementwise
 from edgewise._expr.built import OWN_ROWS, ROWS, Built, same
@@ -183,6 +183,11 @@ class Expression(Built):
         if not self._boolean and not (is_torch(rows) and rows.requires_grad != self.requires_grad):
             self._become(self._of_rows(self._graph, rows, OWN_ROWS))
             self._exposed = rows
+        elif not is_jax(rows):
+            self._watched = (
+                *self._watched,
+                (rows, rows.clone() if is_torch(rows) else rows.copy()),
+            )
 
     # ---- Protocols ----
 

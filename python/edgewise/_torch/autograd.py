@@ -160,7 +160,7 @@ class EdgewiseExpression(torch.autograd.Function):
 
 # Function.apply first prepares for torch.func, which never comes this way.
 _record: Any = super(torch.autograd.Function, Edgewise).apply
-_record_sum: Any = super(torch.autograd.Function, EdgewiseSum).apply
+record_sum: Any = super(torch.autograd.Function, EdgewiseSum).apply
 _record_expression: Any = super(torch.autograd.Function, EdgewiseExpression).apply
 
 
@@ -169,7 +169,7 @@ def record(
 ) -> tuple[Any, ...]:
     name = operator.name
     if name == "spmm" and arguments[1] is None and arguments[2:] == ("sum", "mul", 0):
-        return _record_sum(place, structure, arguments[0]), None
+        return record_sum(place, structure, arguments[0]), None
     if name == "expression":
         return tuple(_record_expression(place, structure, arguments[-1], *arguments[:-1]))
     if name not in RULES:

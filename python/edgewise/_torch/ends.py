@@ -18,6 +18,7 @@ from edgewise._expr.value import Expression
 from edgewise._graph import Graph
 from edgewise._structure import Structure
 from edgewise._torch import private
+from edgewise._torch.cache import can_read
 from edgewise._torch.deferred import Deferred
 from edgewise._torch.deferring import Deferring
 from edgewise._torch.scope import Scope
@@ -39,22 +40,22 @@ class End(Pending):
     def is_current(self) -> bool:
         is_same = self.version is None or self.version == private.version_of(self.index)
         if is_same and self.scope.lent:
-            is_same = all([x.equal(copy) for x, copy in self.scope.lent])
+            is_same = can_read(self.index.device) and all([x.equal(y) for x, y in self.scope.lent])
         return is_same and self.scope.is_open
 
-    def lend(self, made: Any, function: Any) -> None:
-        """No version counts a change through `data` or another library, so once a result could lead
-        there, each use compares contents. On the CPU, any view leads to NumPy."""
+    def lend(self, made: Any, function: Any) -> Any:
+        """Returns what a function has made of it. No version counts a change through `data` or
+        another library, so once a result could lead there, as any view could, each use compares
+        contents."""
         index, lent = self.index, self.scope.lent
-        if any([x is index for x, _ in lent]):
-            return
+        if not isinstance(self.scope, Deferring) or any([x is index for x, _ in lent]):
+            return made
         name = _name_of(function)
         name = function.__self__.__name__ if name == "__get__" else name
-        is_view = type(made) is Tensor and index.is_cpu and private.has_storage(made)
-        if name in _LENDING or (
-            is_view and made.untyped_storage().data_ptr() == index.untyped_storage().data_ptr()
-        ):
+        parts = made if type(made) in (tuple, list) else (made,)
+        if name in _LENDING or any([_shares(x, index) for x in parts[:1]]):
             self.scope.lent = (*lent, (index, index.clone()))
+        return made
 
     def rows(self) -> int:
         """Of the end that it names, or -1."""
@@ -118,6 +119,12 @@ def _name_of(function: Any) -> str:
     return getattr(function, "__name__", "").removesuffix(".default")
 
 
+def _shares(x: Any, index: Tensor) -> bool:
+    if type(x) is not Tensor or not private.has_storage(x):
+        return False
+    return x.untyped_storage().data_ptr() == index.untyped_storage().data_ptr()
+
+
 def end_of(index: Any) -> End | None:
     end = index.end if isinstance(index, Announced) else index
     return end if isinstance(end, End) and end.is_current() else None
@@ -147,16 +154,14 @@ def _call(name: str, function: Callable[..., Any], given: Any, more: dict[str, A
         given = given[::-1] if given[1].is_floating_point() else given
         target = given[0]
     if isinstance(target, End) and name in _BROADCASTS and target.is_current():
-        return _broadcast(name, function, target, given[1:], more)
+        return target.lend(_broadcast(name, function, target, given[1:], more), function)
     made = _RULES[name](name, *given, **more) if name in _RULES else None
     if made is not None:
         return made
     if isinstance(target, End) and (name in _CHANGES or (name[-1:] == "_" and name[:1] != "_")):
         target.version = -1
     made = function(*_plain(tuple(given)), **{key: _plain(x) for key, x in more.items()})
-    if isinstance(target, End) and isinstance(target.scope, Deferring):
-        target.lend(made, function)
-    return made
+    return target.lend(made, function) if isinstance(target, End) else made
 
 
 def _broadcast(name: str, function: Any, end: End, rest: Any, more: dict[str, Any]) -> Any:

@@ -8,8 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from edgewise import _core
 from edgewise._graph import Graph
+from edgewise._structure import GRAPH, NONE, Structure, Unchecked
 from edgewise._torch import private
+from edgewise._torch.autograd import record_sum
 from edgewise._torch.cache import LARGE, Values, count_use, derived, values_of
 from edgewise._torch.ends import End, Fusing
 from edgewise._torch.place import direct_place
@@ -71,6 +74,32 @@ def counted(graph: Graph) -> Graph:
     """Notes that a layer uses it."""
     count_use(graph._structure)
     return graph
+
+
+def postponed(edges: Tensor, num_src: int, num_dst: int, owner: object) -> Graph:
+    """`graph_of`, once a kernel needs it. That waits for the device, which until then has earlier
+    work to do while the host builds an expression. The edges must not change meanwhile."""
+
+    def make() -> Any:
+        return counted(graph_of(edges, num_src, num_dst, owner))._structure.array
+
+    sizes = num_src, num_dst, edges.shape[1]
+    return Graph(Structure(Unchecked(None, make), GRAPH, sizes, edges.device))
+
+
+def summed_afresh(edges: Tensor, x: Tensor, num_dst: int) -> Tensor | None:
+    """`spmm(Graph.from_edge_index(...), x)` of plain inputs in half the host's time, or None."""
+    place = (
+        None if private.autocasts() or id(edges) in _built else direct_place((edges, x), x.device)
+    )
+    if place is None or edges.dim() != 2 or edges.shape[0] != 2:
+        return None
+    sizes = x.shape[0], num_dst, edges.shape[1]
+    (handle,) = place.run(
+        _core.make_graph, Structure(None, NONE, sizes), (None, None, None, edges, 0)
+    )
+    out: Tensor = record_sum(place, Structure(handle, GRAPH, sizes), x)
+    return out
 
 
 def is_eager(device: torch.device) -> bool:

@@ -30,6 +30,7 @@ without_subclasses: Any = torch._C.DisableTorchFunctionSubclass
 _make_hollow: Any = Tensor._make_wrapper_subclass  # type: ignore[attr-defined, unused-ignore]
 _frames: Any = torch._C._dynamo.eval_frame  # type: ignore[attr-defined, unused-ignore]
 _set_frame_hook = _frames.set_eval_frame
+_may_be_exporting: Callable[[], bool] = getattr(torch.compiler, "is_exporting", bool)
 #: The last three exist only in builds for a GPU.
 raw_stream: Any = getattr(torch._C, "_cuda_getCurrentRawStream", None)
 raw_device: Any = getattr(torch._C, "_cuda_getDevice", None)
@@ -96,9 +97,14 @@ def has_compiler() -> bool:
 
 
 @constant
+def _is_below_export() -> bool:
+    homes = [frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None)]
+    return any(home.startswith(("torch.export", "torch._export")) for home in homes)
+
+
 def is_exporting() -> bool:
-    """Some compilers take PyTorch's own for true in whatever they trace."""
-    return bool(getattr(torch.compiler, "is_exporting", bool)())
+    """Some compilers take PyTorch's own answer for true in whatever they trace."""
+    return _may_be_exporting() and _is_below_export()
 
 
 def version_of(tensor: Tensor) -> int:

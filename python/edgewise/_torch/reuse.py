@@ -45,6 +45,8 @@ def make(
         handle = cache.derived(kept, key, lambda: run()[-1], *tensors[1:], subject)
         cache.count_use(Structure(handle, GRAPH, handle.sizes, device))
         return (buffers.link(handle.tensor.clone(), lambda: handle),)
+    elif operator is _core.make_graph:
+        return tuple(place.run(operator.flat, structure, arguments))
     else:
         *outputs, handle = place.run(operator, structure, arguments)
     form = CHECKED if len(handle.sizes) == 2 else GRAPH

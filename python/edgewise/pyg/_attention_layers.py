@@ -123,17 +123,17 @@ class GATConv(Attending, pyg.GATConv):  # type: ignore[misc]
         sources, roots = as_pair(x)
         if not self._serves((sources, roots), edge_index, edge_attr, not self._reverses()):
             return self._own_forward(x, edge_index, edge_attr, size, return_attention_weights)
-        graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), size))
+        sizes = self._sizes(edge_index, (sources, roots), size)
         values = projected(self.lin_src if self.lin is None else self.lin, sources)
         if self.lin is not None and isinstance(x, Tensor):
             score_src, score_dst = self._scores(values, self.att_src, self.att_dst).chunk(2, 1)
         else:
             score_src = self._scores(values, self.att_src)
-            score_dst = score_src.new_zeros(graph.num_dst, self.heads)
+            score_dst = score_src.new_zeros(sizes[1], self.heads)
             if roots is not None:
                 lin = self.lin_dst if self.lin is None else self.lin
                 score_dst = self._scores(projected(lin, roots), self.att_dst)
-        bias = None
+        graph, bias = self._graph(edge_index, sizes), None
         if edge_attr is not None and self.lin_edge is not None:
             bias = self._edge_scores(self._edge_features(graph, edge_index, edge_attr))
         wanted: Any = _wants_weights(return_attention_weights)
@@ -184,13 +184,14 @@ class GATv2Conv(Attending, pyg.GATv2Conv):  # type: ignore[misc]
         fits = not self._reverses() and (edge_attr is None or self.lin_edge is not None)
         if roots is None or not self._serves((sources, roots), edge_index, edge_attr, fits):
             return self._own_forward(x, edge_index, edge_attr, return_attention_weights)
-        graph = self._graph(edge_index, self._sizes(edge_index, (sources, roots), None))
+        sizes = self._sizes(edge_index, (sources, roots), None)
         x_src = self._by_heads(projected(self.lin_l, sources))
         x_dst = (
             x_src
             if self.share_weights and isinstance(x, Tensor)
             else self._by_heads(projected(self.lin_r, roots))
         )
+        graph = self._graph(edge_index, sizes)
         wanted: Any = _wants_weights(return_attention_weights)
         if edge_attr is None:
             result = ew.gatv2(
@@ -230,13 +231,14 @@ class TransformerConv(Attending, pyg.TransformerConv):  # type: ignore[misc]
         fits = fits and (sources is roots or not self._reverses())
         if roots is None or not self._serves((sources, roots), edge_index, edge_attr, fits):
             return self._own_forward(x, edge_index, edge_attr, return_attention_weights)
-        graph = counted(graph_of(edge_index, *self._sizes(edge_index, (sources, roots), None)))
-        inward = graph.T if self._reverses() else graph
+        sizes = self._sizes(edge_index, (sources, roots), None)
         q = self._by_heads(projected(self.lin_query, roots))
         k, v = (
             self._by_heads(projected(self.lin_key, sources)),
             self._by_heads(projected(self.lin_value, sources)),
         )
+        graph = counted(graph_of(edge_index, *sizes))
+        inward = graph.T if self._reverses() else graph
         wanted: Any = return_attention_weights is not None
         # This layer reports its weights before dropout.
         is_tuned = not (wanted and self._dropout() > 0)

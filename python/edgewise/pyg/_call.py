@@ -9,10 +9,11 @@ from torch import Tensor
 from torch_geometric import EdgeIndex
 
 import edgewise as ew
+from edgewise._dispatch import checked
 from edgewise._expr.value import Expression
-from edgewise._structure import Structure
+from edgewise._structure import Structure, Unchecked
 from edgewise._torch.ends import End, gathered, is_fusible
-from edgewise._torch.graphs import counted, graph_of, is_fleeting
+from edgewise._torch.graphs import counted, graph_of, is_fleeting, postponed
 from edgewise._torch.scope import Scope
 from edgewise._torch.tensors import plain_index
 from edgewise.pyg._graphs import as_edge_index, owner_of, sparse_entries
@@ -99,15 +100,18 @@ class Call:
         """With j as the source."""
         return counted(graph) if self.j == 0 else counted(graph).T
 
-    def structure(self) -> Structure:
+    def structure(self, postpones: bool = False) -> Structure:
         if self.graph is None:
             owner = None if is_fleeting(self.pairs) else owner_of(self.edges)
-            self.graph = self.inward(graph_of(self.pairs, *self.sizes(), owner))._structure
+            find = postponed if postpones and isinstance(self.pairs, Tensor) else graph_of
+            self.graph = self.inward(find(self.pairs, *self.sizes(), owner))._structure
         found: Structure = self.graph
         return found
 
     def index(self, is_i: bool) -> Tensor:
-        self.structure()
+        """It has been checked."""
+        if type(self.structure().array) is Unchecked:
+            checked(self.graph)
         if isinstance(self.pairs, ew.Graph):
             self.pairs = as_edge_index(self.pairs, self.device)
         return plain_index(self.pairs)[self.i if is_i else self.j]

@@ -192,7 +192,7 @@ def _stepped(call: Call, scope: Scope, why: str, step: str, run: Callable[[Any],
     """The result of `message` or `edge_update`. Only what the layer keeps outlives this."""
     if not isinstance(scope, Layered):
         return run(call.arguments(step, scope))
-    if not why and call.structure().sizes[2]:
+    if not why and call.structure(postpones=not scope.copies).sizes[2]:
         try:
             out = scope.renewed(run(call.arguments(step, scope)))
         except UnseenError:

@@ -14,7 +14,7 @@ from torch import Tensor
 import edgewise as ew
 from edgewise._torch.cache import Values
 from edgewise._torch.ends import is_fusible
-from edgewise._torch.graphs import graph_among, is_fleeting
+from edgewise._torch.graphs import graph_among, is_fleeting, summed_afresh
 from edgewise._torch.private import constant, is_hooked
 from edgewise.pyg._call import Call
 from edgewise.pyg._graphs import owner_of, with_kept
@@ -139,8 +139,10 @@ class Shortcut:
         if edges.device != x.device or not is_fleeting(edges):
             return None
         layer._record.notes["spmm"] = None
-        graph = graph_among(None, edges, x.shape[0], (x if own is None else own).shape[0])
-        out: Tensor = ew.spmm(graph, x, reduce=self.reduce)
+        rows = (x if own is None else own).shape[0]
+        out = summed_afresh(edges, x, rows) if self.reduce == "sum" else None
+        if out is None:
+            out = ew.spmm(graph_among(None, edges, x.shape[0], rows), x, reduce=self.reduce)
         return out
 
 
