@@ -251,13 +251,14 @@ END_TEST
 
 static int heavy_count(void)
 {
-    return 3;
+    return 4;
 }
 
-/* A team stages the edges of these, and takes their sums together. */
+/* A team stages the edges of these, and takes their sums together. The last has no room to hold
+ * its matrix. */
 START_TEST(heavy_kernels_match_on_long_rows)
 {
-    static const int64_t shapes[][2] = {{4, 32}, {1, 128}, {3, 20}};
+    static const int64_t shapes[][2] = {{4, 32}, {1, 128}, {3, 20}, {1, 384}};
     SKIP_IF(tested.is_cpu || ew_context_fallback(plain_context()), "the CPU interprets");
     const char *folder = use_compiler();
     SKIP_IF(!folder, "EDGEWISE_TEST_RTC names no compiler for the emulator");
@@ -270,8 +271,8 @@ START_TEST(heavy_kernels_match_on_long_rows)
         edges.src[e] = e % 11 == 3 ? -1 : e % 3 / 2;
         edges.dst[e] = e % 5 / 4;
     }
-    check(exact_context(&(ew_tuning){.compiling = 2, .piece_edges = _i == 2 ? 0 : 4 << 4 * _i}),
-          &edges, _i == 1 ? 9 : 1, EW_F32, shapes[_i]);
+    check(exact_context(&(ew_tuning){.compiling = 2, .piece_edges = _i >= 2 ? 0 : 4 << 4 * _i}),
+          &edges, _i == 1 ? 9 : 1, _i == 3 ? EW_F64 : EW_F32, shapes[_i]);
 }
 END_TEST
 

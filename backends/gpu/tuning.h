@@ -121,6 +121,10 @@ constexpr int unrolled_steps = 320;
 constexpr int staging_lanes = 8;
 // It then takes as many edges at a time as need, with what it holds, no more registers than this.
 constexpr int staging_words = 150;
+// A thread that would hold more than the first of these holds the second, and reads the rest of a
+// shared matrix at each use. Each thread would spill a copy of its own, which no cache holds.
+constexpr int spilling_words = 200;
+constexpr int held_words = 120;
 // Loads that are the same in all lanes go through shared memory, from so many up to so many bytes.
 constexpr int fewest_narrow_loads = 4;
 constexpr int narrow_bytes = 176;

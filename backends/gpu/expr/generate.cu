@@ -29,6 +29,11 @@ public:
             if (s->op == EW_DO_WON || s->op == EW_DO_ARGMAX || s->op == EW_DO_ARGMIN)
                 sites_ |= 1 << EW_AT_EDGE;
         }
+        for (int i = 0, words = 0; i < p_.num_steps && words < pace_.reread_words; i++)
+            if (can_reread(i)) {
+                rereads_[i] = 0;
+                words += length(p_.steps[i]) * static_cast<int>(dtype_bytes(p_.real) / 4);
+            }
     }
 
     std::string source()
@@ -94,6 +99,17 @@ private:
         return s.op == EW_DO_GROUP_SUM || s.op == EW_DO_ROW_SUM;
     }
 
+    // Whether it loads columns that all rows share, and only arithmetic on edges uses them.
+    bool can_reread(int step) const
+    {
+        const ew_step &own = p_.steps[step];
+        bool can = own.op == EW_DO_LOAD && own.site == EW_AT_SHARED && own.varies & EW_BY_COLUMN;
+        for (const ew_step *s = &own; can && s < p_.steps + p_.num_steps; s++)
+            if (s->of[0] == step || s->of[1] == step || s->of[2] == step)
+                can = s->op > EW_DO_ROW_SUM && s->op < EW_DO_STORE && s->varies & EW_BY_EDGE;
+        return can;
+    }
+
     int length(const ew_step &s) const { return length_of(s, g_); }
 
     std::string type(const char *element, int count) const
@@ -101,24 +117,27 @@ private:
         return std::string("Values<") + element + ", " + std::to_string(count) + ">";
     }
 
-    // A function's first arguments.
-    static std::string operands(const ew_step &s, const ew_access &at, bool is_bound = true)
+    static std::string row_of(const ew_step &s, bool is_bound = true)
     {
-        const std::string row = s.site == EW_AT_SHARED ? "0"
-                                : s.site == EW_AT_ROW && is_bound
-                                    ? "row"
-                                    : "e.at[" + std::to_string(s.site) + "]";
+        return s.site == EW_AT_SHARED            ? "0"
+               : s.site == EW_AT_ROW && is_bound ? "row"
+                                                 : "e.at[" + std::to_string(s.site) + "]";
+    }
+
+    // A function's first arguments.
+    static std::string operands(const ew_step &s, const ew_access &at, const std::string &row)
+    {
         return "(l.ports[" + std::to_string(s.port) + "], " + row + ", {" +
                std::to_string(at.first) + ", " + std::to_string(at.group_step) + ", " +
                std::to_string(at.column_step) + "}";
     }
 
     // A template's last arguments, and those.
-    static std::string access(const ew_step &s, const ew_access &at, int vector, int count,
-                              bool in_vectors)
+    static std::string access(const ew_step &s, const ew_access &at, const std::string &row,
+                              int vector, int count, bool in_vectors)
     {
         const char *last = s.op == EW_DO_RANDOM ? ">" : in_vectors ? ", true>" : ", false>";
-        return std::to_string(vector) + ", " + std::to_string(count) + last + operands(s, at);
+        return std::to_string(vector) + ", " + std::to_string(count) + last + operands(s, at, row);
     }
 
     // The bytes that a team reads from a load's first on, with those of its neighbours if it is
@@ -137,12 +156,18 @@ private:
         return min64((last + 1) * dtype_bytes(job_.ports[s.port].dtype), most);
     }
 
-    std::string access(const ew_step &s) const
+    std::string access(const ew_step &s, const std::string &row = "") const
     {
         const ew_rows &port = job_.ports[s.port];
         const int vector = s.varies & EW_BY_COLUMN ? g_.vector : 1;
-        return access(s, s.at, vector, length(s),
+        return access(s, s.at, row.empty() ? row_of(s) : row, vector, length(s),
                       vector * dtype_bytes(port.dtype) <= 16 && moves_in_vectors(s, port, vector));
+    }
+
+    // The start of a call, which `access` continues.
+    std::string reader(const ew_step &s, const char *as) const
+    {
+        return std::string("lane.read<") + type_of(job_.ports[s.port].dtype) + ", " + as + ", ";
     }
 
     // A value that lasts through a piece, or through all.
@@ -157,11 +182,10 @@ private:
     {
         const ew_step &s = p_.steps[i];
         std::string own = "r" + std::to_string(i);
-        const std::string call = std::string("lane.read<") + type_of(job_.ports[s.port].dtype) +
-                                 ", " + as + ", " + where + ")";
+        const std::string call = reader(s, as) + where + ")";
         if (s.site != EW_AT_SHARED && hinted_.insert(line_of(s)).second)
             hints_ << "lane.prefetch<" << type_of(job_.ports[s.port].dtype) << ", " << span(s)
-                   << ">" << operands(s, s.at, false) << ");\n";
+                   << ">" << operands(s, s.at, row_of(s, false)) << ");\n";
         if (!(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW) {
             member(i, type(as, count), own, call);
         } else if (looks || !pace_.loads_ahead) {
@@ -185,7 +209,8 @@ private:
         const bool in_quad =
             members >= 4 && dtype_bytes(port.dtype) <= 4 && aligned_elements(port, 0, 4) == 4;
         if (in_quad && quad.empty())
-            quad = read(i, "R", 4, access(s, {s.at.first / 4 * 4, 0, 0}, 4, 4, true), looks);
+            quad = read(i, "R", 4, access(s, {s.at.first / 4 * 4, 0, 0}, row_of(s), 4, 4, true),
+                        looks);
         const std::string element = in_quad ? quad + ".at[" + std::to_string(s.at.first % 4) + "]"
                                             : read(i, "R", 1, access(s), looks) + ".at[0]";
         if (!looks)
@@ -193,6 +218,17 @@ private:
         const std::string place = "].at[" + std::to_string(looked_++) + "]";
         looks_ << "narrow_rows[threadIdx.x" << place << " = " << element << ";\n";
         return "{narrow_rows[e.holder" + place + "}";
+    }
+
+    // The row that is read again is 0, in a way that keeps a compiler from holding what it gives.
+    std::string operand(int step)
+    {
+        const auto found = rereads_.find(step);
+        if (found == rereads_.end())
+            return name(step);
+        const ew_step &s = p_.steps[step];
+        const std::string zero = "e.holder >> " + std::to_string(31 - found->second++ % 16);
+        return reader(s, "R") + access(s, zero) + ")";
     }
 
     std::string share(const ew_step &sum) const
@@ -228,16 +264,19 @@ private:
         case EW_DO_ROW_SUM:
             return "lane.sums<" + lanes_summed(s) + ">(" + type("R", 1) + "{" + share(s) + "})";
         default:
-            return "apply<" + std::to_string(s.op) + ", " + std::to_string(length(s)) + ">(" +
-                   name(s.of[0]) + ", " + name(s.of[s.of[1] < 0 ? 0 : 1]) + ", " +
-                   name(s.of[s.of[2] < 0 ? 0 : 2]) + ")";
+            break;
         }
+        const std::string a = operand(s.of[0]);
+        const std::string b = s.of[1] < 0 ? a : operand(s.of[1]);
+        const std::string c = s.of[2] < 0 ? a : operand(s.of[2]);
+        return "apply<" + std::to_string(s.op) + ", " + std::to_string(length(s)) + ">(" + a +
+               ", " + b + ", " + c + ")";
     }
 
     void value(int i)
     {
         const ew_step &s = p_.steps[i];
-        if (is_done_[i])
+        if (is_done_[i] || rereads_.count(i))
             return;
         is_done_[i] = true;
         is_shared_[i] = s.op < EW_DO_LOAD || s.op > EW_DO_RANDOM || s.site == EW_AT_SHARED;
@@ -300,8 +339,8 @@ private:
         if (are_stored(batch)) {
             const ew_step &store = p_.steps[only_store(batch[0])];
             body_ << "lane.write_sums<" << type_of(job_.ports[store.port].dtype) << ", "
-                  << lanes_summed(first) << ">" << operands(store, store.at) << ", " << shares
-                  << ");\n";
+                  << lanes_summed(first) << ">" << operands(store, store.at, row_of(store)) << ", "
+                  << shares << ");\n";
             for (const int sum : batch)
                 is_done_[only_store(sum)] = true;
             return;
@@ -371,6 +410,7 @@ private:
     int sites_ = 0;
     std::vector<bool> is_done_, is_shared_; // by step
     std::set<int64_t> hinted_;
+    std::map<int, int> rereads_; // loads that each use repeats, and their uses so far
     std::map<int64_t, std::pair<std::string, int>> quads_; // their names, and how many are read
     std::ostringstream members_, starts_, binds_, fields_, looks_, loads_, hints_, body_, skips_,
         states_, finish_;

@@ -26,10 +26,10 @@ struct Interpreter {
         Held *first;
         int step;
 
-        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[int64_t{n} * step]); }
+        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[n * step]); }
         GPU_FUNCTION void set(int n, const V &value) const
         {
-            first[int64_t{n} * step] = same_bits<Held>(value);
+            first[n * step] = same_bits<Held>(value);
         }
     };
 
@@ -39,60 +39,64 @@ struct Interpreter {
         unsigned present;
 
         GPU_FUNCTION bool has(int n) const { return present >> n & 1; }
-        GPU_FUNCTION int32_t id(int n) const { return pick(ids, n); }
+    };
+
+    struct Rows {
+        int32_t at[batch];
+
+        // An index would move the array out of the registers.
+        GPU_FUNCTION int32_t operator[](int n) const
+        {
+            static_assert(batch == 4);
+            return n < 2 ? (n ? at[1] : at[0]) : (n == 2 ? at[2] : at[3]);
+        }
     };
 
     const Launch &l;
     const Interpreted &what;
     const Lane &lane;
-    Held *own;
+    Held *own, *spilled;
     int32_t row;
 
     GPU_FUNCTION void start() const {}
     GPU_FUNCTION void bind(int32_t number) { row = number; }
 
-    // An index would move the array out of the registers.
-    static GPU_FUNCTION int32_t pick(const int32_t (&values)[batch], int n)
+    GPU_FUNCTION Rows rows_at(int site, const Edges &e) const
     {
-        static_assert(batch == 4);
-        return n < 2 ? (n ? values[1] : values[0]) : (n == 2 ? values[2] : values[3]);
+        const int32_t fixed = site == EW_AT_ROW ? row : 0;
+        Rows rows;
+        GPU_UNROLL
+        for (int n = 0; n < batch; n++)
+            rows.at[n] = site == EW_AT_COLUMN ? e.columns[n]
+                         : site == EW_AT_EDGE ? e.ids[n]
+                                              : fixed;
+        if (site >= EW_AT_LOOKUP) {
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                rows.at[n] =
+                    e.has(n) ? load_constant(l.lookups[site - EW_AT_LOOKUP] + e.ids[n]) : 0;
+        }
+        return rows;
     }
 
-    GPU_FUNCTION int32_t row_at(int site, const Edges &e, int n) const
+    GPU_FUNCTION Held *memory_at(int at) const
     {
-        if (site >= EW_AT_LOOKUP)
-            return e.has(n) ? load_constant(l.lookups[site - EW_AT_LOOKUP] + e.id(n)) : 0;
-        return site == EW_AT_COLUMN ? pick(e.columns, n)
-               : site == EW_AT_EDGE ? e.id(n)
-               : site == EW_AT_ROW  ? row
-                                    : 0;
-    }
-
-    GPU_FUNCTION Register memory_at(int at) const
-    {
-        if (at < own_count)
-            return {own + int64_t{at} * tuning::reduce_threads, tuning::reduce_threads};
-        const int64_t block = int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
-        return {static_cast<Held *>(what.spilled) +
-                    (block * what.spilled_vectors + at - own_count) * tuning::reduce_threads +
-                    threadIdx.x,
-                tuning::reduce_threads};
+        return (at < own_count ? own : spilled) +
+               (at < own_count ? at : at - own_count) * int{tuning::reduce_threads};
     }
 
     // Words of state follow the registers.
     GPU_FUNCTION Held *place(int word, int chunk) const
     {
-        return memory_at((what.program.registers + word) * what.geometry.chunks + chunk).first;
+        return memory_at((what.program.registers + word) * what.geometry.chunks + chunk);
     }
 
     // The steps on the device name a register by twice its first vector, plus 1 if it has one for
     // each edge.
     GPU_FUNCTION Register operand(int code, int chunk) const
     {
-        Register found =
-            memory_at((code >> 1) * what.geometry.chunks + chunk * (code & 1 ? batch : 1));
-        found.step *= code & 1;
-        return found;
+        return {memory_at((code >> 1) * what.geometry.chunks + chunk * (code & 1 ? batch : 1)),
+                code & 1 ? int{tuning::reduce_threads} : 0};
     }
 
     template <int Op, class Body>
@@ -133,10 +137,7 @@ struct Interpreter {
             if (s.reserved)
                 return lane.read<T, As, U, U, true>(l.ports[s.port], at, s.at, chunk);
         }
-        if (s.at.column_step)
-            return lane.read<T, As, U, U, false>(l.ports[s.port], at, s.at, chunk);
-        return same_bits<Values<As, U>>(
-            filled<As, U>(lane.read<T, As, 1, 1, false>(l.ports[s.port], at, s.at)[0]));
+        return lane.read<T, As, U, U, false>(l.ports[s.port], at, s.at, chunk);
     }
 
     GPU_FUNCTION V read(const ew_step &s, int32_t at, int chunk) const
@@ -174,131 +175,155 @@ struct Interpreter {
             write_as<int32_t>(s, at, values, chunk);
     }
 
-    GPU_FUNCTION V summed(const ew_step &s, int n) const
-    {
-        R share = 0;
-        for (int chunk = 0; chunk < what.geometry.chunks; chunk++)
-            share += lane.share<U, U>(operand(s.of[0], chunk)[n], chunk);
-        return same_bits<V>(filled<R, U>(lane.sum(share, s.op == EW_DO_ROW_SUM)[0]));
-    }
-
-    GPU_FUNCTION V value_of(const ew_step &s, const Edges &e, int n, int chunk) const
-    {
-        if (s.op == EW_DO_LOAD)
-            return read(s, row_at(s.site, e, n), chunk);
-        if (s.op == EW_DO_CONSTANT)
-            return same_bits<V>(filled<R, U>(static_cast<R>(s.value)));
-        if (s.op == EW_DO_WON)
-            return is_winner<R>(read_as<int32_t, int32_t>(s, row_at(s.site, e, n), chunk), e.id(n));
-        if (s.op == EW_DO_RANDOM)
-            return lane.draw<R, U, U>(l.ports[s.port], row_at(s.site, e, n), s.at, chunk);
-        if (s.op <= EW_DO_ROW_SUM)
-            return chunk ? operand(s.slot, 0)[n] : summed(s, n);
-        const V a = operand(s.of[0], chunk)[n];
-        const V b = s.op >= EW_DO_ADD ? operand(s.of[1], chunk)[n] : a;
-        const V c = s.op >= EW_DO_WHERE ? operand(s.of[2], chunk)[n] : a;
-#define FUNCTION(name) \
-    case EW_DO_##name: \
-        return apply<EW_DO_##name, U>(a, b, c);
-        switch (s.op) {
-            EW_EACH_FUNCTION(FUNCTION)
-        default:
-            return a;
-        }
-    }
+    static GPU_FUNCTION V spread(R value) { return same_bits<V>(filled<R, U>(value)); }
 
     template <class Body>
-    GPU_FUNCTION void each_step(int lowest_op, Body body) const
+    GPU_FUNCTION void each_step(int first, int end, Body body) const
     {
         GPU_NO_UNROLL
-        for (int i = 0; i < what.program.num_steps; i++) {
+        for (int i = first; i < end; i++) {
             const ew_step s = what.program.steps[i];
             GPU_NO_UNROLL
-            for (int chunk = 0; chunk < what.geometry.chunks && s.op >= lowest_op; chunk++)
+            for (int chunk = 0; chunk < what.geometry.chunks; chunk++)
                 body(s, chunk);
         }
     }
 
-    template <class Value>
-    static GPU_FUNCTION void fill(const Register &to, Value value)
+    template <class Body>
+    GPU_FUNCTION void each_sink(Body body) const
     {
-        V values[batch];
-        GPU_UNROLL
-        for (int n = 0; n < batch; n++)
-            values[n] = value(n);
-        GPU_UNROLL
-        for (int n = 0; n < batch; n++)
-            to.set(n, values[n]);
+        each_step(what.program.num_steps, what.program.num_steps + what.num_sinks, body);
     }
 
-    // The commonest steps, for all edges at once. Says whether this is one.
-    GPU_FUNCTION bool fill_quickly(const ew_step &s, const Edges &e, int chunk,
-                                   const Register &to) const
+    // For all edges at once, or else for one at a time in less code.
+    template <bool AtOnce, class Value>
+    static GPU_FUNCTION void fill(const Register &to, Value value)
     {
-        if (s.op == EW_DO_LOAD && l.ports[s.port].dtype == dtype_of<R>) {
-            const ew_rows &port = l.ports[s.port];
-            int32_t rows[batch];
+        if constexpr (AtOnce) {
+            V values[batch];
             GPU_UNROLL
             for (int n = 0; n < batch; n++)
-                rows[n] = row_at(s.site, e, n);
-            if (s.reserved)
-                fill(to, [&](int n) {
-                    return lane.read<R, R, U, U, true>(port, rows[n], s.at, chunk);
-                });
-            else
-                fill(to, [&](int n) {
-                    return lane.read<R, R, U, U, false>(port, rows[n], s.at, chunk);
-                });
-            return true;
+                values[n] = value(n);
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                to.set(n, values[n]);
+        } else {
+            GPU_NO_UNROLL
+            for (int n = 0; n < (to.step ? batch : 1); n++)
+                to.set(n, value(n));
         }
-        if (s.op != EW_DO_FMA && (s.op < EW_DO_ADD || s.op > EW_DO_MUL))
-            return false;
-        const Register a = operand(s.of[0], chunk);
-        const Register b = operand(s.of[1], chunk);
-        const Register c = operand(s.of[s.op == EW_DO_FMA ? 2 : 0], chunk);
-#define ARITHMETIC(name)      \
-    if (s.op == EW_DO_##name) \
-        fill(to, [&](int n) { return apply<EW_DO_##name, U>(a[n], b[n], c[n]); });
-        ARITHMETIC(ADD)
-        ARITHMETIC(SUB)
-        ARITHMETIC(MUL)
-        ARITHMETIC(FMA)
-        return true;
+    }
+
+    GPU_FUNCTION void load(const ew_step &s, const Edges &e, int chunk, const Register &to) const
+    {
+        const ew_rows &port = l.ports[s.port];
+        const Rows rows = rows_at(s.site, e);
+        const bool is_usual = s.op == EW_DO_LOAD && port.dtype == dtype_of<R>;
+        const auto vector = [&](int n) {
+            return lane.read<R, R, U, U, true>(port, rows.at[n], s.at, chunk);
+        };
+        if (is_usual && s.reserved && !to.step)
+            return to.set(0, vector(0));
+        if (is_usual && s.reserved)
+            return fill<true>(to, vector);
+        if (is_usual && !s.at.column_step)
+            return fill<true>(to, [&](int n) {
+                return spread(lane.read<R, R, 1, 1, false>(port, rows.at[n], s.at)[0]);
+            });
+        const Rows ids = rows_at(EW_AT_EDGE, e);
+        fill<false>(to, [&](int n) {
+            return s.op == EW_DO_LOAD ? read(s, rows[n], chunk)
+                   : s.op == EW_DO_WON
+                       ? is_winner<R>(read_as<int32_t, int32_t>(s, rows[n], chunk), ids[n])
+                       : lane.draw<R, U, U>(port, rows[n], s.at, chunk);
+        });
+    }
+
+    GPU_FUNCTION void sum(const ew_step &s, int chunk, const Register &to) const
+    {
+        if (chunk)
+            return fill<false>(to, [&](int n) { return operand(s.slot, 0)[n]; });
+        R shares[batch] = {};
+        GPU_NO_UNROLL
+        for (int part = 0; part < what.geometry.chunks; part++) {
+            const Register from = operand(s.of[0], part);
+            GPU_UNROLL
+            for (int n = 0; n < batch; n++)
+                shares[n] += lane.share<U, U>(from[n], part);
+        }
+        const Geometry &g = what.geometry;
+        GPU_NO_UNROLL
+        for (int bit = 0; bit < (s.op == EW_DO_ROW_SUM ? g.team_log2 : g.threads_log2); bit++) {
+            GPU_UNROLL
+            for (R &share : shares)
+                share += lane.team.from(lane.team.rank() ^ (1 << bit), share);
+        }
+        fill<true>(to, [&](int n) { return spread(shares[n]); });
+    }
+
+    template <int Op>
+    static GPU_FUNCTION void compute(const Register &to, const Register &a, const Register &b,
+                                     const Register &c)
+    {
+        constexpr bool is_short = Op >= EW_DO_ADD && Op != EW_DO_DIV && Op != EW_DO_POW;
+        fill<is_short>(to, [&](int n) {
+            const V x = a[n];
+            return apply<Op, U>(x, Op >= EW_DO_ADD ? b[n] : x, Op >= EW_DO_WHERE ? c[n] : x);
+        });
     }
 
     GPU_FUNCTION void sink(const ew_step &s, const Edges &e, int chunk) const
     {
         const Register x = operand(s.of[0], chunk);
-        const Register other = operand(s.of[s.of[1] < 0 ? 0 : 1], chunk);
+        // An index would put the step into local memory, which is written through to the L2 cache.
+        const Register other = operand(s.of[1] < 0 ? +s.of[0] : +s.of[1], chunk);
+        const bool scales = s.op == EW_DO_SUM && s.of[1] >= 0;
+        const auto add = [&](auto &state, int n, int32_t id) {
+            if (e.has(n))
+                state.add(scales ? apply<EW_DO_MUL, U>(x[n], other[n], other[n]) : x[n], other[n],
+                          id);
+        };
+        if (s.op == EW_DO_SUM)
+            return with_state<EW_DO_SUM>(s, chunk, [&](auto &state) {
+                GPU_UNROLL
+                for (int n = 0; n < batch; n++)
+                    add(state, n, 0);
+            });
+        const Rows ids = rows_at(EW_AT_EDGE, e);
         GPU_NO_UNROLL
         for (int n = 0; s.op == EW_DO_STORE && n < batch; n++)
             if (e.has(n))
-                write(s, e.id(n), x[n], chunk);
+                write(s, ids[n], x[n], chunk);
         with_reduction(s, chunk, [&](auto &state) {
-            const bool scales = s.op == EW_DO_SUM && s.of[1] >= 0;
             GPU_NO_UNROLL
-            for (int n = 0; n < batch; n++) {
-                if (!e.has(n))
-                    continue;
-                const V second = other[n];
-                state.add(scales ? apply<EW_DO_MUL, U>(x[n], second, second) : x[n], second,
-                          e.id(n));
-            }
+            for (int n = 0; n < batch; n++)
+                add(state, n, ids[n]);
         });
     }
 
     GPU_FUNCTION void take(const Edges &e) const
     {
-        each_step(0, [&](const ew_step &s, int chunk) {
+        each_step(0, what.program.num_steps, [&](const ew_step &s, int chunk) {
             if (s.op >= EW_DO_STORE)
                 return sink(s, e, chunk);
             const Register to = operand(s.slot, chunk);
-            const bool varies = s.varies & EW_BY_EDGE;
-            if (varies && fill_quickly(s, e, chunk, to))
+            if (s.op == EW_DO_CONSTANT)
+                return fill<false>(to, [&](int) { return spread(static_cast<R>(s.value)); });
+            if (s.op <= EW_DO_RANDOM)
+                return load(s, e, chunk, to);
+            if (s.op <= EW_DO_ROW_SUM)
+                return sum(s, chunk, to);
+            const Register a = operand(s.of[0], chunk);
+            const Register b = operand(s.of[1], chunk);
+            const Register c = operand(s.of[2], chunk);
+#define FUNCTION(name) \
+    case EW_DO_##name: \
+        return compute<EW_DO_##name>(to, a, b, c);
+            switch (s.op) {
+                EW_EACH_FUNCTION(FUNCTION)
+            default:
                 return;
-            GPU_NO_UNROLL
-            for (int n = 0; n < (varies ? batch : 1); n++)
-                to.set(n, value_of(s, e, n, chunk));
+            }
         });
     }
 
@@ -315,9 +340,10 @@ struct Interpreter {
                 e.present |= one.least >= 0 ? 1U << n : 0;
             }
             GPU_NO_UNROLL
-            for (int n = 0; n < batch && first + n < piece.length(); n++)
+            for (int n = 0; what.program.num_lookups && n < batch && first + n < piece.length();
+                 n++)
                 if (!e.has(n))
-                    skip(e.id(n));
+                    skip(rows_at(EW_AT_EDGE, e)[n]);
             if (e.present)
                 take(e);
         }
@@ -325,7 +351,7 @@ struct Interpreter {
 
     GPU_FUNCTION void skip(int32_t id) const
     {
-        each_step(EW_DO_STORE, [&](const ew_step &s, int chunk) {
+        each_sink([&](const ew_step &s, int chunk) {
             if (s.op == EW_DO_STORE)
                 write(s, id, V{}, chunk);
         });
@@ -334,12 +360,14 @@ struct Interpreter {
     template <class Body>
     GPU_FUNCTION void each_state(Body body) const
     {
-        each_step(EW_DO_SUM, [&](const ew_step &s, int chunk) { with_reduction(s, chunk, body); });
+        each_sink([&](const ew_step &s, int chunk) { with_reduction(s, chunk, body); });
     }
 
     GPU_FUNCTION void finish(int64_t degree) const
     {
-        each_step(EW_DO_SUM, [&](const ew_step &s, int chunk) {
+        each_sink([&](const ew_step &s, int chunk) {
+            if (s.op == EW_DO_STORE)
+                return;
             V result = {};
             with_reduction(s, chunk, [&](const auto &state) { result = state.result(degree); });
             write(s, row, result, chunk);
@@ -355,8 +383,13 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
     using Program = Interpreter<R, U>;
     GPU_SHARED typename Program::Held all[Program::own_count * tuning::reduce_threads];
     typename Program::Held *own = all + threadIdx.x;
+    typename Program::Held *spilled = own;
+    const int64_t block = int64_t{blockIdx.y} * gridDim.x + blockIdx.x;
+    if (what.spilled)
+        spilled = static_cast<typename Program::Held *>(what.spilled) +
+                  block * what.spilled_vectors * tuning::reduce_threads + threadIdx.x;
     run_pieces(l, what.geometry, what.program.num_lookups, what.program.state_words > 0,
-               [&](const Lane &lane) { return Program{l, what, lane, own, 0}; });
+               [&](const Lane &lane) { return Program{l, what, lane, own, spilled, 0}; });
 }
 
 // Steps travel as a kernel's arguments, which needs no wait and can be captured.
@@ -396,25 +429,34 @@ ew_status prepare_interpreter(ew_exec *exec, const ew_program_job &job, const Ge
                               int64_t tiles, int64_t &blocks, Interpreted &made)
 {
     const ew_program &p = *job.program;
-    ew_step *steps = nullptr;
-    TRY(scratch(exec, p.num_steps, steps));
     std::vector<int> firsts;
     const auto code_of = [&](const ew_step &s) {
         return static_cast<int16_t>(2 * firsts[s.slot] + (s.varies & EW_BY_EDGE ? 1 : 0));
     };
-    made = {g, p, nullptr, 0};
+    made = {g, p, 0, nullptr, 0};
     made.program.registers = place_registers(p, firsts);
+    std::vector<ew_step> coded(p.steps, p.steps + p.num_steps);
+    for (int i = 0; i < p.num_steps; i++) {
+        ew_step s = coded[i];
+        s.reserved = s.at.column_step && moves_in_vectors(s, job.ports[s.port], g.vector);
+        for (int16_t &operand : s.of)
+            operand = operand >= 0         ? code_of(p.steps[operand])
+                      : s.op < EW_DO_STORE ? int16_t{0}
+                                           : operand;
+        s.slot = s.op < EW_DO_STORE ? code_of(s) : s.slot;
+        coded[i] = s;
+        if (s.op >= EW_DO_STORE)
+            coded.push_back(s);
+    }
+    const int total = static_cast<int>(coded.size());
+    ew_step *steps = nullptr;
+    TRY(scratch(exec, total, steps));
     made.program.steps = steps;
-    for (int first = 0; first < p.num_steps; first += Parcel::room) {
+    made.num_sinks = total - p.num_steps;
+    for (int first = 0; first < total; first += Parcel::room) {
         Parcel parcel = {};
-        const int count = std::min(int{Parcel::room}, p.num_steps - first);
-        for (int i = 0; i < count; i++) {
-            ew_step &s = parcel.steps[i] = p.steps[first + i];
-            s.reserved = s.at.column_step && moves_in_vectors(s, job.ports[s.port], g.vector);
-            for (int16_t &operand : s.of)
-                operand = operand < 0 ? operand : code_of(p.steps[operand]);
-            s.slot = s.op < EW_DO_STORE ? code_of(s) : s.slot;
-        }
+        const int count = std::min(int{Parcel::room}, total - first);
+        std::copy_n(coded.data() + first, count, parcel.steps);
         TRY(launch(exec, deliver_kernel, dim3(1), Parcel::room, steps + first, count, parcel));
     }
     const int64_t size = g.vector * dtype_bytes(p.real);

@@ -120,12 +120,6 @@ public:
         return total;
     }
 
-    template <class R>
-    GPU_FUNCTION Values<R, 1> sum(R own, bool of_row) const
-    {
-        return {Team(of_row ? g_.team_log2 : g_.threads_log2).sum(own)};
-    }
-
     // The sums of K shares over each run of 2^Log2 lanes. Their shuffles overlap.
     template <int Log2, class R, int K>
     GPU_FUNCTION Values<R, K> sums(Values<R, K> own) const

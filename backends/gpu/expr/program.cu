@@ -35,7 +35,7 @@ Geometry choose_geometry(const ew_exec *exec, const ew_program_job &job, bool in
         g.vector = interprets ? 1 : g.vector / 2;
     g.vector = interprets && g.vector * size != 16 ? 1 : g.vector;
     g.threads = p.columns / g.vector;
-    const int64_t usual = sums || p.num_steps + p.state_words >= tuning::heavy_steps
+    const int64_t usual = sums || interprets || p.num_steps + p.state_words >= tuning::heavy_steps
                               ? exec->traits->lanes
                               : tuning::tile_bytes / (g.vector * size);
     const int tile_log2 = static_cast<int>(
@@ -173,7 +173,11 @@ Pace pace_of(const ew_program &p, const Geometry &g)
         return batch;
     };
     Pace pace = {batch_within(tuning::loading_words - lasting / 2),
-                 lasting + loaded > 64 || p.num_steps > 256 ? 2 : 4, true, false, false};
+                 lasting + loaded > 64 || p.num_steps > 256 ? 2 : 4,
+                 true,
+                 false,
+                 false,
+                 0};
     // One that only loads many rows has enough in flight, and is quicker unstaged.
     const bool is_heavy = narrow >= tuning::fewest_narrow_loads * words || p.sums_groups ||
                           p.sums_rows || lasting > tuning::loading_words;
@@ -184,6 +188,8 @@ Pace pace_of(const ew_program &p, const Geometry &g)
     loaded -= pace.looks ? narrow : 0;
     if (pace.stages)
         pace.batch = std::min(batch_within(tuning::staging_words - lasting), pace.looks ? 4 : 2);
+    if (pace.stages && lasting > tuning::spilling_words)
+        pace.reread_words = lasting - tuning::held_words;
     pace.loads_ahead = loaded <= tuning::loading_words;
     return pace;
 }

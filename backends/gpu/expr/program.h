@@ -61,6 +61,7 @@ struct Pace {
     int batch;
     int blocks; // of a multiprocessor
     bool loads_ahead, stages, looks;
+    int reread_words; // of what all rows share, which its registers have no room for
 };
 
 Pace pace_of(const ew_program &p, const Geometry &g);
@@ -88,6 +89,7 @@ void write_cached(const std::string &key, const std::string &image);
 struct Interpreted {
     Geometry geometry;
     ew_program program; // with its steps on the device, and its registers counted in vectors
+    int num_sinks;      // its stores and reductions, which follow the steps once more
     void *spilled;      // [blocks][vectors][threads] that shared memory has no room for
     int64_t spilled_vectors;
 };
