@@ -8,7 +8,7 @@ EW_BEGIN_DECLS
 
 /* A graph with the same edges, in shared storage, and a type below num_types for each. `edge_type`
  * is [edges] of i32 or i64, on the host or on the context's device; what it holds for padding does
- * not matter. A transpose keeps the types, and the graph tools drop them.
+ * not matter. A transpose and the graph tools keep the types.
  *
  * Fails with EW_ERROR_INDEX, and on a GPU waits once. With deferred checks nothing waits, and an
  * edge of a bad type takes no part in ew_relational_conv. Tiles are then sized for the worst case,

@@ -219,9 +219,19 @@ static void describe_typed(const ew_request *r, ew_tensor *outputs)
     outputs[0] = buffer_for(r, seen_sizes(r), true);
 }
 
+/* The result shares its graph's storage, so one that outlives the call cannot be of a buffer. */
 static ew_status with_types(const ew_request *r, ew_task *t)
 {
-    return ew_graph_with_types(t->context, t->graph, r->in[0], r->options[0].integer, &t->made);
+    ew_graph *own = NULL;
+    if (t->graph && !r->subject && !t->buffer) {
+        const ew_graph_sizes sizes = stored_sizes(r);
+        TRY(flat_restore(t->context, &sizes, r->array, &own));
+        own->transposed = t->graph->transposed;
+    }
+    const ew_status status = ew_graph_with_types(t->context, own ? own : t->graph, r->in[0],
+                                                 r->options[0].integer, &t->made);
+    ew_graph_free(own);
+    return status;
 }
 
 static ew_status edge_types(const ew_request *r, ew_task *t)

@@ -195,6 +195,15 @@ def test_a_copy_of_a_buffer_is_as_good(device):
         torch.ops.edgewise.in_degrees.v2(buffer.clone(), 1, [200, 2, 3], None, 0)
 
 
+@pytest.mark.parametrize(("form", "wanted"), [(1, [1, 2]), (2, [0, 3])])
+def test_a_typed_graph_outlives_the_buffer_that_it_came_from(device, form, wanted):
+    g = ew.Graph.from_coo([1, 1, 1], [1, 0, 1], 2).to(device)
+    copy, types = pytree.tree_leaves(g)[0].clone(), torch.tensor([0, 1, 0], device=device)
+    typed = torch.ops.edgewise.with_types.v2(copy, form, [2, 2, 3], None, 0, types, 2)
+    copy.zero_()
+    assert torch.ops.edgewise.in_degrees.v2(typed, 1, [2, 2, 3, 2], None, 0).tolist() == wanted
+
+
 def test_sizes_that_only_running_tells_break_the_graph(device):
     def merged(edges, x):
         return ew.spmm(ew.Graph.from_edge_index(edges, 2).coalesce()[0], x)
