@@ -1,5 +1,6 @@
 """Streams, captures, memory and fallbacks, which only a GPU has."""
 
+import gc
 import threading
 
 import numpy as np
@@ -174,6 +175,10 @@ def test_an_accelerated_layer_under_capture_follows_its_edges(gpu):
 
 
 def test_memory_comes_from_pytorch_and_goes_back(gpu):
+    # What earlier tests have left must not be freed meanwhile.
+    for _ in range(3):
+        gc.collect()
+    torch.cuda.synchronize()
     given = inputs(gpu)
     layer(*given)
     before = torch.cuda.memory_allocated()

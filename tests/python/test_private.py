@@ -1,5 +1,6 @@
 """What each private name of PyTorch's must mean, so that a new version fails here by name."""
 
+import gc
 import re
 from pathlib import Path
 
@@ -148,6 +149,7 @@ def test_streams_and_raw_memory(gpu):
     with torch.cuda.stream(stream := torch.cuda.Stream()):
         assert (private.raw_stream(0), private.raw_device()) == (stream.cuda_stream, 0)
         assert not private.is_inductors_stream(gpu)
+        gc.collect()
         before = torch.cuda.memory_allocated()
         address = take(512, stream.cuda_stream)
         assert torch.cuda.memory_allocated() == before + 512
