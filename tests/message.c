@@ -332,7 +332,12 @@ START_TEST(gradient_of_one_edge_among_many_nodes_is_not_dense)
     const ew_spmm_backward_args args = {
         sizeof args,       &array_upload(x)->tensor,  &array_of(context, EW_F32, VALUES(2))->tensor,
         .grad_out = &ones, .grad_x = &grad_x->tensor, .grad_edge_data = &grad_weight->tensor};
-    OK(ew_spmm_backward(context, graph_of(context, &edges), &args));
+    ew_context_set_tuning(context, &(ew_tuning){.one_launch = 2});
+    const ew_graph *graph = graph_of(context, &edges);
+    /* All arrays of a small graph are one allocation. */
+    ck_assert_uint_le(allocator->largest, 64 * (size_t)nodes);
+    allocator->largest = 0;
+    OK(ew_spmm_backward(context, graph, &args));
     EXPECT_VALUES(grad_weight, 7);
     x->values[2] = x->values[3] = 2;
     EXPECT_EQUAL(grad_x, x->values);
