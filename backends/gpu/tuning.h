@@ -125,6 +125,8 @@ constexpr int staging_words = 150;
 // shared matrix at each use. Each thread would spill a copy of its own, which no cache holds.
 constexpr int spilling_words = 200;
 constexpr int held_words = 120;
+// It prefetches at most so many parts of rows. Hundreds take the compiler a minute.
+constexpr unsigned most_prefetches = 24;
 // Loads that are the same in all lanes go through shared memory, from so many up to so many bytes.
 constexpr int fewest_narrow_loads = 4;
 constexpr int narrow_bytes = 176;

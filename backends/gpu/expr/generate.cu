@@ -183,7 +183,8 @@ private:
         const ew_step &s = p_.steps[i];
         std::string own = "r" + std::to_string(i);
         const std::string call = reader(s, as) + where + ")";
-        if (s.site != EW_AT_SHARED && hinted_.insert(line_of(s)).second)
+        if (s.site != EW_AT_SHARED && hinted_.size() < tuning::most_prefetches &&
+            hinted_.insert(line_of(s)).second)
             hints_ << "lane.prefetch<" << type_of(job_.ports[s.port].dtype) << ", " << span(s)
                    << ">" << operands(s, s.at, row_of(s, false)) << ");\n";
         if (!(s.varies & EW_BY_EDGE) || s.site == EW_AT_ROW) {
