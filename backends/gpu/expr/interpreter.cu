@@ -26,11 +26,13 @@ struct Interpreter {
         Held *first;
         int step;
 
-        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(first[n * step]); }
-        GPU_FUNCTION void set(int n, const V &value) const
+        GPU_FUNCTION Held &of(int n) const
         {
-            first[n * step] = same_bits<Held>(value);
+            const int offset = n * step;
+            return first[offset];
         }
+        GPU_FUNCTION V operator[](int n) const { return same_bits<V>(of(n)); }
+        GPU_FUNCTION void set(int n, const V &value) const { of(n) = same_bits<Held>(value); }
     };
 
     // One that takes no part reads the first rows, which there are if another does.
