@@ -27,6 +27,14 @@ def test_graphsage_on_blocks_on_a_card(python, gpu):
     assert "trained" in python("-m", "edgewise.compat", PROGRAM, "sage", gpu, "").stdout
 
 
+def test_graphsage_on_blocks_on_a_card_without_kernels(python, gpu, tmp_path):
+    for name in ("cuda.so", "hip.so"):
+        (tmp_path / name).write_text("damaged")
+    program = "-m", "edgewise.compat", PROGRAM, "sage", gpu, ""
+    done = python(*program, EDGEWISE_BACKEND_PATH=str(tmp_path))
+    assert "trained" in done.stdout and "FallbackWarning" in done.stderr
+
+
 def test_sddmm_under_torchrun(python, device):
     launcher = "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"
     printed = python(*launcher, "-m", "edgewise.compat", PROGRAM, "sddmm", device.type).stdout
