@@ -124,3 +124,13 @@ def test_a_change_to_rows_that_cannot_stand_for_it_is_an_error(scene, is_boolean
     view[0, 0, 0] = not rows[0, 0, 0] if is_boolean else 99
     with pytest.raises(ew.ArgumentError, match="changed in place"):
         ew.evaluate(m)
+
+
+@pytest.mark.parametrize("is_boolean", [False, True])
+def test_a_change_through_an_array_leaves_no_other_view_behind(scene, is_boolean):
+    m, rows = [x > 0 if is_boolean else x for x in scene[3:]]
+    earlier, array = m.unsqueeze(1), m.permute(2, 1, 0)
+    close(ew.evaluate(earlier), rows.unsqueeze(1))
+    array[0, 0, 0] = not rows[0, 0, 0] if is_boolean else 99
+    with pytest.raises(ew.ArgumentError, match="changed in place"):
+        ew.evaluate(earlier)

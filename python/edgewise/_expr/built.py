@@ -36,8 +36,6 @@ _LONGEST_TEXT = 40_000
 class Built(Pending):
     #: Its rows, if the caller has a view of them. Each use takes them as they then are.
     _exposed: Any = None
-    #: Such rows that cannot stand for it, being booleans or without its gradient, and their copies.
-    _watched: tuple[tuple[Any, Any], ...] = ()
 
     def __init__(
         self,
@@ -55,8 +53,10 @@ class Built(Pending):
             dtype,
         )
         self._boolean = False
-        #: Its views share the list, which counts their changes in place.
-        self._changes, self._seen = [0], 0
+        #: Its views share the list. It counts their changes in place, and then has the rows that
+        #: the caller has a view of, each with a copy.
+        self._changes: list[Any] = [0]
+        self._seen = 0
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -118,7 +118,8 @@ class Built(Pending):
     def _make_current(self) -> None:
         if self._exposed is not None:
             self._leaves = (leaf_of(self._exposed, "edges"),)
-        if self._seen != self._changes[0] or any([_differ(*pair) for pair in self._watched]):
+        watched = [pair for pair in self._changes[1:] if pair[0] is not self._exposed]
+        if self._seen != self._changes[0] or any([_differ(*pair) for pair in watched]):
             raise ArgumentError(
                 "another view of this expression was changed in place; clone it first"
             )

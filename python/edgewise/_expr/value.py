@@ -183,11 +183,8 @@ class Expression(Built):
         if not self._boolean and not (is_torch(rows) and rows.requires_grad != self.requires_grad):
             self._become(self._of_rows(self._graph, rows, OWN_ROWS))
             self._exposed = rows
-        elif not is_jax(rows):
-            self._watched = (
-                *self._watched,
-                (rows, rows.clone() if is_torch(rows) else rows.copy()),
-            )
+        if not is_jax(rows):
+            self._changes.append((rows, rows.detach().clone() if is_torch(rows) else rows.copy()))
 
     # ---- Protocols ----
 
