@@ -25,11 +25,9 @@ from edgewise.pyg._searches import SEARCHES
 _NAMES = {"add": "sum", "amax": "max", "amin": "min"} | {
     name: name for name in ("sum", "mean", "max", "min")
 }
-#: With fewer elements, sorting an index takes longer than PyTorch's scatter; and on a GPU, the
-#: host's work and its wait for the check do.
-_LARGE, _LARGE_ON_GPU = 1 << 18, 1 << 23
+#: With fewer elements, sorting an index takes longer than PyTorch's scatter.
+_LARGE = 1 << 18
 _stock_scatter, _stock_softmax, _stock_spmm = utils.scatter, utils.softmax, utils.spmm
-_must_repeat = torch.are_deterministic_algorithms_enabled
 
 
 def _is_on_edges(x: Any, index: Any, dim: int, size: int | None) -> Any:
@@ -48,7 +46,7 @@ def _is_large(x: Any, index: Any, dim: int) -> bool:
         type(index) is Tensor
         and index.dim() == 1
         and is_fusible(x, index.device)
-        and x.numel() >= (_LARGE_ON_GPU if x.is_cuda and not _must_repeat() else _LARGE)
+        and x.numel() >= _LARGE
         and x.dim() > 1
         and dim in (0, -x.dim())
         and index.dtype is torch.int64
