@@ -31,7 +31,7 @@ def test_graphsage_on_blocks_on_a_card_without_kernels(python, gpu, tmp_path):
     for name in ("cuda.so", "hip.so"):
         (tmp_path / name).write_text("damaged")
     program = "-m", "edgewise.compat", PROGRAM, "sage", gpu, ""
-    done = python(*program, EDGEWISE_BACKEND_PATH=str(tmp_path))
+    done = python(*program, EDGEWISE_BACKEND_PATH=str(tmp_path), PYTHONWARNINGS="default")
     assert "trained" in done.stdout and "FallbackWarning" in done.stderr
 
 
