@@ -35,6 +35,15 @@ static const route panels = {
     true,
     "panels",
     "scheduled=1"};
+static const route turns = {{.piece_edges = 32,
+                             .tile_vectors = 2,
+                             .edge_slots = 1,
+                             .staging = 1,
+                             .weight_order = 1,
+                             .tile_turns = 3},
+                            false,
+                            "turns",
+                            "spmm_"};
 static const route at_once = {{.one_launch = 2}, false, "spmm_", "spmm_"};
 static const route aligned = {{.padding = 2}, false, "vector_bytes=16", "spmm_"};
 static const route passes = {{.schedule = 2, .pass_bytes = 64}, true, "sddmm", "scheduled=1"};
@@ -48,6 +57,7 @@ const operation route_operations[] = {
     {"max over hubs", run_max, true, {WEIGHTED(8), ROWS("arg", OUTPUT, EW_I32, 8)}, 0, &hubs},
     {"sum in strips", run_sum, true, {WEIGHTED(1)}, 0, &strips},
     {"sum in panels", run_sum, true, {WEIGHTED(32)}, 0, &panels},
+    {"sum of tiles in turn", run_sum, true, {WEIGHTED(32)}, 0, &turns},
     {"sum over a graph of one launch", run_sum, true, {WEIGHTED(8)}, 0, &at_once},
     {"sum of an aligned copy", run_sum, true, {WEIGHTED(7)}, 0, &aligned},
     {"both gradients in one pass",

@@ -235,6 +235,66 @@ START_TEST(halves_accumulate_in_f32_and_rows_may_outgrow_a_warp)
 }
 END_TEST
 
+START_TEST(short_rows_take_their_tiles_in_turn)
+{
+    SKIP_IF(tested.is_cpu || !tested.info->usable, "only a GPU has teams");
+    SKIP_IF(tested.small_tier && !tested.is_emulated, "it is too large for this tier");
+    ew_context *context = plain_context();
+    const int64_t nodes = tested.is_emulated ? 700 : 90000;
+    const edge_set edges = {nodes, nodes, 2 * nodes, test_memory(2 * nodes, 8),
+                            test_memory(2 * nodes, 8)};
+    for (int64_t e = 0; e < edges.count; e++) {
+        edges.src[e] = random_below(nodes);
+        edges.dst[e] = e < 300 ? 0 : e / 2;
+    }
+    const ew_graph *graph = graph_of(context, &edges);
+    for (int64_t width = 96; width <= 400; width += 304) {
+        const array *x =
+            array_randomize(array_new(context, EW_F32, DENSE, SHAPE(nodes, width)), COARSE);
+        array *out = array_new(context, EW_F32, DENSE, SHAPE(nodes, width));
+        OK(ew_spmm(context, graph,
+                   &(ew_spmm_args){sizeof(ew_spmm_args), &x->tensor, NULL, &out->tensor}));
+        const char *kernel = ew_context_last_kernel(context);
+        REQUIRE(strstr(kernel, "spmm_turns"), "%s", kernel);
+        const reference_result wanted = result_room(out->count);
+        reference_spmm(&edges, x->values, NULL, width, EW_REDUCE_SUM, EW_F32, &wanted);
+        EXPECT_CLOSE(out, wanted.values, wanted.slack);
+    }
+}
+END_TEST
+
+START_TEST(a_dense_sum_of_bf16_keeps_what_is_not_finite_in_its_place)
+{
+    enum { SOURCES = 36, DEGREE = 70, EDGES = 2 * DEGREE };
+    ew_context *context = plain_context();
+    const edge_set edges = {SOURCES, 2, EDGES, test_memory(EDGES, 8), test_memory(EDGES, 8)};
+    /* Source 0 has no edge, and source 1 reaches only the first row. */
+    for (int64_t e = 0; e < EDGES; e++) {
+        edges.src[e] = e ? 2 + e % (SOURCES - 2) : 1;
+        edges.dst[e] = e / DEGREE;
+    }
+    const int64_t width = _i ? 256 : 128;
+    array *x = array_new(context, EW_BF16, DENSE, SHAPE(SOURCES, width));
+    double *wanted = test_memory(2 * width, sizeof *wanted);
+    for (int64_t i = 0; i < x->count; i++)
+        x->values[i] = (double)(i % width % 4);
+    for (int64_t i = 0; i < 2 * width; i++)
+        wanted[i] = (double)(i % 4 * DEGREE);
+    EXPECT_EQUAL(spmm_of(context, &edges, array_upload(x), NULL, EW_REDUCE_SUM, NULL), wanted);
+    const char *kernel = ew_context_last_kernel(context);
+    REQUIRE(strcmp(tested.name, "simt32") != 0 || strstr(kernel, "tensor_cores"), "%s", kernel);
+    x->values[3] = NAN;
+    x->values[width + 5] = wanted[5] = INFINITY;
+    x->values[width + 100] = wanted[100] = NAN;
+    EXPECT_EQUAL(spmm_of(context, &edges, array_upload(x), NULL, EW_REDUCE_SUM, NULL), wanted);
+}
+END_TEST
+
+static int both_tiles(void)
+{
+    return 2;
+}
+
 START_TEST(gives_the_same_bits_at_any_thread_count_prepared_or_not)
 {
     ew_context *context = plain_context();
@@ -352,6 +412,8 @@ const test_entry spmm_tests[] = {
     {&follows_the_callers_edge_order_alignment_and_strides, NULL, NULL},
     {&max_and_min_keep_negatives_infinities_and_the_first_winner, NULL, NULL},
     {&halves_accumulate_in_f32_and_rows_may_outgrow_a_warp, NULL, NULL},
+    {&short_rows_take_their_tiles_in_turn, NULL, NULL},
+    {&a_dense_sum_of_bf16_keeps_what_is_not_finite_in_its_place, both_tiles, NULL},
     {&gives_the_same_bits_at_any_thread_count_prepared_or_not, NULL, NULL},
     {&is_undisturbed_by_another_threads_uploads, NULL, NULL},
     {&scratch_is_far_below_edges_times_features, NULL, NULL},

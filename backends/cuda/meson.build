@@ -1,4 +1,4 @@
-tensor_core_sources = files('matmul_mma.cu', 'matmul_stream.cu')
+tensor_core_sources = files('matmul_mma.cu', 'matmul_stream.cu', 'spmm_mma.cu')
 
 # Finds nvcc and reads nvidia_archs, for the CUDA backend and for HIP's NVIDIA platform.
 hip_on_nvidia = 'hip' in wanted_backends and get_option('hip_platform') == 'nvidia'

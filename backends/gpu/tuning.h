@@ -111,6 +111,12 @@ constexpr int least_padding_degree = 2;
 constexpr int64_t padding_elements = 1 << 22;
 // From this mean degree on, loading indices once and sharing them by shuffle pays.
 constexpr int staging_degree = 4;
+// Below it, a team takes up to so many tiles in turn.
+constexpr int most_turns = 16;
+// Rows of bf16 are summed on tensor cores from this mean degree on, in tiles of so many elements.
+constexpr int pair_degree = 64;
+constexpr int pair_width = 128;
+constexpr int pair_blocks = 9;
 
 // Programs. A thread's vectors shrink until what it holds through a piece takes so many bytes.
 constexpr int lasting_bytes = 512;

@@ -27,8 +27,17 @@ ew_status copy(ew_exec *exec, const ew_tensor *to_tensor, const ew_tensor *from_
                                           GPU(MemcpyDeviceToDevice), stream_of(exec)),
                          "a copy");
     return for_each(exec, element_count(&to), [=] GPU_LAMBDA(int64_t i) {
-        const int64_t to_at = element_offset(&to, i);
-        const int64_t from_at = element_offset(&from, i);
+        int64_t to_at = 0;
+        int64_t from_at = 0;
+        GPU_NO_UNROLL
+        for (int32_t axis = to.ndim - 1; axis > 0; axis--) {
+            const int64_t outer = quotient(i, to.shape[axis]);
+            to_at += (i - outer * to.shape[axis]) * to.strides[axis];
+            from_at += (i - outer * to.shape[axis]) * from.strides[axis];
+            i = outer;
+        }
+        to_at += i * to.strides[0];
+        from_at += i * from.strides[0];
         if (to.dtype != from.dtype)
             convert_element(to.data, to.dtype, to_at, from.data, from.dtype, from_at);
         else if (size == 2)

@@ -1,10 +1,10 @@
 // Teams on the pieces of a plan.
 //
-// A team of lanes takes one piece of the plan and one tile of columns (blockIdx.y). Its lanes are
-// `slots` edges side by side times `columns` vectors. The pieces of a split row leave partial
-// results, and whichever arrives last, as told by an integer counter, merges them in their fixed
-// order. So the bits never depend on timing. The slots set the order of sums, so they follow from
-// the graph and the width alone, and never from the schedule.
+// A team of lanes takes one piece of the plan and one tile of columns (blockIdx.y) at a time. Its
+// lanes are `slots` edges side by side times `columns` vectors. The pieces of a split row leave
+// partial results, and whichever arrives last, as told by an integer counter, merges them in their
+// fixed order. So the bits never depend on timing. The slots set the order of sums, so they follow
+// from the graph and the width alone, and never from the schedule.
 #ifndef EW_GPU_PIECES_H
 #define EW_GPU_PIECES_H
 
@@ -43,9 +43,11 @@ struct Reduction {
     int32_t vectors;
     int64_t first_vector;
     int64_t all_vectors;
+    int turns;           // if not 0, a team takes so many tiles in turn
     uint32_t long_limit; // of the list, for long pieces
     void *partials;      // [slots][vectors] states
-    uint32_t *arrivals;  // [slots][tiles]
+    uint32_t *arrivals;  // [turns][slots][tiles]
+    int64_t turn_arrivals;
 };
 
 GPU_FUNCTION uint32_t launch_thread()
@@ -82,9 +84,9 @@ GPU_FUNCTION int longest_in_warp(const Reduction &r, int team_log2, int length)
 template <class State, int Width>
 class RowMerger {
 protected:
-    GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece, int slots_log2)
-        : r_(r), piece_(piece), team_(r.shape.columns_log2 + slots_log2), slots_(1 << slots_log2),
-          slot_(team_.rank() >> r.shape.columns_log2),
+    GPU_FUNCTION RowMerger(const Reduction &r, const Piece &piece, int slots_log2, int turn = 0)
+        : r_(r), piece_(piece), team_(r.shape.columns_log2 + slots_log2), turn_(turn),
+          slots_(1 << slots_log2), slot_(team_.rank() >> r.shape.columns_log2),
           vector_(repeats() ? r.vectors - 1 : unbounded_vector())
     {
         clear();
@@ -111,6 +113,7 @@ protected:
     const Reduction &r_;
     Piece piece_;
     Team team_;
+    int turn_;
     int slots_;
     int slot_;
     int vector_; // counted from the launch's first
@@ -119,7 +122,7 @@ protected:
 private:
     GPU_FUNCTION int unbounded_vector() const
     {
-        return (static_cast<int>(blockIdx.y) << r_.shape.columns_log2) +
+        return (static_cast<int>(turn_ * gridDim.y + blockIdx.y) << r_.shape.columns_log2) +
                (team_.rank() & ((1 << r_.shape.columns_log2) - 1));
     }
 
@@ -159,8 +162,8 @@ private:
             merge_slots();
         };
         return climb(team_, static_cast<int>((piece_.begin - begin) >> r_.piece_log2),
-                     static_cast<int>((degree - 1) >> r_.piece_log2) + 1, r_.arrivals, first_slot,
-                     save, gather);
+                     static_cast<int>((degree - 1) >> r_.piece_log2) + 1,
+                     r_.arrivals + turn_ * r_.turn_arrivals, first_slot, save, gather);
     }
 };
 

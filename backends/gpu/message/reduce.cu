@@ -55,6 +55,20 @@ bool wants_more_slots(const ew_exec *exec, const ew_layout &layout, const TeamSh
 
 } // namespace
 
+Reduction reduction_of(const ew_reduce_job &job, int elements)
+{
+    Reduction r = {};
+    r.layout = *job.layout;
+    r.out = job.out;
+    r.arg = job.arg;
+    r.factor = job.factor;
+    r.reduce = job.reduce;
+    r.accumulate = job.accumulate;
+    r.log_factor = job.log_factor;
+    r.all_vectors = divide_up(job.width, elements);
+    return r;
+}
+
 TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
                        int vector_bytes, bool gathers)
 {
@@ -147,6 +161,28 @@ bool takes_panels(const ew_exec *exec, Reduction &r, int vector_bytes)
     return true;
 }
 
+bool takes_turns(const ew_exec *exec, Reduction &r, int vector_bytes)
+{
+    if (r.long_blocks || r.shape.staged)
+        return false;
+    if (exec->tuning.tile_turns) {
+        r.turns = exec->tuning.tile_turns > 1 ? exec->tuning.tile_turns : 0;
+        return r.turns;
+    }
+    // Three narrow tiles leave no lane idle.
+    const int64_t third = r.all_vectors / 3;
+    const bool in_thirds = r.all_vectors % 3 == 0 && (third & (third - 1)) == 0 && third >= 4 &&
+                           third <= exec->traits->lanes;
+    const int64_t lanes = in_thirds ? third : exec->traits->lanes;
+    if (r.layout.num_edges >= r.layout.num_rows * tuning::staging_degree || r.shape.slots_log2 ||
+        2 * r.all_vectors <= 3 * lanes || exec->tuning.tile_vectors ||
+        idles(exec, r.layout, 1, lanes, vector_bytes))
+        return false;
+    r.shape.columns_log2 = log2_up(lanes);
+    r.turns = static_cast<int>(min64(divide_up(r.all_vectors, lanes), tuning::most_turns));
+    return true;
+}
+
 // Tests force panels on small graphs, where small blocks take more turns.
 unsigned block_threads(const ew_exec *exec, const Reduction &r)
 {
@@ -194,9 +230,11 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
     const int64_t affordable = budget / max64(slots * tile * static_cast<int64_t>(state_bytes), 1);
     const int64_t vectors = r.all_vectors;
     const int64_t pass = min64(vectors, min64(max64(affordable, 1), most_tiles) * tile);
+    const int64_t most_turns = max64(min64(r.turns, divide_up(pass, tile)), 1);
+    r.turn_arrivals = slots * divide_up(pass, tile * most_turns);
     if (slots > 0) {
         r.partials = exec->scratch(exec, slots * pass, state_bytes);
-        r.arrivals = r.partials ? exec->counters(exec, slots * divide_up(pass, tile)) : nullptr;
+        r.arrivals = r.partials ? exec->counters(exec, r.turn_arrivals * most_turns) : nullptr;
         if (!r.arrivals)
             return EW_ERROR_MEMORY;
     }
@@ -210,7 +248,8 @@ ew_status run_reduction(ew_exec *exec, Reduction r, size_t state_bytes, StartRed
         teams * (forced.launch_blocks ? forced.launch_blocks : tuning::launch_blocks);
     for (r.first_vector = 0; r.first_vector < vectors; r.first_vector += pass) {
         r.vectors = static_cast<int32_t>(min64(pass, vectors - r.first_vector));
-        const auto tiles = static_cast<unsigned>(divide_up(r.vectors, tile));
+        const auto tiles = static_cast<unsigned>(divide_up(r.vectors, tile * most_turns));
+        r.turns = static_cast<int>(divide_up(r.vectors, tile * tiles));
         if (r.panels.starts) {
             TRY(start(exec, r, dim3(static_cast<unsigned>(r.layout.panels), tiles), message));
             continue;

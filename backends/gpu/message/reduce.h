@@ -3,6 +3,7 @@
 #define EW_GPU_REDUCE_H
 
 #include "gpu/message/reduce_piece.h"
+#include "gpu/message/weighted_row.h"
 
 #include "common/message.h"
 
@@ -15,6 +16,8 @@ inline int64_t cached_row_bytes(const ew_exec *exec, const ew_layout &layout)
     return exec->traits->cache_bytes / 2 / max64(layout.num_columns, 1);
 }
 
+// Without a shape, for vectors of so many elements.
+Reduction reduction_of(const ew_reduce_job &job, int elements);
 // From properties of the input alone. Rows have `vectors` vectors of `vector_bytes`. If the job
 // `gathers` the rows of columns, narrow tiles can keep them in the cache.
 TeamShape choose_shape(const ew_exec *exec, const ew_layout &layout, int64_t vectors,
@@ -27,6 +30,8 @@ bool sets_long_apart(const ew_exec *exec, Reduction &r, int vector_bytes);
 void fit_tile(const ew_exec *exec, Reduction &r, int vector_bytes);
 // Gives each block a panel, if the graph has them and that pays, and says so.
 bool takes_panels(const ew_exec *exec, Reduction &r, int vector_bytes);
+// Gives each team all the tiles of its piece, if rows are short and that pays, and says so.
+bool takes_turns(const ew_exec *exec, Reduction &r, int vector_bytes);
 unsigned block_threads(const ew_exec *exec, const Reduction &r);
 void note_shape(ew_exec *exec, const char *variant, const TeamShape &shape, int vector_bytes);
 
@@ -35,6 +40,9 @@ ew_status reduce_any(ew_exec *exec, const ew_reduce_job &job);
 ew_status reduce_logsumexp(ew_exec *exec, const ew_reduce_job &job);
 // Does nothing unless it can do both.
 ew_status reduce_with_products(ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form);
+// On NVIDIA cards, in spmm_mma.cu. Each weight has to be a value of bf16.
+ew_status sum_on_tensor_cores(ew_exec *exec, const ew_reduce_job &job,
+                              const WeightedRow<BF16, 8> &message);
 
 // Covers the pieces and the vectors with as few calls of `start` as grids and scratch allow.
 // A map has no state.
@@ -58,6 +66,19 @@ GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads,
                                                                                     Message message)
 {
     reduce_piece<Message, State, Staged>(r, message, own_piece(r), r.shape.slots_log2);
+}
+
+// A team finds the edges of a short row once for all its tiles, and reads each source's row in one
+// visit to the memory.
+template <class Message, class State>
+GPU_KERNEL GPU_BOUNDS(tuning::reduce_threads, (resident_blocks<Message, State, false> -
+                                               2)) void reduce_turns_kernel(Reduction r,
+                                                                            Message message)
+{
+    const Piece piece = own_piece(r);
+    GPU_NO_UNROLL
+    for (int turn = 0; turn < r.turns; turn++)
+        reduce_piece<Message, State, false>(r, message, piece, r.shape.slots_log2, turn);
 }
 
 // With teams of two sizes. Slots that shorten a long piece would idle on the many short ones.
@@ -132,15 +153,7 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
                       Sharing sharing = Sharing::never)
 {
     constexpr int vector_bytes = Message::width * sizeof(typename Message::Element);
-    Reduction r = {};
-    r.layout = *job.layout;
-    r.out = job.out;
-    r.arg = job.arg;
-    r.factor = job.factor;
-    r.reduce = job.reduce;
-    r.accumulate = job.accumulate;
-    r.log_factor = job.log_factor;
-    r.all_vectors = divide_up(job.width, Message::width);
+    Reduction r = reduction_of(job, Message::width);
     if (aligned_elements(job.out, job.width, Message::width) < Message::width)
         r.ragged_width = job.width;
     r.shape = choose_shape(exec, r.layout, r.all_vectors, vector_bytes, gathers);
@@ -161,7 +174,15 @@ ew_status reduce_with(ew_exec *exec, const ew_reduce_job &job, const Message &me
     }
     if (gathers)
         fit_tile(exec, r, vector_bytes);
-    note_shape(exec, r.panels.starts ? "panels" : State::name, r.shape, vector_bytes);
+    if constexpr (Apart && vector_bytes >= 4) {
+        if (gathers && takes_turns(exec, r, vector_bytes))
+            kernel = reduce_turns_kernel<Message, State>;
+    }
+    note_shape(exec,
+               r.panels.starts ? "panels"
+               : r.turns       ? "turns"
+                               : State::name,
+               r.shape, vector_bytes);
     return run_kernel(exec, r, sizeof(State), kernel, message);
 }
 

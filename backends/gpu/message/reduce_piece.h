@@ -43,8 +43,7 @@ constexpr bool pads<Message, std::enable_if_t<Message::Pads::value>> = true;
 template <class Message, class State>
 class Reducer : RowMerger<State, Message::width> {
     using Base = RowMerger<State, Message::width>;
-    using Base::piece_, Base::r_, Base::slot_, Base::slots_, Base::state_, Base::team_,
-        Base::vector_;
+    using Base::r_, Base::slot_, Base::slots_, Base::team_, Base::vector_;
     using Edge = typename Message::Edge;
     using T = typename Message::Element;
     static constexpr int width = Message::width;
@@ -52,8 +51,8 @@ class Reducer : RowMerger<State, Message::width> {
 
 public:
     GPU_FUNCTION Reducer(const Reduction &r, const Message &message, const Piece &piece,
-                         int slots_log2)
-        : Base(r, piece, slots_log2), message_(message)
+                         int slots_log2, int turn)
+        : Base(r, piece, slots_log2, turn), message_(message)
     {
         message_.bind(piece.row, (r.first_vector + vector_) * width);
     }
@@ -133,6 +132,10 @@ public:
         if (this->complete(begin, degree) && this->stores())
             store(begin, degree);
     }
+
+protected:
+    using Base::piece_, Base::state_;
+    Message message_;
 
 private:
     GPU_FUNCTION Edge settled(Edge edge) const
@@ -235,17 +238,15 @@ private:
         }
         store_reals<T>(r_.out, at, result);
     }
-
-    Message message_;
 };
 
 template <class Message, class State, bool Staged>
 GPU_FUNCTION void reduce_piece(const Reduction &r, const Message &message, const Piece &piece,
-                               int slots_log2)
+                               int slots_log2, int turn = 0)
 {
     if (!Staged && piece.row < 0)
         return;
-    Reducer<Message, State> reducer(r, message, piece, slots_log2);
+    Reducer<Message, State> reducer(r, message, piece, slots_log2, turn);
     if constexpr (Staged)
         reducer.walk_staged(r.shape.columns_log2 + slots_log2);
     else

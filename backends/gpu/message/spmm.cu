@@ -153,6 +153,22 @@ ew_status order_weights(ew_exec *exec, const ew_reduce_job &job, const weighted_
     });
 }
 
+// For bf16. Where its rows miss the cache, narrower tiles gain more.
+bool takes_tensor_cores(const ew_exec *exec, const ew_reduce_job &job, const weighted_rows &form)
+{
+    const ew_layout &layout = *job.layout;
+    if (exec->traits->image < 80 || exec->traits->lanes != 32 || form.x.site != EW_AT_COLUMN ||
+        form.heads > 1 || job.reduce > EW_REDUCE_MEAN || job.message.mean_offsets ||
+        (form.weights.data && form.weights.dtype != job.message.dtype) ||
+        aligned_elements(job.out, job.width, 8) < 8)
+        return false;
+    if (exec->tuning.tensor_cores)
+        return exec->tuning.tensor_cores == 2;
+    return job.width % tuning::pair_width == 0 &&
+           layout.num_edges >= layout.num_rows * tuning::pair_degree &&
+           cached_row_bytes(exec, layout) >= 2 * int64_t{tuning::pair_width};
+}
+
 template <class T, int Width>
 WeightedRow<T, Width> unweighted_rows(const ew_reduce_job &job, const weighted_rows &form)
 {
@@ -193,9 +209,11 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
                            form.weights.dtype == dtype_of<T> && form.heads == 1 &&
                            form.weights.stride == 1 && !layout.edge_ids &&
                            !job.message.mean_offsets;
+    constexpr bool can_pair = vendor::has_tensor_cores && dtype_of<T> == EW_BF16 && can_stage;
+    const bool pairs = can_pair && takes_tensor_cores(exec, job, form);
     if (message.half_weights) {
         message.weights = static_cast<const R *>(form.weights.data);
-    } else if (finds_weights(exec, job, form)) {
+    } else if (!pairs && finds_weights(exec, job, form)) {
         const LooselyWeightedRow<T, Width> loose = {message, form.weights,
                                                     static_cast<const uint32_t *>(layout.edge_ids),
                                                     job.message.mean_offsets};
@@ -204,6 +222,10 @@ ew_status spmm_in_vectors(ew_exec *exec, const ew_reduce_job &job, const weighte
             layout.num_edges > tuning::loose_edges ? Sharing::allowed : Sharing::wanted);
     } else {
         TRY(order_weights(exec, job, form, message.weights));
+    }
+    if constexpr (can_pair) {
+        if (pairs)
+            return sum_on_tensor_cores(exec, job, message);
     }
     const Sharing shares = message.sources && form.heads == 1 ? Sharing::allowed : Sharing::never;
     if (job.arg.data)

@@ -21,7 +21,7 @@ typedef struct ew_tuning {
     int32_t row_order;     /* GPU: 1 as numbered, 2 by length; read when a graph is built */
     int32_t pass_bytes;    /* GPU: bytes of each dot product that one launch covers */
     int32_t matmul_tile;   /* GPU: the shape of a matmul's tiles, counted from 1 */
-    int32_t tensor_cores;  /* GPU: 1 never */
+    int32_t tensor_cores;  /* GPU: 1 never, 2 for every sum of bf16 that can use them */
     int32_t tile_rows;    /* pairs, triples or entities in a tile; for pairs, read with the types */
     int32_t pair_end;     /* 1 pairs types with destinations, 2 with sources */
     int32_t schedule;     /* 1 never, 2 always: a prepared graph's rows go by community */
@@ -33,6 +33,7 @@ typedef struct ew_tuning {
     int32_t small_system; /* points that are searched without an order; -1 for none */
     int32_t column_window; /* columns of a sparse product that are marked at once */
     int32_t weight_order;  /* GPU: 1 a launch puts weights in order, 2 a sum finds them itself */
+    int32_t tile_turns;    /* GPU: tiles of columns that a team takes in turn, unless it stages */
 } ew_tuning;
 
 EW_API void ew_context_set_tuning(ew_context *context, const ew_tuning *tuning);
