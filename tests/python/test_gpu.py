@@ -1,6 +1,5 @@
 """Streams, captures, memory and fallbacks, which only a GPU has."""
 
-import gc
 import threading
 
 import numpy as np
@@ -174,20 +173,24 @@ def test_an_accelerated_layer_under_capture_follows_its_edges(gpu):
         assert_close(out, conv(x, edges), rtol=0, atol=0)
 
 
-def test_memory_comes_from_pytorch_and_goes_back(gpu):
-    # What earlier tests have left must not be freed meanwhile.
-    for _ in range(3):
-        gc.collect()
-    torch.cuda.synchronize()
-    given = inputs(gpu)
-    layer(*given)
+MEMORY_OF_A_GRAPH = """
+import torch, edgewise as ew
+edges = torch.randint(-1, 10_240, (2, 409_600), device="cuda")
+x = torch.randn(10_240, 32, device="cuda", requires_grad=True)
+for _ in range(2):
     before = torch.cuda.memory_allocated()
-    g = ew.Graph.from_edge_index(given[0], NODES, ignore_index=-1)
-    assert torch.cuda.memory_allocated() - before >= g.nbytes > 8 * EDGES
-    ew.spmm(g, given[1]).sum().backward(inputs=[given[1]])
-    given[1].grad = None
+    g = ew.Graph.from_edge_index(edges, len(x), ignore_index=-1)
+    assert torch.cuda.memory_allocated() - before >= g.nbytes > 8 * 409_600
+    ew.spmm(g, x).sum().backward()
+    x.grad = None
     del g
-    assert torch.cuda.memory_allocated() == before
+print(torch.cuda.memory_allocated() - before)
+"""
+
+
+def test_memory_comes_from_pytorch_and_goes_back(gpu, python):
+    """In a new process, since the graphs of earlier tests' captures may go at any time."""
+    assert python("-c", MEMORY_OF_A_GRAPH).stdout.strip() == "0"
 
 
 def test_running_out_of_memory_is_pytorchs_own_error(gpu):
