@@ -64,6 +64,14 @@ build_for_cards() {
     run_tests "$1" --suite cuda --suite hip --suite modules
 }
 
+# Builds build-NAME with the HIP backend for these NVIDIA targets.
+build_hip_on_nvidia() {
+    need_cuda_12
+    need_unpacked hip-nvidia trixie amd64 libamdhip64-dev
+    build "$1" -Dcpu_isa=native -Dbackends=hip,cpu -Dhip_platform=nvidia "-Dnvidia_archs=$2" \
+        "-Drocm_path=$tools/hip-nvidia/usr" "-Dnvidia_path=$tools/cuda-12.9"
+}
+
 build_sanitized() {
     build sanitized -Dbackends=cpu -Db_sanitize=address,undefined -Doptimization=1 -Dc_args=-g1 -Dcpp_args=-g1 -Dcpu_isa=native
 }

@@ -122,13 +122,16 @@ bool watch_capture(void *stream, void (*ended)(void *user), void *user)
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     cudaGraph_t graph = nullptr;
     cudaUserObject_t object = nullptr;
-    if (!gpu::succeeded(cudaStreamGetCaptureInfo(static_cast<cudaStream_t>(stream), &status,
-                                                 nullptr, &graph)) ||
-        status != cudaStreamCaptureStatusActive ||
-        !gpu::succeeded(
-            cudaUserObjectCreate(&object, user, ended, 1, cudaUserObjectNoDestructorSync)))
-        return false;
-    return gpu::succeeded(cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove));
+    const bool watches =
+        cudaStreamGetCaptureInfo(static_cast<cudaStream_t>(stream), &status, nullptr, &graph) ==
+            cudaSuccess &&
+        status == cudaStreamCaptureStatusActive &&
+        cudaUserObjectCreate(&object, user, ended, 1, cudaUserObjectNoDestructorSync) ==
+            cudaSuccess &&
+        cudaGraphRetainUserObject(graph, object, 1, cudaGraphUserObjectMove) == cudaSuccess;
+    if (!watches)
+        static_cast<void>(cudaGetLastError());
+    return watches;
 }
 
 const Marks *marks()
