@@ -44,6 +44,8 @@ static const route turns = {{.piece_edges = 32,
                             false,
                             "turns",
                             "spmm_"};
+/* A GPU without them takes its usual kernel. */
+static const route tensor_cores = {{.piece_edges = 32, .tensor_cores = 2}, false, "spmm_", "spmm_"};
 static const route at_once = {{.one_launch = 2}, false, "spmm_", "spmm_"};
 static const route aligned = {{.padding = 2}, false, "vector_bytes=16", "spmm_"};
 static const route passes = {{.schedule = 2, .pass_bytes = 64}, true, "sddmm", "scheduled=1"};
@@ -58,6 +60,14 @@ const operation route_operations[] = {
     {"sum in strips", run_sum, true, {WEIGHTED(1)}, 0, &strips},
     {"sum in panels", run_sum, true, {WEIGHTED(32)}, 0, &panels},
     {"sum of tiles in turn", run_sum, true, {WEIGHTED(32)}, 0, &turns},
+    {"sum on tensor cores",
+     run_sum,
+     true,
+     {ROWS("x", INPUT, EW_BF16, 128),
+      {"edge_data", INPUT, EW_BF16, {ROUTE_EDGES}, 0, DENSE, 0},
+      ROWS("out", OUTPUT, EW_BF16, 128)},
+     0,
+     &tensor_cores},
     {"sum over a graph of one launch", run_sum, true, {WEIGHTED(8)}, 0, &at_once},
     {"sum of an aligned copy", run_sum, true, {WEIGHTED(7)}, 0, &aligned},
     {"both gradients in one pass",
